@@ -1,0 +1,35 @@
+// Small definitions that every layer uses.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are read as low bytes");
+_Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range");
+
+// Forced inlining is what turns a constant dtype argument into a specialised loop.
+#define INLINE static inline __attribute__((always_inline))
+
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+INLINE int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+INLINE int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+INLINE int64_t clamp(int64_t value, int64_t lowest, int64_t highest) {
+    return smaller(larger(value, lowest), highest);
+}
+
+INLINE int64_t divide_up(int64_t value, int64_t divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
+INLINE int64_t round_up(int64_t value, int64_t multiple) {
+    return divide_up(value, multiple) * multiple;
+}

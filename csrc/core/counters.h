@@ -1,0 +1,25 @@
+// Counts of the rarer paths taken since import, so that tests can prove that they reached them.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "core/common.h"
+
+#define FOR_EACH_COUNTER(X)                                                                      \
+    X(ROUNDED_EXACTLY, "rounded_exactly") /* outputs that needed multi-word arithmetic */        \
+    X(READ_AGAIN, "read_again")           /* outputs whose elements were summed a second time */ \
+    X(SCALAR_BLOCKS, "scalar_blocks")     /* blocks of that second sum taken one by one */       \
+    X(POOL_JOBS, "pool_jobs")             /* times that the thread pool was woken */             \
+    X(DISPATCHES, "dispatches")           /* Vulkan submissions */                               \
+    X(SHADER_ELEMENTS, "shader_elements") /* elements that shaders report having read */         \
+    X(SHADER_REPASSES, "shader_repasses") /* passes for values outside the first window */
+
+#define COUNTER_ENUMERATOR(id, name) COUNTER_##id,
+typedef enum { FOR_EACH_COUNTER(COUNTER_ENUMERATOR) COUNTER_COUNT } Counter;
+
+extern _Atomic int64_t counters[COUNTER_COUNT];
+
+INLINE void count_event(Counter counter, int64_t times) {
+    if (times > 0)
+        atomic_fetch_add_explicit(&counters[counter], times, memory_order_relaxed);
+}

@@ -1,0 +1,188 @@
+// Feeds a strip many outputs at a time, in panels: in place where the outputs' elements lie side by
+// side, else gathered.
+#include "core/gather.h"
+#include "cpu/job.h"
+
+enum { PREFETCH_DISTANCE = 512 };
+
+typedef struct {
+    const Job *job;
+    Scratch *scratch;
+    Strip strip;
+    Range outputs;
+    Offsets start; // of the first lane, relative to a row
+    bool in_place;
+    bool row_masked; // the masks take or leave whole rows, so a hidden row is just passed over
+    int pitch;       // lanes, in whole chunks
+    bool fresh;
+} Feeder;
+
+typedef struct {
+    Offsets bases[PANEL_ROWS];
+    int count;
+    int64_t position;
+} Rows;
+
+static bool masks_take_whole_rows(const Job *job) {
+    for (int i = 0; i < job->plan.input->mask_count; i++)
+        if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0)
+            return false;
+    return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
+}
+
+static bool is_selected(const Feeder *feeder, const Offsets *row) {
+    const Input *input = feeder->job->plan.input;
+    for (int i = 0; i < input->mask_count; i++) {
+        ptrdiff_t offset = row->of[OPERAND_MASK + i] + feeder->start.of[OPERAND_MASK + i];
+        if ((input->masks[i].data[offset] != 0) == input->masks[i].hides)
+            return false;
+    }
+    return true;
+}
+
+// Takes the next rows, up to position `end`.
+static void take_rows(const Feeder *feeder, Cursor *cursor, int64_t *position, int64_t end,
+                      Rows *rows) {
+    int fold = feeder->job->schedule.fold;
+    rows->count = 0;
+    rows->position = *position;
+    for (; rows->count < PANEL_ROWS && *position < end; *position += fold) {
+        if (!feeder->row_masked || is_selected(feeder, &cursor->at))
+            rows->bases[rows->count++] = cursor->at;
+        cursor_advance(cursor, fold);
+    }
+}
+
+static const char *row_data(const Feeder *feeder, const Offsets *row) {
+    return feeder->job->plan.input->data + row->of[OPERAND_DATA] + feeder->start.of[OPERAND_DATA];
+}
+
+static void select_lanes(const Feeder *feeder, const Rows *rows, Panel *panel) {
+    const Plan *plan = &feeder->job->plan;
+    bool all_selected = true;
+    for (int row = 0; row < rows->count; row++)
+        all_selected &= gather_selection(plan, &plan->kept, &rows->bases[row],
+                                         feeder->outputs.first, feeder->outputs.count,
+                                         feeder->scratch->selection + row * feeder->pitch);
+    panel->selection = all_selected ? NULL : feeder->scratch->selection;
+}
+
+// Whole chunks are read where they are. The last few lanes are copied, since the kernels would
+// read past them.
+static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Panel *panel) {
+    const Job *job = feeder->job;
+    int size = element_size(job);
+    int chunk = panel_chunk(job->kernels->vector_bytes, size);
+    int lanes = feeder->strip.lanes;
+    panel->lanes = lanes / chunk * chunk;
+    for (int row = 0; row < rows->count; row++) {
+        panel->rows[row] = row_data(feeder, &rows->bases[row]);
+        panel->ahead[row] = row < next->count ? row_data(feeder, &next->bases[row])
+                                              : panel->rows[row] + (ptrdiff_t)lanes * size;
+    }
+    job->family->across(&feeder->strip, panel);
+    if (panel->lanes == lanes)
+        return;
+    panel->first_lane = panel->lanes;
+    panel->lanes = chunk;
+    if (panel->selection)
+        panel->selection += panel->first_lane;
+    for (int row = 0; row < rows->count; row++) {
+        char *copy = feeder->scratch->tile + row * chunk * size;
+        memcpy(copy, panel->rows[row] + panel->first_lane * size,
+               (size_t)(lanes - panel->first_lane) * size);
+        panel->rows[row] = copy;
+        panel->ahead[row] += panel->first_lane * size;
+    }
+    job->family->across(&feeder->strip, panel);
+}
+
+static void feed_gathered(Feeder *feeder, const Rows *rows, Panel *panel) {
+    const Job *job = feeder->job;
+    const Plan *plan = &job->plan;
+    ptrdiff_t row_bytes = (ptrdiff_t)feeder->pitch * element_size(job);
+    for (int row = 0; row < rows->count; row++) {
+        char *copy = feeder->scratch->tile + row * row_bytes;
+        gather_elements(plan, &plan->kept, &rows->bases[row], feeder->outputs.first,
+                        feeder->outputs.count, copy);
+        panel->rows[row] = panel->ahead[row] = copy;
+    }
+    panel->lanes = feeder->pitch;
+    job->family->across(&feeder->strip, panel);
+}
+
+static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t position) {
+    panel->row_count = row_count;
+    panel->selection = NULL;
+    panel->selection_pitch = feeder->pitch;
+    panel->first_lane = 0;
+    panel->fresh = feeder->fresh;
+    panel->position = position;
+    panel->position_step = feeder->job->schedule.fold;
+    panel->spare = feeder->scratch->spare;
+    feeder->fresh = false;
+    feeder->strip.size += row_count;
+}
+
+// Too few rows to fill a folded one: the lanes past them are hidden.
+static void feed_leftover(Feeder *feeder, const Offsets *base, Range leftover) {
+    Scratch *scratch = feeder->scratch;
+    int64_t present = leftover.count * feeder->outputs.count;
+    memcpy(scratch->tile, row_data(feeder, base), present * element_size(feeder->job));
+    memset(scratch->selection, 0, feeder->pitch);
+    memset(scratch->selection, 1, present);
+    Panel panel;
+    start_panel(feeder, &panel, 1, leftover.first);
+    panel.rows[0] = panel.ahead[0] = scratch->tile;
+    panel.selection = scratch->selection;
+    panel.lanes = feeder->pitch;
+    feeder->job->family->across(&feeder->strip, &panel);
+}
+
+// Halves a folded strip until each output has one lane.
+static void unfold(const Job *job, Strip *strip) {
+    for (int rows = job->schedule.fold / 2; rows > 0; rows /= 2) {
+        strip->lanes /= 2;
+        merge_strips(job, strip, strip, strip->lanes, rows);
+    }
+}
+
+Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements) {
+    const Plan *plan = &job->plan;
+    int fold = job->schedule.fold;
+    int lanes = (int)outputs.count * fold;
+    Cursor cursor;
+    cursor_start(&cursor, &plan->kept, &(Offsets){0}, outputs.first);
+    Feeder feeder = {
+        job,     scratch,   empty_strip(job->reduction, job->needs, lanes, scratch->columns),
+        outputs, cursor.at, .fresh = true};
+    feeder.in_place = is_dense(plan, &plan->kept) && outputs.count <= cursor_run(&cursor);
+    feeder.row_masked = feeder.in_place && masks_take_whole_rows(job);
+    feeder.pitch = (int)round_up(lanes, panel_chunk(job->kernels->vector_bytes, element_size(job)));
+
+    int64_t position = elements.first;
+    int64_t end = elements.first + elements.count / fold * fold;
+    Rows batches[2];
+    Rows *rows = &batches[0];
+    Rows *next = &batches[1];
+    cursor_start(&cursor, &plan->reduced, &plan->origin, position);
+    take_rows(&feeder, &cursor, &position, end, rows);
+    do {
+        take_rows(&feeder, &cursor, &position, end, next);
+        Panel panel;
+        start_panel(&feeder, &panel, rows->count, rows->position);
+        if (plan->input->mask_count > 0 && !feeder.row_masked)
+            select_lanes(&feeder, rows, &panel);
+        if (feeder.in_place)
+            feed_in_place(&feeder, rows, next, &panel);
+        else
+            feed_gathered(&feeder, rows, &panel);
+        Rows *done = rows;
+        rows = next;
+        next = done;
+    } while (rows->count > 0);
+    if (elements.count % fold > 0)
+        feed_leftover(&feeder, &cursor.at, (Range){end, elements.count % fold});
+    unfold(job, &feeder.strip);
+    return feeder.strip;
+}

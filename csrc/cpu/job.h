@@ -1,0 +1,74 @@
+// One reduction on the CPU. The outputs are cut into strips and, when strips are few, each
+// output's elements into parts. A task feeds one part of a strip to the kernels; parts are merged;
+// and a complete strip is settled into results.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "core/plan.h"
+#include "cpu/scratch.h"
+
+typedef enum {
+    SHAPE_ALONG,  // one output at a time, in runs
+    SHAPE_ACROSS, // many outputs at a time, in panels
+} Shape;
+
+typedef struct {
+    Shape shape;
+    int fold; // rows that lie end to end are taken this many at a time, as one wider row
+    int threads;
+    int lanes;       // outputs in a full strip
+    int64_t segment; // no strip crosses a multiple of this many outputs
+    int64_t strips_per_segment;
+    int64_t strips;
+    int64_t strips_per_task; // 1 when there are parts
+    int64_t parts;
+    int64_t part_length; // elements of each output
+} Schedule;
+
+typedef struct {
+    const Reduction *reduction;
+    const Kernels *kernels;
+    const Family *family;
+    unsigned needs;
+    bool shortcuts;
+    Schedule schedule;
+    _Atomic Status status; // the first failure stops the tasks that have not begun
+    Plan plan;
+} Job;
+
+// A range of outputs or of each output's elements, in the plan's order.
+typedef struct {
+    int64_t first, count;
+} Range;
+
+enum {
+    TASK_BYTES = 1 << 18,     // the least input worth a task of its own
+    PARALLEL_BYTES = 1 << 20, // less is done before a worker could wake
+};
+
+// schedule.c
+void schedule_job(Job *job);
+Range strip_outputs(const Job *job, int64_t strip);
+Range part_elements(const Job *job, int64_t part);
+
+// along.c and across.c: take a strip's elements into the scratch's columns.
+Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements);
+Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
+
+// settle.c: first vector code, then exact arithmetic for the lanes that it left pending.
+void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output);
+Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output);
+
+// recount.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
+Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count);
+
+INLINE int element_size(const Job *job) {
+    return dtype_size(job->reduction->input.dtype);
+}
+
+INLINE void merge_strips(const Job *job, Strip *strip, const Strip *other, int first_lane,
+                         int64_t shift) {
+    job->family->merge(strip, other, first_lane, shift);
+    strip->size += other->size;
+}

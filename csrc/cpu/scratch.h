@@ -1,0 +1,22 @@
+// Each thread's working memory, kept between calls. It is too large for a caller's stack, and
+// allocating it anew would cost a small call more than its arithmetic.
+#pragma once
+
+#include "kernels/kernels.h"
+
+enum {
+    TILE_BYTES = 4 * EXACT_BLOCK * sizeof(double),
+    SELECTION_BYTES = 2 * MAX_RUN_LENGTH,
+    RECOUNT_LANES = 8, // outputs that are read again together, to share their cache lines
+};
+
+typedef struct {
+    _Alignas(MAX_VECTOR_BYTES) char tile[TILE_BYTES + MAX_VECTOR_BYTES];
+    char spare[RUN_BYTES];
+    uint8_t selection[SELECTION_BYTES + MAX_VECTOR_BYTES];
+    Sums sums[RECOUNT_LANES];
+    _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of STRIP_LANES
+} Scratch;
+
+// NULL when memory runs out. Freed when the thread ends.
+Scratch *thread_scratch(void);

@@ -1,0 +1,141 @@
+// Turns a complete strip into results.
+#include <math.h>
+
+#include "core/counters.h"
+#include "core/gather.h"
+#include "core/round.h"
+#include "cpu/job.h"
+
+void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
+    for (int i = 0; i < job->reduction->output_count; i++) {
+        const Output *output = &job->reduction->outputs[i];
+        job->family->finish(strip, output, scratch->spare);
+        scatter_results(&job->plan, first_output, strip->lanes, scratch->spare, output);
+    }
+}
+
+static Status position_result(const Strip *strip, int lane, DType dtype, uint64_t *bits) {
+    int64_t position = integer_at(strip, COLUMN_POSITION, lane);
+    return position < 0 ? STATUS_EMPTY_SLICE : convert_element(position, DTYPE_INT64, dtype, bits);
+}
+
+static Status product_result(const Strip *strip, int lane, DType dtype, uint64_t *bits) {
+    double sign = real_at(strip, COLUMN_PRODUCT_SIGN, lane);
+    if (fabs(sign) != 1) { // 0, inf or NaN; an integer 0 has no sign
+        uint64_t special = is_float(strip->reduction->input.dtype) ? double_bits(sign) : 0;
+        return convert_element(special, DTYPE_FLOAT64, dtype, bits);
+    }
+    if (strip->reduction->wrap && !is_float(dtype) && dtype != DTYPE_BOOL) {
+        *bits = integer_at(strip, COLUMN_PRODUCT_WRAPPED, lane);
+        return STATUS_OK;
+    }
+    // Past this exponent, every type has overflowed or underflowed.
+    int exponent = (int)clamp(integer_at(strip, COLUMN_PRODUCT_EXPONENT, lane), -1100, 1100);
+    Term high = double_term(sign * real_at(strip, COLUMN_PRODUCT_HIGH, lane));
+    Term minus_low = double_term(-sign * real_at(strip, COLUMN_PRODUCT_LOW, lane));
+    high.exponent += exponent;
+    minus_low.exponent += exponent;
+    Dyadic head, tail, product;
+    dyadic_set(&head, high);
+    dyadic_set(&tail, minus_low);
+    dyadic_subtract(&product, &head, &tail);
+    return round_value(&product, dtype, strip->reduction->wrap, bits);
+}
+
+static Tally tally_of(const Job *job, const Strip *strip, int lane) {
+    int size = element_size(job);
+    Tally tally = {
+        .size = strip->size,
+        .nonzero_count = integer_at(strip, COLUMN_NONZERO, lane),
+        .least = load_element(element_cell(strip, COLUMN_LEAST, lane, size), size),
+        .greatest = load_element(element_cell(strip, COLUMN_GREATEST, lane, size), size),
+    };
+    if (strip->sifted) {
+        tally.size -= integer_at(strip, COLUMN_HIDDEN, lane);
+        tally.nan_count = integer_at(strip, COLUMN_NAN, lane);
+        tally.posinf_count = integer_at(strip, COLUMN_POSINF, lane);
+        tally.neginf_count = integer_at(strip, COLUMN_NEGINF, lane);
+    }
+    return tally;
+}
+
+// Copies a ball of radius 0, which is the exact sum already. Returns false for any other.
+static bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
+    if (real_at(strip, column + 2, lane) != 0)
+        return false;
+    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
+    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
+    return true;
+}
+
+static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
+    *sums = (Sums){0};
+    return (!(strip->needs & NEED_SUM) ||
+            take_exact_ball(&sums->values, strip, COLUMN_SUM, lane)) &&
+           (!(strip->needs & NEED_SQUARES) ||
+            take_exact_ball(&sums->squares, strip, COLUMN_SQUARES, lane));
+}
+
+// Lanes whose elements must be read again.
+typedef struct {
+    int count;
+    Tally tallies[RECOUNT_LANES];
+    Offsets bases[RECOUNT_LANES];
+} Doubts;
+
+static Status resolve_doubts(const Job *job, Scratch *scratch, Doubts *doubts) {
+    count_event(COUNTER_READ_AGAIN, doubts->count);
+    Status status = recount(job, scratch, doubts->bases, doubts->count);
+    for (int i = 0; i < doubts->count && status == STATUS_OK; i++)
+        status = write_results(job->reduction, &doubts->tallies[i], &scratch->sums[i],
+                               doubts->bases[i].of[OPERAND_OUTPUT]);
+    doubts->count = 0;
+    return status;
+}
+
+static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, int lane,
+                          Offsets base, Doubts *doubts) {
+    const Reduction *reduction = job->reduction;
+    if (job->needs & (NEED_POSITION | NEED_PRODUCT)) {
+        const Output *output = &reduction->outputs[0];
+        uint64_t bits;
+        Status status = job->needs & NEED_POSITION
+                            ? position_result(strip, lane, output->dtype, &bits)
+                            : product_result(strip, lane, output->dtype, &bits);
+        if (status == STATUS_OK)
+            write_result(output, base.of[OPERAND_OUTPUT], bits);
+        return status;
+    }
+    Tally tally = tally_of(job, strip, lane);
+    Sums *sums = &scratch->sums[0];
+    if (!sums_matter(reduction, &tally) || (job->shortcuts && take_exact_balls(sums, strip, lane)))
+        return write_results(reduction, &tally, sums, base.of[OPERAND_OUTPUT]);
+    doubts->tallies[doubts->count] = tally;
+    doubts->bases[doubts->count++] = base;
+    return doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts) : STATUS_OK;
+}
+
+static bool any_pending(const Strip *strip) {
+    int64_t pending = 0;
+    for (int lane = 0; lane < strip->lanes; lane++)
+        pending |= integer_at(strip, COLUMN_PENDING, lane);
+    return pending;
+}
+
+Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
+    if (job->shortcuts && !any_pending(strip))
+        return STATUS_OK;
+    Doubts doubts;
+    doubts.count = 0;
+    int settled = 0;
+    Status status = STATUS_OK;
+    for (int lane = 0; lane < strip->lanes && status == STATUS_OK; lane++) {
+        if (job->shortcuts && !integer_at(strip, COLUMN_PENDING, lane))
+            continue;
+        status = settle_lane(job, scratch, strip, lane,
+                             locate_output(&job->plan, first_output + lane), &doubts);
+        settled++;
+    }
+    count_event(COUNTER_ROUNDED_EXACTLY, settled);
+    return status == STATUS_OK && doubts.count > 0 ? resolve_doubts(job, scratch, &doubts) : status;
+}

@@ -1,0 +1,59 @@
+// The names that the kernel sources share within one instruction set's build.
+#pragma once
+
+#include "kernels/kernels.h"
+#include "simd/vector.h"
+
+#define JOIN(name, isa) name##_##isa
+#define JOIN_EXPANDED(name, isa) JOIN(name, isa)
+#define PER_ISA(name) JOIN_EXPANDED(name, ISA)
+
+extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(product_family);
+
+void PER_ISA(summarize_along)(Strip *strip, const Run *run);
+void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
+void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
+void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
+                          const uint8_t *selection, int length);
+
+#define STAMP(kernel, id, ...)                                   \
+    static void kernel##_##id(Strip *strip, const void *block) { \
+        kernel(DTYPE_##id, strip, block);                        \
+    }
+#define STAMP_NAME(kernel, id, ...) kernel##_##id,
+
+// Compiles kernel(dtype, strip, block) for each dtype, and defines `name` to call the right one.
+#define SPECIALIZE(name, kernel, Block)                                                       \
+    FOR_EACH_DTYPE(STAMP, kernel)                                                             \
+    void name(Strip *strip, const Block *block) {                                             \
+        static void (*const by_dtype[])(Strip *,                                              \
+                                        const void *) = {FOR_EACH_DTYPE(STAMP_NAME, kernel)}; \
+        by_dtype[strip->reduction->input.dtype](strip, block);                                \
+    }
+
+INLINE Bits load_column(const Strip *strip, Column column, int lane) {
+    return load_bits(cell(strip, column, lane));
+}
+
+// A run's kernel has its result in every lane, and may store them all: the lanes after its own
+// have not begun.
+INLINE void store_column(Strip *strip, Column column, int lane, Bits bits) {
+    store_bits(cell(strip, column, lane), bits);
+}
+
+// Spreads prefetches over the passes that read a run, so that memory never rests.
+typedef struct {
+    const char *next;
+    int pace; // bytes fetched for every 64 read
+} Prefetcher;
+
+INLINE void prefetch(const char *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
+INLINE void keep_pace(Prefetcher *prefetcher, int bytes_read) {
+    for (int line = 0; line < bytes_read; line += 64) {
+        prefetch(prefetcher->next);
+        prefetcher->next += prefetcher->pace * smaller(bytes_read, 64) / 64;
+    }
+}

@@ -1,0 +1,98 @@
+// Sums with no rounding at all, for the few outputs that a ball leaves in doubt.
+#include "core/counters.h"
+#include "kernels/build.h"
+#include "kernels/elements.h"
+
+INLINE double largest_lane(Bits magnitudes) {
+    FOR_EACH_DISTANCE (distance, 8)
+        magnitudes = lanes_max(magnitudes, exchange(magnitudes, distance), 8);
+    return ((Reals)magnitudes)[0];
+}
+
+// Adds terms of magnitude at most `peak`, by peeling them from the top. Adding and removing the
+// pivot rounds a term to the pivot's unit; such parts add exactly, as in kernels/summation.h, and
+// what each leaves behind is a double of at most 2^-40 of the peak, for the next round.
+static void peel(FixedSum *sum, Reals *terms, int vectors, double peak) {
+    while (peak > 0) {
+        Reals pivot = splat_real(4 * EXACT_BLOCK * peak);
+        Reals total = {0};
+        Bits next_peak = NO_LANES;
+        for (int i = 0; i < vectors; i++) {
+            Reals part = (terms[i] + pivot) - pivot;
+            total += part;
+            terms[i] -= part;
+            next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
+        }
+        fixed_sum_add(sum, double_term(reals_total(total)[0]));
+        peak = largest_lane(next_peak);
+    }
+}
+
+// Replaces hidden and non-finite elements by zeros, and pads with zeros to a whole vector.
+static void clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
+    int size = dtype_size(dtype);
+    memset(block + length * size, 0, VECTOR_BYTES);
+    for (int i = 0; i < length; i += VECTOR_BYTES / size) {
+        Bits elements = load_elements(block + i * size, dtype);
+        store_bits(block + i * size, elements & selected_lanes(selection, i, size) &
+                                         ~nonfinite_lanes(elements, dtype));
+    }
+}
+
+// Returns the largest magnitude, or -1 if some element or its square has no exact form in doubles.
+static double decode(Reals *values, int vectors, DType dtype, unsigned needs, const char *block) {
+    Bits peak = NO_LANES;
+    Bits unsafe = NO_LANES;
+    for (int i = 0; i < vectors; i++) {
+        const char *source = block + i * REAL_LANES * dtype_size(dtype);
+        Reals x = load_reals(source, dtype);
+        Reals magnitude = absolute(x);
+        values[i] = needs & NEED_ABSOLUTE ? magnitude : x;
+        peak = lanes_max(peak, (Bits)magnitude, 8);
+        if (is_wide_integer(dtype))
+            unsafe |= too_wide(wide_magnitudes(load_bits(source), dtype));
+        else if (dtype == DTYPE_FLOAT64)
+            unsafe |= (Bits)((magnitude > 0x1p300) | ((magnitude > 0) & (magnitude < 0x1p-300)));
+    }
+    return any_set(unsafe) ? -1 : largest_lane(peak);
+}
+
+static void add_one_by_one(Sums *sums, DType dtype, unsigned needs, const char *block, int length) {
+    for (int i = 0; i < length; i++) {
+        Term term = element_term(load_element(block + 8 * i, 8), dtype);
+        term.negative &= !(needs & NEED_ABSOLUTE);
+        if (needs & NEED_SUM)
+            fixed_sum_add(&sums->values, term);
+        if (needs & NEED_SQUARES)
+            fixed_sum_add_square(&sums->squares, term);
+    }
+}
+
+void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
+                          const uint8_t *selection, int length) {
+    enum { BLOCK_VECTORS = EXACT_BLOCK / REAL_LANES };
+    Reals *values = (Reals *)block + BLOCK_VECTORS;
+    Reals *squares = values + BLOCK_VECTORS;
+    Reals *square_errors = squares + BLOCK_VECTORS;
+    int vectors = (int)divide_up(length, REAL_LANES);
+    clear_unwanted(dtype, block, selection, length);
+    double peak = decode(values, vectors, dtype, needs, block);
+    if (peak < 0) { // only 64-bit types get here
+        count_event(COUNTER_SCALAR_BLOCKS, 1);
+        add_one_by_one(sums, dtype, needs, block, length);
+        return;
+    }
+    if (needs & NEED_SQUARES) {
+        Bits any_error = NO_LANES;
+        for (int i = 0; i < vectors; i++) {
+            squares[i] = values[i] * values[i];
+            square_errors[i] = product_residual(values[i], values[i], -squares[i]);
+            any_error |= (Bits)absolute(square_errors[i]);
+        }
+        peel(&sums->squares, squares, vectors, peak * peak);
+        if (any_set(any_error))
+            peel(&sums->squares, square_errors, vectors, 0x1p-53 * peak * peak);
+    }
+    if (needs & NEED_SUM)
+        peel(&sums->values, values, vectors, peak);
+}

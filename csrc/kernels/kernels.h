@@ -1,0 +1,73 @@
+// What the CPU back end sees of the inner loops. Their sources are compiled once for each
+// instruction set, and each build ends in one Kernels table.
+#pragma once
+
+#include "core/totals.h"
+#include "kernels/strip.h"
+
+enum {
+    RUN_BYTES = 16384, // a run is read twice, so it must stay in the first cache
+    MAX_RUN_LENGTH = 8192,
+    PANEL_ROWS = 32,
+    EXACT_BLOCK = 1024,
+};
+
+// Consecutive elements of one output.
+typedef struct {
+    const char *data;
+    const uint8_t *selection; // 0 or 1 for each element, readable to a vector's end; or NULL
+    int length;               // at most run_capacity()
+    int lane;                 // runs come lane by lane, in rising order
+    bool fresh;               // the lane has no state yet
+    int64_t position;         // of the first element, among the output's
+    const char *ahead;        // as many bytes that will be read soon
+    char *spare;              // RUN_BYTES to work in
+} Run;
+
+// A few rows, each with one element for each of many outputs.
+typedef struct {
+    const char *rows[PANEL_ROWS];
+    const char *ahead[PANEL_ROWS];
+    int row_count;
+    const uint8_t *selection; // row after row, or NULL
+    ptrdiff_t selection_pitch;
+    int first_lane;
+    int lanes; // a multiple of panel_chunk()
+    bool fresh;
+    int64_t position; // of the first row, among an output's elements
+    int64_t position_step;
+    char *spare;
+} Panel;
+
+// One kind of state: how it grows, merges and ends.
+typedef struct {
+    void (*along)(Strip *strip, const Run *run);
+    void (*across)(Strip *strip, const Panel *panel);
+    // Adds lanes from `first_lane` on, whose positions are `shift` too low, to all of `strip`.
+    // The two may share their columns.
+    void (*merge)(Strip *strip, const Strip *other, int first_lane, int64_t shift);
+    // Writes the results that vector code can prove, and marks the other lanes as pending.
+    void (*finish)(Strip *strip, const Output *output, char *results);
+} Family;
+
+typedef struct {
+    const char *name;
+    int vector_bytes;
+    const Family *summary; // counts, extrema and sums
+    const Family *position;
+    const Family *product;
+    // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
+    // room for 4 * EXACT_BLOCK doubles.
+    void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
+                        const uint8_t *selection, int length);
+} Kernels;
+
+// Lanes count in their elements' own width, so a run of bytes is held to 128 vectors.
+INLINE int run_capacity(int vector_bytes, int size) {
+    return size == 1 ? 128 * vector_bytes : RUN_BYTES / size;
+}
+
+// Lanes that fill whole vectors both as elements and as four vectors of doubles.
+INLINE int panel_chunk(int vector_bytes, int size) {
+    return size == 1 ? vector_bytes : vector_bytes / 2;
+}

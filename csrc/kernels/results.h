@@ -1,0 +1,96 @@
+// Rounds a vector of balls into a result type. Rounding never reverses an order, so when both
+// ends of a ball round to the same value, that is what the true value rounds to. Any other lane
+// is marked as pending, for exact arithmetic to settle.
+#pragma once
+
+#include <math.h>
+
+#include "kernels/ball.h"
+#include "kernels/elements.h"
+
+// Where a vector of results goes. The first output of a strip starts the pending marks.
+typedef struct {
+    Strip *strip;
+    DType dtype;
+    char *results;
+    bool first_output;
+} Destination;
+
+INLINE Destination destination_of(Strip *strip, const Output *output, char *results) {
+    return (Destination){strip, output->dtype, results, output == strip->reduction->outputs};
+}
+
+INLINE void mark_pending(const Destination *to, int lane, Bits pending) {
+    if (!to->first_output)
+        pending |= load_column(to->strip, COLUMN_PENDING, lane);
+    store_column(to->strip, COLUMN_PENDING, lane, pending);
+}
+
+INLINE void store_results(const Destination *to, int lane, Bits bits, Bits pending) {
+    int size = dtype_size(to->dtype);
+    store_narrowed(to->results + (ptrdiff_t)lane * size, bits, size);
+    mark_pending(to, lane, pending);
+}
+
+// Rounds finite doubles to a float type, as bits in 64-bit lanes. Overflow ends at overflow_bits().
+INLINE Bits round_reals(Reals x, DType dtype) {
+    if (dtype == DTYPE_FLOAT64)
+        return (Bits)x;
+    if (dtype == DTYPE_FLOAT32)
+        return (Bits) __builtin_convertvector((Words) __builtin_convertvector(x, Singles), U64);
+    // Adding a power of two whose last bit is worth the result's rounds away the bits below it.
+    int fraction = fraction_bits(dtype);
+    Bits first_binade = splat(1023 + unit_exponent(dtype) + fraction, 8);
+    Bits binade = lanes_max((Bits)((U64)absolute(x) >> 52), first_binade, 8);
+    U64 pivot = (U64)(binade + (52 - fraction)) << 52;
+    U64 significand = (U64)(absolute(x) + (Reals)pivot) - pivot;
+    Bits magnitude = (Bits)(((U64)(binade - first_binade) << fraction) + significand);
+    return lanes_min(magnitude, splat(overflow_bits(dtype), 8), 8) |
+           (lanes_negative((Bits)x, 8) & splat(sign_bit(dtype), 8));
+}
+
+// An overflow into a type with no infinity must become the canonical NaN.
+INLINE Bits became_nan(Bits bits, DType dtype) {
+    if (has_infinity(dtype))
+        return NO_LANES;
+    return lanes_equal(bits & (long long)magnitude_mask(dtype), splat(nan_bits(dtype), 8), 8);
+}
+
+INLINE void store_integers(const Destination *to, int lane, Ball x, Bits pending) {
+    double highest = (double)smaller((int64_t)(largest_integer(to->dtype) & INT64_MAX),
+                                     1LL << SMALL_INTEGER_BITS);
+    double lowest = is_signed_integer(to->dtype) ? -highest : 0;
+    Bits settled =
+        (Bits)((x.radius == 0) & (x.low == 0) & (x.high >= lowest) & (x.high <= highest));
+    store_results(to, lane, integers_from_reals(x.high), pending | ~settled);
+}
+
+// Each margin exceeds the ball by enough to absorb the rounding of the ends themselves.
+INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending) {
+    x = ball_tidy(x);
+    if (!is_float(to->dtype)) {
+        store_integers(to, lane, x, pending);
+        return;
+    }
+    Reals lower, upper;
+    if (to->dtype == DTYPE_FLOAT64) {
+        Reals margin = keep_where((Bits)(x.radius != 0), 2 * x.radius + 0x1p-51 * absolute(x.low));
+        lower = x.high + (x.low - margin);
+        upper = x.high + (x.low + margin);
+    } else {
+        Bits inexact = (Bits)((x.radius != 0) | (x.low != 0));
+        Reals margin = keep_where(inexact, 2 * x.radius + 0x1p-51 * absolute(x.high));
+        lower = x.high - margin;
+        upper = x.high + margin;
+    }
+    Bits bits = round_reals(lower, to->dtype);
+    Bits settled = lanes_equal(bits, round_reals(upper, to->dtype), 8) & (Bits)(x.radius < 0x1p800);
+    store_results(to, lane, bits, pending | ~settled | became_nan(bits, to->dtype));
+}
+
+INLINE void store_counts(const Destination *to, int lane, Bits counts, Bits pending) {
+    if (to->dtype == DTYPE_INT64)
+        store_results(to, lane, counts, pending);
+    else
+        store_rounded(to, lane, (Ball){.high = reals_from_integers(counts)}, pending);
+}

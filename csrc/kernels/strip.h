@@ -1,0 +1,91 @@
+// The running state of up to STRIP_LANES neighbouring outputs, one column of memory per field,
+// so that a vector holds the same field of several outputs.
+#pragma once
+
+#include "core/reduction.h"
+
+enum {
+    STRIP_LANES = 1024,
+    MAX_VECTOR_BYTES = 64,
+};
+
+// Eight bytes a lane, unless marked as elements of the input's type.
+typedef enum {
+    COLUMN_PENDING, // nonzero where vector code could not settle a result
+
+    // Sums, as the high part, low part and radius of a ball (kernels/ball.h).
+    COLUMN_SUM,
+    COLUMN_SQUARES = COLUMN_SUM + 3,
+    COLUMN_LEAST = COLUMN_SQUARES + 3, // elements
+    COLUMN_GREATEST,                   // elements
+    COLUMN_NONZERO,
+
+    // Valid only in a sifted strip.
+    COLUMN_HIDDEN,
+    COLUMN_NAN,
+    COLUMN_POSINF,
+    COLUMN_NEGINF,
+    COLUMN_COUNT,
+
+    // Positions and products need no sums, and take their columns.
+    COLUMN_RANK = COLUMN_SUM,
+    COLUMN_POSITION, // -1 until an element is selected
+
+    COLUMN_PRODUCT_HIGH = COLUMN_SUM,
+    COLUMN_PRODUCT_LOW,
+    COLUMN_PRODUCT_EXPONENT,
+    COLUMN_PRODUCT_SIGN,
+    COLUMN_PRODUCT_WRAPPED,
+} Column;
+
+typedef struct {
+    const Reduction *reduction;
+    unsigned needs;
+    int lanes;
+    int64_t size;    // elements seen by each lane, those that a mask hid included
+    bool sifted;     // some lane has seen a hidden element, a NaN or an infinity
+    char *columns;   // strip_bytes(lanes) of them
+    ptrdiff_t pitch; // from one column to the next
+} Strip;
+
+// Vectors may run past the last lane. The extra line also keeps columns in different cache sets.
+INLINE ptrdiff_t strip_pitch(int lanes) {
+    return 8 * round_up(lanes, MAX_VECTOR_BYTES) + MAX_VECTOR_BYTES;
+}
+
+INLINE size_t strip_bytes(int lanes) {
+    return COLUMN_COUNT * strip_pitch(lanes);
+}
+
+INLINE Strip empty_strip(const Reduction *reduction, unsigned needs, int lanes, char *columns) {
+    return (Strip){reduction, needs, lanes, .columns = columns, .pitch = strip_pitch(lanes)};
+}
+
+INLINE char *element_cell(const Strip *strip, Column column, int lane, int size) {
+    return strip->columns + column * strip->pitch + (ptrdiff_t)lane * size;
+}
+
+INLINE char *cell(const Strip *strip, Column column, int lane) {
+    return element_cell(strip, column, lane, 8);
+}
+
+INLINE int64_t integer_at(const Strip *strip, Column column, int lane) {
+    return (int64_t)load_element(cell(strip, column, lane), 8);
+}
+
+INLINE double real_at(const Strip *strip, Column column, int lane) {
+    double value;
+    memcpy(&value, cell(strip, column, lane), sizeof value);
+    return value;
+}
+
+INLINE void set_integer_at(Strip *strip, Column column, int lane, int64_t value) {
+    store_element(cell(strip, column, lane), value, 8);
+}
+
+// Clean data never pays for the four counts: they are zeroed when first needed.
+INLINE void begin_sifting(Strip *strip) {
+    if (!strip->sifted)
+        memset(cell(strip, COLUMN_HIDDEN, 0), 0, (COLUMN_COUNT - COLUMN_HIDDEN) * strip->pitch);
+    strip->sifted = true;
+}

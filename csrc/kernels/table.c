@@ -1,0 +1,13 @@
+#include "kernels/build.h"
+
+#define QUOTE(isa) #isa
+#define QUOTE_EXPANDED(isa) QUOTE(isa)
+
+const Kernels PER_ISA(kernels) = {
+    .name = QUOTE_EXPANDED(ISA),
+    .vector_bytes = VECTOR_BYTES,
+    .summary = &PER_ISA(summary_family),
+    .position = &PER_ISA(position_family),
+    .product = &PER_ISA(product_family),
+    .add_exactly = PER_ISA(add_exactly),
+};

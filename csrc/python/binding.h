@@ -1,0 +1,44 @@
+// What the binding's files share. A function that returns bool or a pointer has raised when it
+// returns false or NULL.
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL tensorstats_array_api
+#ifndef DEFINES_ARRAY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "core/reduction.h"
+
+// module.c
+
+extern PyObject *DeviceError;
+
+// Calls a function of the Python package. The format is Py_BuildValue's, for a tuple.
+PyObject *call_package(const char *module, const char *function, const char *format, ...);
+
+// Raises, and returns false.
+#define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)
+
+// dtypes.c
+
+bool load_dtypes(void);
+PyArray_Descr *descriptor_of(DType dtype); // borrowed
+
+// `role` names the argument in the error.
+bool dtype_from_descriptor(PyArray_Descr *descriptor, const char *role, DType *dtype);
+bool raise_unsupported_type(const char *role, PyObject *type);
+
+// dlpack.c
+
+// A read-only array over a DLPack capsule's host memory.
+PyObject *array_from_capsule(PyObject *module, PyObject *capsule);
+
+// functions.c
+
+extern PyMethodDef reduction_methods[];

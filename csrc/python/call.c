@@ -1,0 +1,65 @@
+// Runs a call: arguments, then a back end, then results or an exception.
+#include "python/call.h"
+
+#include "cpu/cpu.h"
+#include "vulkan/backend.h"
+
+// Below this many elements, letting go of the GIL costs more than the work.
+enum { BRIEF_CALL = 4096 };
+
+static bool raise_status(const Call *call, Status status, const Fault *fault) {
+    const Function *function = call->function;
+    switch (status) {
+    case STATUS_OK: return true;
+    case STATUS_NO_MEMORY:
+        return RAISE(PyExc_MemoryError, "%s ran out of working memory", function->name);
+    case STATUS_OVERFLOW:
+        return RAISE(PyExc_OverflowError, "the result of %s does not fit %s%s", function->name,
+                     DTYPES[call->reduction.outputs[0].dtype].name,
+                     function->arguments >> ARG_OVERFLOW & 1
+                         ? "; pass a wider dtype, or overflow='wrap'"
+                         : "");
+    case STATUS_EMPTY_SLICE:
+        return RAISE(
+            PyExc_ValueError, "%s of an empty%s slice: no element is selected%s", function->name,
+            function->skip == SKIP_NAN && !(function->arguments >> ARG_INITIAL & 1) ? " or all-NaN"
+                                                                                    : "",
+            function->arguments >> ARG_INITIAL & 1 ? "; pass initial" : "");
+    default: return RAISE(DeviceError, "%s", fault->message);
+    }
+}
+
+static bool run(const Call *call) {
+    bool brief = call->device == CPU_DEVICE && call->elements > 0 && call->elements < BRIEF_CALL;
+    PyThreadState *thread = brief ? NULL : PyEval_SaveThread();
+    Fault fault;
+    Status status = call->device == CPU_DEVICE
+                        ? cpu_reduce(&call->reduction)
+                        : vulkan_reduce(call->device, &call->reduction, &fault);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    return raise_status(call, status, &fault);
+}
+
+PyObject *call_function(const Function *function, PyObject *const *values, Py_ssize_t positional,
+                        PyObject *keywords) {
+    Call call; // kilobytes long, so only what is used is set
+    call.function = function;
+    memset((void *)call.arguments, 0, sizeof call.arguments);
+    call.arrays = call.outs = NULL;
+    call.reduction.skip = function->skip;
+    call.reduction.output_count = (int)(function->last - function->first + 1);
+    for (int i = 0; i < call.reduction.output_count; i++) {
+        call.reduction.outputs[i] = (Output){.statistic = function->first + i};
+        call.results[i] = NULL;
+    }
+    bool done = match_arguments(&call, values, positional, keywords) && read_options(&call) &&
+                read_input(&call) && read_axes(&call) && prepare_outputs(&call) &&
+                read_initial(&call) && run(&call);
+    PyObject *result = done ? deliver_outputs(&call) : NULL;
+    Py_XDECREF(call.arrays);
+    Py_XDECREF(call.outs);
+    for (int i = 0; i < call.reduction.output_count; i++)
+        Py_XDECREF(call.results[i]);
+    return result;
+}

@@ -1,0 +1,65 @@
+// One call of a public function, on its way from Python's arguments to a result.
+#pragma once
+
+#include "python/binding.h"
+
+typedef enum {
+    ARG_X,
+    ARG_AXIS,
+    ARG_KEEPDIMS,
+    ARG_WHERE,
+    ARG_DEVICE,
+    ARG_OUT,
+    ARG_DTYPE,
+    ARG_OVERFLOW,
+    ARG_DDOF,
+    ARG_ORD,
+    ARG_INITIAL,
+    ARG_COUNT,
+} Argument;
+
+typedef struct {
+    const char *name;
+    Statistic first, last; // the outputs are these and all between
+    Skip skip;
+    unsigned arguments; // a bit for each Argument that it takes
+} Function;
+
+enum { CPU_DEVICE = -1 };
+
+typedef struct {
+    const Function *function;
+    PyObject *arguments[ARG_COUNT]; // borrowed; NULL when absent or None
+    bool keepdims;
+    int device; // CPU_DEVICE or a Vulkan device's index
+
+    // Owned.
+    PyObject *arrays;               // a tuple of x and its masks, unless x is a plain array
+    PyObject *outs;                 // a tuple, if `out` was given
+    PyObject *results[MAX_OUTPUTS]; // what the back end writes; NULL for a scalar
+
+    uint64_t scalars[MAX_OUTPUTS];
+    int64_t elements;
+    Reduction reduction;
+} Call;
+
+// call.c
+PyObject *call_function(const Function *function, PyObject *const *values, Py_ssize_t positional,
+                        PyObject *keywords);
+
+// arguments.c
+bool intern_argument_names(void);
+bool match_arguments(Call *call, PyObject *const *values, Py_ssize_t positional,
+                     PyObject *keywords);
+bool read_axes(Call *call);
+bool read_options(Call *call);
+
+// inputs.c
+bool read_input(Call *call);
+
+// outputs.c
+bool prepare_outputs(Call *call);
+PyObject *deliver_outputs(Call *call);
+
+// initial.c
+bool read_initial(Call *call);

@@ -1,0 +1,100 @@
+// Imports DLPack capsules. NumPy's own importer refuses bfloat16 and float8.
+#include "python/binding.h"
+
+// The layouts and codes of DLPack's ABI, version 1.
+typedef struct {
+    void *data;
+    int32_t device_type, device_id;
+    int32_t ndim;
+    uint8_t type_code, type_bits;
+    uint16_t type_lanes;
+    const int64_t *shape;
+    const int64_t *strides; // in elements; NULL for C order
+    uint64_t byte_offset;
+} Tensor;
+
+typedef struct {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags;
+    Tensor tensor;
+} VersionedTensor;
+
+enum { DEVICE_CPU = 1, DEVICE_CUDA_HOST = 3, DEVICE_ROCM_HOST = 11 };
+
+// By type code. A name that ends in '*' takes the width in bits there.
+static const char *const TYPE_NAMES[] = {
+    "int*",           "uint*",
+    "float*",         "handle*",
+    "bfloat*",        "complex*",
+    "bool",           "float8_e3m4",
+    "float8_e4m3",    "float8_e4m3b11fnuz",
+    "float8_e4m3fn",  "float8_e4m3fnuz",
+    "float8_e5m2",    "float8_e5m2fnuz",
+    "float8_e8m0fnu", "float6_e2m3fn",
+    "float6_e3m2fn",  "float4_e2m1fn",
+};
+
+static bool dtype_of(const Tensor *tensor, DType *dtype) {
+    const char *pattern =
+        tensor->type_code < LENGTH(TYPE_NAMES) ? TYPE_NAMES[tensor->type_code] : "unknown*";
+    int stem = (int)strcspn(pattern, "*");
+    char name[48];
+    PyOS_snprintf(name, sizeof name, pattern[stem] ? "%.*s%d" : "%.*s", stem, pattern,
+                  tensor->type_bits);
+    for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
+        if (strcmp(DTYPES[*dtype].name, name) == 0 && tensor->type_lanes == 1 &&
+            tensor->type_bits == 8 * dtype_size(*dtype))
+            return true;
+    PyObject *type =
+        PyUnicode_FromFormat(tensor->type_lanes == 1 ? "%s" : "%s x %d", name, tensor->type_lanes);
+    if (type)
+        raise_unsupported_type("the tensor", type);
+    Py_XDECREF(type);
+    return false;
+}
+
+static const Tensor *open_capsule(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        return PyCapsule_GetPointer(capsule, "dltensor"); // the older struct begins with its tensor
+    const VersionedTensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (versioned->major == 1)
+        return &versioned->tensor;
+    PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
+    return NULL;
+}
+
+static bool describe_layout(const Tensor *tensor, DType dtype, npy_intp *shape, npy_intp *strides) {
+    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_CUDA_HOST &&
+        tensor->device_type != DEVICE_ROCM_HOST)
+        return RAISE(PyExc_BufferError,
+                     "the tensor is on DLPack device type %d, not in host memory",
+                     tensor->device_type);
+    if (tensor->ndim < 0 || tensor->ndim > MAX_DIMS)
+        return RAISE(PyExc_ValueError, "the tensor has %d dimensions; the limit is %d",
+                     tensor->ndim, MAX_DIMS);
+    bool empty = false;
+    for (int axis = 0; axis < tensor->ndim; axis++) {
+        shape[axis] = tensor->shape[axis];
+        strides[axis] = tensor->strides ? tensor->strides[axis] * dtype_size(dtype) : 0;
+        empty |= shape[axis] == 0;
+    }
+    return tensor->data || empty || RAISE(PyExc_BufferError, "the tensor has no data in memory");
+}
+
+// The capsule keeps its name, so its own destructor frees the tensor when the array lets it go.
+PyObject *array_from_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    static char nothing; // NumPy would take an empty tensor's NULL as a request to allocate
+    const Tensor *tensor = open_capsule(capsule);
+    DType dtype;
+    npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
+    if (!tensor || !dtype_of(tensor, &dtype) || !describe_layout(tensor, dtype, shape, strides))
+        return NULL;
+    PyObject *array = PyArray_NewFromDescr(
+        &PyArray_Type, (PyArray_Descr *)Py_NewRef((PyObject *)descriptor_of(dtype)), tensor->ndim,
+        shape, tensor->strides ? strides : NULL,
+        tensor->data ? (char *)tensor->data + tensor->byte_offset : &nothing, 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(capsule)) < 0)
+        Py_CLEAR(array);
+    return array;
+}

@@ -1,0 +1,132 @@
+// The extension module: its start-up, and the settings that the Python package wraps.
+#define DEFINES_ARRAY_API
+#include "python/call.h"
+
+#include "core/counters.h"
+#include "cpu/cpu.h"
+#include "cpu/isa.h"
+#include "cpu/pool.h"
+#include "vulkan/backend.h"
+
+PyObject *DeviceError;
+
+PyObject *call_package(const char *module, const char *function, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *imported = arguments ? PyImport_ImportModule(module) : NULL;
+    PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
+    PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
+    Py_XDECREF(callable);
+    Py_XDECREF(imported);
+    Py_XDECREF(arguments);
+    return result;
+}
+
+// Takes the item's reference. After a failure the list is NULL.
+static void append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyLong_FromLong(tensorstats_get_num_threads());
+}
+
+static PyObject *set_num_threads(PyObject *Py_UNUSED(module), PyObject *argument) {
+    int count;
+    if (!PyArg_Parse(argument, "i", &count))
+        return NULL;
+    tensorstats_set_num_threads(count);
+    Py_RETURN_NONE;
+}
+
+static PyObject *supported_isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    const Kernels *supported[MAX_ISAS];
+    int count = supported_kernels(supported);
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && i < count; i++)
+        append(&names, PyUnicode_FromString(supported[i]->name));
+    return names;
+}
+
+static PyObject *get_isa(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyUnicode_FromString(active_kernels()->name);
+}
+
+static PyObject *set_isa(PyObject *Py_UNUSED(module), PyObject *argument) {
+    const char *name;
+    if (!PyArg_Parse(argument, "s", &name))
+        return NULL;
+    const Kernels *supported[MAX_ISAS];
+    for (int i = supported_kernels(supported) - 1; i >= 0; i--) {
+        if (strcmp(supported[i]->name, name) == 0) {
+            activate_kernels(supported[i]);
+            Py_RETURN_NONE;
+        }
+    }
+    return PyErr_Format(PyExc_ValueError, "this processor cannot run %R", argument);
+}
+
+static PyObject *allow_shortcuts(PyObject *Py_UNUSED(module), PyObject *allow) {
+    cpu_allow_shortcuts(allow == Py_True);
+    Py_RETURN_NONE;
+}
+
+static PyObject *read_counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+#define COUNTER_FORMAT(id, name) "sL"
+#define COUNTER_ITEM(id, name) , name, (long long)counters[COUNTER_##id]
+    return Py_BuildValue("{" FOR_EACH_COUNTER(COUNTER_FORMAT) "}" FOR_EACH_COUNTER(COUNTER_ITEM));
+}
+
+static PyObject *vulkan_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    DeviceInfo devices[MAX_VULKAN_DEVICES];
+    Fault fault;
+    PyThreadState *thread = PyEval_SaveThread();
+    int count = vulkan_list_devices(devices, &fault);
+    PyEval_RestoreThread(thread);
+    if (count == 0)
+        return PyErr_Format(DeviceError, "%s", fault.message);
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < count; i++)
+        append(&list, Py_BuildValue("ss", devices[i].description, devices[i].kind));
+    return list;
+}
+
+static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    vulkan_shut_down(); // whoever holds its lock needs no GIL to finish
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef setting_methods[] = {
+    {"get_num_threads", get_num_threads, METH_NOARGS},
+    {"set_num_threads", set_num_threads, METH_O},
+    {"supported_isas", supported_isas, METH_NOARGS},
+    {"get_isa", get_isa, METH_NOARGS},
+    {"set_isa", set_isa, METH_O},
+    {"allow_shortcuts", allow_shortcuts, METH_O},
+    {"counters", read_counters, METH_NOARGS},
+    {"vulkan_devices", vulkan_devices, METH_NOARGS},
+    {"shut_down_vulkan", shut_down_vulkan, METH_NOARGS},
+    {"array_from_capsule", array_from_capsule, METH_O},
+    {NULL},
+};
+
+PyMODINIT_FUNC PyInit__tensorstats(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensorstats._tensorstats", NULL, -1,
+                                     reduction_methods};
+    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !intern_argument_names())
+        return NULL;
+    DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
+                                            "A device is missing, or could not do the work.",
+                                            PyExc_RuntimeError, NULL);
+    PyObject *module = DeviceError ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddFunctions(module, setting_methods) < 0 ||
+                   PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
+                   PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,140 @@
+// The vector operations that the kernels are written in. The build names one instruction set's
+// header in ISA_HEADER, which defines the functions declared here; the rest is shared.
+#pragma once
+
+#include ISA_HEADER
+
+// Signed, on lanes of `size` bytes.
+INLINE Bits lanes_min(Bits a, Bits b, int size);
+INLINE Bits lanes_max(Bits a, Bits b, int size);
+
+// Touches only `bytes` bytes, at most a vector; the rest is zero.
+INLINE Bits load_first(const void *source, int bytes);
+
+INLINE bool any_set(Bits bits);
+
+// Swaps neighbouring groups of 8 bytes or more.
+INLINE Bits exchange_groups(Bits bits, int bytes);
+
+// a * b + c, fused or not.
+INLINE Reals multiply_add(Reals a, Reals b, Reals c);
+
+// a * b + c rounded once, given that the rounded product plus c is exact.
+INLINE Reals product_residual(Reals a, Reals b, Reals c);
+
+INLINE Reals square_root(Reals x);
+
+// Integers of `from` bytes, as a full vector of lanes of `to` bytes.
+INLINE Bits load_widened(const void *source, int from, int to, bool is_signed);
+
+// REAL_LANES integers of up to 4 bytes.
+INLINE Words load_words(const void *source, int size, bool is_signed);
+
+INLINE Reals reals_from_int32(Words words);
+INLINE Reals reals_from_float32(Words words);
+
+// REAL_LANES float16 values. With size 1 each is made from a byte: sign-extended, shifted left
+// and masked by `keep`.
+INLINE Reals load_float16(const void *source, int size, int shift, uint16_t keep);
+
+#define NO_LANES ((Bits){0})
+#define ALL_LANES (~NO_LANES)
+
+INLINE Bits splat(uint64_t value, int size){
+#define SPLAT(n) (U##n){0} + (uint##n##_t)value
+    RETURN_BY_SIZE(size, SPLAT)}
+
+INLINE Bits lanes_add(Bits a, Bits b, int size){
+#define ADD(n) (U##n) a + (U##n)b
+    RETURN_BY_SIZE(size, ADD)}
+
+INLINE Bits lanes_subtract(Bits a, Bits b, int size){
+#define SUBTRACT(n) (U##n) a - (U##n)b
+    RETURN_BY_SIZE(size, SUBTRACT)}
+
+INLINE Bits lanes_negative(Bits bits, int size) {
+    return lanes_greater(NO_LANES, bits, size);
+}
+
+// A mask of the first `bytes` bytes.
+INLINE Bits first_bytes(int bytes) {
+    static const int64_t ramp[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    return load_bits((const char *)ramp + 64 - bytes);
+}
+
+// Swaps neighbouring groups of any power of two bytes.
+INLINE Bits exchange(Bits bits, int bytes) {
+    switch (bytes) {
+    case 1: return (Bits)((U16)bits << 8 | (U16)bits >> 8);
+    case 2: return (Bits)((U32)bits << 16 | (U32)bits >> 16);
+    case 4: return (Bits)((U64)bits << 32 | (U64)bits >> 32);
+    default: return exchange_groups(bits, bytes);
+    }
+}
+
+// Combining each lane with its exchanged partner at every distance leaves the total in all.
+#define FOR_EACH_DISTANCE(distance, size)                                               \
+    _Pragma("GCC unroll 6") for (int distance = VECTOR_BYTES / 2; (distance) >= (size); \
+                                 (distance) /= 2)
+
+// The sum of all lanes, read as unsigned.
+INLINE int64_t lanes_total(Bits bits, int size) {
+    if (size < 2)
+        bits = (Bits)(((U16)bits & 0xff) + ((U16)bits >> 8));
+    if (size < 4)
+        bits = (Bits)(((U32)bits & 0xffff) + ((U32)bits >> 16));
+    if (size < 8)
+        bits = (Bits)(((U64)bits & 0xffffffff) + ((U64)bits >> 32));
+    FOR_EACH_DISTANCE (distance, 8)
+        bits += exchange(bits, distance);
+    return bits[0];
+}
+
+// Stores the low `size` bytes of each 64-bit lane.
+INLINE void store_narrowed(void *target, Bits bits, int size) {
+    Words words = __builtin_convertvector((U64)bits, Words);
+    Shorts shorts = __builtin_convertvector(words, Shorts);
+    Bytes bytes = __builtin_convertvector(shorts, Bytes);
+    switch (size) {
+    case 1: memcpy(target, &bytes, sizeof bytes); break;
+    case 2: memcpy(target, &shorts, sizeof shorts); break;
+    case 4: memcpy(target, &words, sizeof words); break;
+    default: store_bits(target, bits);
+    }
+}
+
+INLINE Reals splat_real(double value) {
+    return value - (Reals){0};
+}
+
+INLINE Reals absolute(Reals x) {
+    return (Reals)((Bits)x & INT64_MAX);
+}
+
+INLINE Reals choose_real(Bits mask, Reals if_set, Reals if_clear) {
+    return (Reals)choose(mask, (Bits)if_set, (Bits)if_clear);
+}
+
+INLINE Reals keep_where(Bits mask, Reals x) {
+    return (Reals)(mask & (Bits)x);
+}
+
+// The sum of all lanes, in every lane.
+INLINE Reals reals_total(Reals x) {
+    FOR_EACH_DISTANCE (distance, 8)
+        x += (Reals)exchange((Bits)x, distance);
+    return x;
+}
+
+// Around this constant, doubles are the integers and their bits count up by one.
+#define INTEGER_PIVOT 0x1.8p52
+#define SMALL_INTEGER_BITS 51
+
+// Both are exact for magnitudes of up to SMALL_INTEGER_BITS bits.
+INLINE Reals reals_from_integers(Bits integers) {
+    return (Reals)lanes_add(integers, (Bits)splat_real(INTEGER_PIVOT), 8) - INTEGER_PIVOT;
+}
+
+INLINE Bits integers_from_reals(Reals x) {
+    return lanes_subtract((Bits)(x + INTEGER_PIVOT), (Bits)splat_real(INTEGER_PIVOT), 8);
+}

@@ -1,0 +1,66 @@
+// What AVX2 and AVX-512 spell alike but for the width in the intrinsic's name.
+#pragma once
+
+#include <immintrin.h>
+
+#include "simd/types.h"
+
+INLINE __m128i load_low(const void *source, int bytes) {
+    switch (bytes) {
+    case 4: return _mm_loadu_si32(source);
+    case 8: return _mm_loadu_si64(source);
+    default: return _mm_loadu_si128(source);
+    }
+}
+
+INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
+    return WIDE(fmadd_pd)(a, b, c);
+}
+
+INLINE Reals product_residual(Reals a, Reals b, Reals c) {
+    return multiply_add(a, b, c);
+}
+
+INLINE Reals square_root(Reals x) {
+    return WIDE(sqrt_pd)(x);
+}
+
+INLINE Bits load_widened(const void *source, int from, int to, bool is_signed) {
+    if (from == to)
+        return load_bits(source);
+#define WIDEN(from_bits, to_bits, narrow)                             \
+    if (8 * from == (from_bits) && 8 * to == (to_bits))               \
+    return is_signed ? WIDE(cvtepi##from_bits##_epi##to_bits)(narrow) \
+                     : WIDE(cvtepu##from_bits##_epi##to_bits)(narrow)
+    WIDEN(8, 16, LOAD_HALF(source));
+    WIDEN(8, 32, load_low(source, VECTOR_BYTES / 4));
+    WIDEN(8, 64, load_low(source, VECTOR_BYTES / 8));
+    WIDEN(16, 32, LOAD_HALF(source));
+    WIDEN(16, 64, load_low(source, VECTOR_BYTES / 4));
+    WIDEN(32, 64, LOAD_HALF(source));
+    __builtin_unreachable();
+}
+
+INLINE Words load_words(const void *source, int size, bool is_signed) {
+    if (size == 4)
+        return (Words)LOAD_HALF(source);
+    __m128i narrow = load_low(source, size * REAL_LANES);
+    if (size == 2)
+        return (Words)(is_signed ? HALF(cvtepi16_epi32)(narrow) : HALF(cvtepu16_epi32)(narrow));
+    return (Words)(is_signed ? HALF(cvtepi8_epi32)(narrow) : HALF(cvtepu8_epi32)(narrow));
+}
+
+INLINE Reals reals_from_int32(Words words) {
+    return WIDE(cvtepi32_pd)((HalfRegister)words);
+}
+
+INLINE Reals reals_from_float32(Words words) {
+    return WIDE(cvtps_pd)((Singles)words);
+}
+
+INLINE Reals load_float16(const void *source, int size, int shift, uint16_t keep) {
+    __m128i halves = load_low(source, size * REAL_LANES);
+    if (size == 1)
+        halves = _mm_slli_epi16(_mm_cvtepi8_epi16(halves), shift) & _mm_set1_epi16((short)keep);
+    return reals_from_float32((Words)HALF(cvtph_ps)(halves));
+}

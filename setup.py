@@ -1,0 +1,114 @@
+"""Builds the extension: the kernels once per instruction set, and the shaders into the binary."""
+
+import os
+import platform
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, SetupError
+
+# The error bounds assume that each operation is rounded as written.
+FLAGS = [
+    "-std=gnu17",
+    "-O2",
+    "-g0",
+    "-ffp-contract=off",
+    "-fno-fast-math",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fvisibility=hidden",
+    "-pthread",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+]
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+ISA_FLAGS = {"x86_64": {"avx512": AVX512, "avx2": AVX2}}.get(platform.machine(), {}) | {
+    "generic": []
+}
+
+NO_VULKAN = "csrc/vulkan/absent.c"
+
+
+def files(*patterns: str) -> list[str]:
+    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
+
+
+class BuildExtension(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        if sdk := os.environ.get("VULKAN_SDK"):
+            ext.include_dirs.append(f"{sdk}/include")
+        if missing := self.missing_vulkan_part(ext):
+            if os.environ.get("TENSORSTATS_REQUIRE_VULKAN") == "1":
+                raise SetupError(f"TENSORSTATS_REQUIRE_VULKAN is set, but there is no {missing}")
+            self.warn(f"building for the CPU only, since there is no {missing}")
+            ext.sources.append(NO_VULKAN)
+        else:
+            self.compile_shaders()
+            ext.sources += [path for path in files("csrc/vulkan/*.c") if path != NO_VULKAN]
+            ext.include_dirs += ["shaders", self.build_temp]
+        ext.extra_objects = self.compile_kernels()
+        self.force = True  # timestamps cannot tell that the SDK has come or gone
+        super().build_extension(ext)
+
+    def missing_vulkan_part(self, ext: Extension) -> str | None:
+        if not shutil.which("glslc"):
+            return "glslc on the PATH (on Debian, install glslc)"
+        try:
+            self.compiler.compile(
+                ["csrc/vulkan/loader.c"], self.build_temp, include_dirs=ext.include_dirs
+            )
+        except CompileError:
+            return "usable vulkan/vulkan.h (on Debian, install libvulkan-dev)"
+        return None
+
+    def compile_shaders(self) -> None:
+        for shader in files("shaders/*.comp"):
+            words = Path(self.build_temp, f"{Path(shader).name}.inc")
+            options = ["--target-env=vulkan1.1", "-O", "-Werror", "-mfmt=c"]
+            subprocess.run(["glslc", *options, shader, "-o", words], check=True)
+
+    def compile_kernels(self) -> list[str]:
+        def compile_one(isa: str, source: str) -> str:
+            (built,) = self.compiler.compile(
+                [source],
+                f"{self.build_temp}/{isa}",
+                macros=[("ISA", isa), ("ISA_HEADER", f'"simd/{isa}.h"')],
+                include_dirs=["csrc"],
+                extra_postargs=FLAGS + ISA_FLAGS[isa],
+            )
+            return str(built)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            builds = [
+                pool.submit(compile_one, isa, source)
+                for source in files("csrc/kernels/*.c")
+                for isa in ISA_FLAGS
+            ]
+        return [build.result() for build in builds]
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "tensorstats._tensorstats",
+            sources=files("csrc/core/*.c", "csrc/cpu/*.c", "csrc/python/*.c"),
+            include_dirs=["csrc", np.get_include()],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            extra_compile_args=[*FLAGS, "-O3"],
+            extra_link_args=["-pthread"],
+            libraries=["m", "dl"],
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildExtension},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,76 @@
+"""Exact reductions and statistics of arrays and tensors, with the same bits on every device."""
+
+try:
+    from tensorstats._tensorstats import (
+        DeviceError,
+        absmax,
+        argmax,
+        argmin,
+        count_nonzero,
+        max,
+        mean,
+        min,
+        minmax,
+        nanargmax,
+        nanargmin,
+        nanmax,
+        nanmean,
+        nanmin,
+        nanprod,
+        nanstd,
+        nansum,
+        nanvar,
+        norm,
+        prod,
+        std,
+        sum,
+        sumsq,
+        var,
+    )
+except ModuleNotFoundError as error:
+    if error.name != "tensorstats._tensorstats":
+        raise
+    raise ImportError(
+        f"tensorstats was imported from {__path__[0]}, a source folder with no compiled extension. "
+        "Start Python in another folder (or with -P) to get the installed copy, "
+        "or build this one in place with `pip install -e .`"
+    ) from None
+
+from tensorstats._config import __version__ as __version__
+from tensorstats._config import get_num_threads, set_num_threads, show_config
+from tensorstats._devices import Device, devices
+from tensorstats._stats import Stats, stats
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Stats",
+    "absmax",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "devices",
+    "get_num_threads",
+    "max",
+    "mean",
+    "min",
+    "minmax",
+    "nanargmax",
+    "nanargmin",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "norm",
+    "prod",
+    "set_num_threads",
+    "show_config",
+    "stats",
+    "std",
+    "sum",
+    "sumsq",
+    "var",
+]

@@ -1,0 +1,147 @@
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, type_check_only
+
+from numpy.typing import DTypeLike, NDArray
+
+from tensorstats._devices import Device
+
+_Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+
+@type_check_only
+class _Total(Protocol):
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        where: object = None,
+        dtype: DTypeLike | None = None,
+        out: NDArray[Any] | None = None,
+        device: str | Device | None = None,
+        overflow: Literal["raise", "wrap"] = "raise",
+    ) -> Any: ...
+
+@type_check_only
+class _Mean(Protocol):
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        where: object = None,
+        dtype: DTypeLike | None = None,
+        out: NDArray[Any] | None = None,
+        device: str | Device | None = None,
+    ) -> Any: ...
+
+@type_check_only
+class _Spread(Protocol):
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        where: object = None,
+        dtype: DTypeLike | None = None,
+        out: NDArray[Any] | None = None,
+        device: str | Device | None = None,
+        ddof: float = 0,
+    ) -> Any: ...
+
+@type_check_only
+class _Extremum(Protocol):
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        where: object = None,
+        out: NDArray[Any] | None = None,
+        device: str | Device | None = None,
+        initial: object = None,
+    ) -> Any: ...
+
+@type_check_only
+class _Index(Protocol):
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        where: object = None,
+        out: NDArray[Any] | None = None,
+        device: str | Device | None = None,
+    ) -> Any: ...
+
+sum: _Total
+prod: _Total
+sumsq: _Total
+nansum: _Total
+nanprod: _Total
+mean: _Mean
+nanmean: _Mean
+var: _Spread
+std: _Spread
+nanvar: _Spread
+nanstd: _Spread
+min: _Extremum
+max: _Extremum
+absmax: _Extremum
+nanmin: _Extremum
+nanmax: _Extremum
+argmin: _Index
+argmax: _Index
+count_nonzero: _Index
+nanargmin: _Index
+nanargmax: _Index
+
+def norm(
+    x: object,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: object = None,
+    dtype: DTypeLike | None = None,
+    out: NDArray[Any] | None = None,
+    device: str | Device | None = None,
+    ord: float = 2,
+) -> Any: ...
+def minmax(
+    x: object,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: object = None,
+    out: tuple[NDArray[Any], NDArray[Any]] | None = None,
+    device: str | Device | None = None,
+    initial: tuple[object, object] | None = None,
+) -> tuple[Any, Any]: ...
+def stats(
+    x: object,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: object = None,
+    ddof: float = 0,
+    device: str | Device | None = None,
+) -> tuple[Any, ...]: ...
+
+class DeviceError(RuntimeError): ...
+
+COMPILER: str
+MAX_THREADS: int
+
+def get_num_threads() -> int: ...
+def set_num_threads(count: int, /) -> None: ...
+def supported_isas() -> list[str]: ...
+def get_isa() -> str: ...
+def set_isa(name: str, /) -> None: ...
+def allow_shortcuts(allow: bool, /) -> None: ...
+def counters() -> dict[str, int]: ...
+def vulkan_devices() -> list[tuple[str, str]]: ...
+def shut_down_vulkan() -> None: ...
+def array_from_capsule(capsule: object, /) -> NDArray[Any]: ...
