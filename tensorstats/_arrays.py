@@ -60,7 +60,7 @@ def _view(x: Any) -> tuple[NDArray[Any], bool]:
     if hasattr(x, "__dlpack__"):
         try:
             return _from_dlpack(x), False
-        except BufferError:  # such as a JAX array that is spread over several devices
+        except (BufferError, RuntimeError):  # as from JAX, for an array on several devices
             if not hasattr(x, "__array__"):
                 raise
     return np.asarray(memoryview(x) if isinstance(x, bytes) else x), False

@@ -1,0 +1,140 @@
+"""Times tensorstats, its peers and the read limit in one run, and prints Markdown tables."""
+
+import argparse
+import os
+import re
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+# Before the libraries load: an idle OpenMP worker would spin through the next timed call.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+sys.path.append(str(Path(__file__).parents[1]))
+
+import numpy as np
+import torch
+from accuracy import sampled_truths, worst_error
+from cases import MIB, all_cases, normal
+from contenders import PEERS, tensorstats_call
+from timing import best_times, readers
+
+import tensorstats as ts
+from tensorstats import _tensorstats
+
+PEER_BUDGET = 0.3  # seconds for each peer in each row
+AVX2_TARGET = 0.6
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def verdict(ratio, target, baseline, at_most=False):
+    """Such as "0.93 x L (0.9)", in bold when the target is missed."""
+    text = f"{ratio:.2f} x {baseline} ({target:g})"
+    return text if (ratio <= target if at_most else ratio >= target) else f"**{text}**"
+
+
+def on_avx2(call):
+    def forced():
+        _tensorstats.set_isa("avx2")
+        call()
+        _tensorstats.set_isa("avx512")
+
+    return forced
+
+
+def time_ours(case, x, ours, rounds):
+    """Seconds for us, and for the baselines that must be taken at the same moment."""
+    limit = readers(x)
+    calls = {"ours": ours, **limit}
+    if _tensorstats.get_isa() == "avx512":
+        calls["avx2"] = on_avx2(ours)
+    if "normal" in case.targets:
+        calls["normal"] = tensorstats_call(case.op, normal(x.size).astype(x.dtype), None, None)
+    times = best_times(calls, rounds)
+    return times | {"L": min(times[name] for name in limit)}
+
+
+def run_case(case, options):
+    x = case.make()
+    work = (case.op, x, case.axis, case.where)
+    ours = tensorstats_call(*work)
+    peers = {name: call for name in options.peers if (call := PEERS[name](*work))}
+    times = time_ours(case, x, ours, options.rounds)
+    times |= best_times(peers, options.rounds, PEER_BUDGET)
+    for baseline, names in (("peer", PEERS), ("NumPy and PyTorch", ("NumPy", "PyTorch"))):
+        times[baseline] = min((times[name] for name in names if name in peers), default=np.nan)
+    truths = None if options.no_errors else sampled_truths(*work)
+
+    def cell(name, call):
+        error = f" ({worst_error(case.op, call(), truths):.2g})" if truths else ""
+        return f"{x.nbytes / times[name] / 1e9:.3g}{error}"
+
+    print_row(
+        case.name,
+        ", ".join(verdict(times[by] / times["ours"], least, by) for by, least in case.targets.items()),
+        verdict(times["ours"] / times["avx2"], AVX2_TARGET, "AVX-512") if "avx2" in times else "",
+        f"{x.nbytes / times['L'] / 1e9:.3g}",
+        cell("ours", ours),
+        *(cell(name, peers[name]) if name in peers else "" for name in options.peers),
+    )
+
+
+def run_sizes(options):
+    print_header("Elements", "sum, µs", "against its targets", "stats, µs", "against its targets")
+    largest = options.mebibytes * MIB  # elements: four times the other arrays
+    counts = [10**power for power in range(2, 8)] + [largest // 10, largest]
+    data, earlier = np.resize(normal(min(largest, 2**26)), largest), {}
+    for count in sorted(count for count in counts if count <= largest):
+        cells = []
+        for op in ("sum", "stats"):
+            work = (op, data[:count], None, None)
+            targets = {"NumPy": 1} | ({"PyTorch": 1} if op == "stats" else {})
+            if (op, count) == ("sum", 100):
+                targets = {"NumPy": 2, "bottleneck": 0.5}
+            calls = {"ours": tensorstats_call(*work)} | {name: PEERS[name](*work) for name in targets}
+            times = best_times(calls, options.rounds, PEER_BUDGET)
+            notes = [verdict(times[by] / times["ours"], least, by) for by, least in targets.items()]
+            if count == largest:
+                notes.append(verdict(times["ours"] / earlier[op], 12, "the time of a tenth", True))
+            if count == largest // 10:
+                earlier[op] = times["ours"]
+            cells += [f"{times['ours'] * 1e6:,.2f}", ", ".join(notes)]
+        print_row(f"{count:,}", *cells)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", "--only", default="", help="a regular expression for rows, or 'sizes'")
+    parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
+    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--no-errors", action="store_true", help="skip the slow exact reference")
+    options = parser.parse_args()
+
+    torch.set_num_threads(ts.get_num_threads())
+    np.seterr(all="ignore")  # the peers overflow
+    packages = ("tensorstats", "numpy", "torch", "jax", "bottleneck", "numbagg")
+    print(f"{_tensorstats.get_isa()}, {ts.get_num_threads()} threads;", end=" ")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    print("Speeds are in GB/s, with the worst error in units in the last place in parentheses.")
+    print("Ratios are of speed, with the target in parentheses, and in bold where it is missed.")
+    cases = [case for case in all_cases(options.mebibytes) if re.search(options.only, case.name)]
+    if cases:
+        print_header("Work", "Ratio", "With AVX2", "L", "tensorstats", *options.peers)
+    for case in cases:
+        run_case(case, options)
+    if re.search(options.only, "sizes"):
+        run_sizes(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""Timers, and the read limit."""
+
+import ctypes
+import functools
+import math
+import subprocess
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import tensorstats as ts
+
+PREFETCH_DISTANCES = (0, 4096, 16384)  # the limit is the best of these
+
+
+def best_times(calls, rounds, budget=math.inf):
+    """Each call's least time. They take turns, so that a slow spell of the machine hits them all.
+
+    After a warm-up and two rounds, a call is dropped once it has used its budget of seconds.
+    """
+    timers = {}
+    for name, call in calls.items():
+        call()
+        start = time.perf_counter()
+        call()
+        repeats = math.ceil(1e-3 / (time.perf_counter() - start))
+        timers[name] = (timeit.Timer(call), repeats)
+    times = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, (timer, repeats) in timers.items():
+            if len(times[name]) < 2 or sum(times[name]) * repeats < budget:
+                times[name].append(timer.timeit(repeats) / repeats)
+    return {name: min(taken) for name, taken in times.items()}
+
+
+@functools.cache
+def _read_bytes():
+    source = Path(__file__).with_name("read_limit.c")
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "read_limit.so")
+        flags = ["-O3", "-march=native", "-shared", "-fPIC", "-pthread"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+        function = ctypes.CDLL(str(library)).read_bytes
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int]
+    return function
+
+
+def readers(x):
+    """Calls that only read the bytes of x, which are contiguous in some order."""
+    return {
+        f"read {distance}": functools.partial(
+            _read_bytes(), x.ctypes.data, x.nbytes, ts.get_num_threads(), distance
+        )
+        for distance in PREFETCH_DISTANCES
+    }

@@ -1,0 +1,143 @@
+"""Comparisons with the reference, bit for bit, and ways to watch the package at work."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from collections import Counter
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+
+import tensorstats as ts
+from tensorstats import _tensorstats
+
+ISAS = _tensorstats.supported_isas()
+
+
+def bits(x):
+    x = np.asarray(x)
+    return x.view(f"u{x.itemsize}")
+
+
+def assert_same_bits(actual, expected, context=""):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
+    differs = bits(actual) != bits(expected)
+    assert not differs.any(), (
+        f"{context}: at {np.argwhere(differs)[:3].tolist()}, "
+        f"{actual[differs][:3].tolist()} is not {expected[differs][:3].tolist()}"
+    )
+
+
+def assert_same_stats(actual, expected, context=""):
+    assert list(actual.to_dict()) == list(expected)
+    for name, value in actual.to_dict().items():
+        assert_same_bits(value, expected[name], f"{name} {context}")
+
+
+@contextlib.contextmanager
+def settings(isa=None, threads=None, shortcuts=True):
+    saved_isa, saved_threads = _tensorstats.get_isa(), ts.get_num_threads()
+    _tensorstats.set_isa(isa or saved_isa)
+    ts.set_num_threads(threads or saved_threads)
+    _tensorstats.allow_shortcuts(shortcuts)
+    try:
+        yield
+    finally:
+        _tensorstats.set_isa(saved_isa)
+        ts.set_num_threads(saved_threads)
+        _tensorstats.allow_shortcuts(True)
+
+
+def every_cpu_path(threads=(None,)):
+    """Each instruction set, both as shipped and with every output sent down the exact path."""
+    return [
+        {"isa": isa, "threads": count, "shortcuts": shortcuts}
+        for isa in ISAS
+        for count in threads
+        for shortcuts in (True, False)
+    ]
+
+
+@contextlib.contextmanager
+def counting():
+    """Yields a Counter that, after the block, says how often each rare path was taken."""
+    before, taken = _tensorstats.counters(), Counter()
+    yield taken
+    taken.update({name: count - before[name] for name, count in _tensorstats.counters().items()})
+
+
+def assert_within_one_unit(actual, expected, op, x, axis, where):
+    """Where a product is not the correctly rounded one, it is under one unit from the truth."""
+    actual = np.asarray(actual)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    _, pairs = reference.slices(x, axis, where)
+    for i in np.flatnonzero(bits(actual) != bits(expected)):
+        truth, _ = reference.exact(op, *pairs[i])
+        unit = reference.spacing(reference.binade(abs(truth)), actual.dtype)
+        assert abs(Fraction(float(actual.flat[i])) - truth) < unit
+
+
+def check(op, x, axis=None, threads=(None,), **args):
+    """ts.<op> gives the reference's bits, or its exception, on every path through the CPU code."""
+    try:
+        expected = (
+            reference.stats(x, axis, **args)
+            if op == "stats"
+            else reference.reduce(op, x, axis, **args)
+        )
+    except (OverflowError, ValueError) as error:
+        expected = error
+    for path in every_cpu_path(threads):
+        with settings(**path):
+            if isinstance(expected, Exception):
+                with pytest.raises(type(expected), match=op):
+                    getattr(ts, op)(x, axis, **args)
+                continue
+            actual = getattr(ts, op)(x, axis, **args)
+        context = f"{op} of {x.dtype}{x.shape} over {axis} with {path}"
+        if op == "stats":
+            assert_same_stats(actual, expected, context)
+        elif op.endswith("prod") and reference.is_float(expected.dtype):
+            assert_within_one_unit(actual, expected, op, x, axis, args.get("where"))
+        else:
+            assert_same_bits(actual, expected, context)
+
+
+def check_all(x, axis=None, ops=("stats", *reference.REDUCTIONS), **args):
+    for op in ops:
+        check(op, x, axis, **args)
+        if op == "norm":
+            check(op, x, axis, ord=1, **args)
+            check(op, x, axis, ord=np.inf, **args)
+
+
+def run_python(*arguments, cwd=None, check=True, **environment):
+    """Runs a fresh interpreter, away from the source folder unless told otherwise."""
+    with tempfile.TemporaryDirectory() as elsewhere:
+        result = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=cwd or elsewhere,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=900,
+            check=False,
+        )
+    assert result.returncode == 0 or not check, result.stdout + result.stderr
+    return result
+
+
+def run_script(source, **options):
+    """Runs source that may use np, ts and the helpers in this folder."""
+    prelude = (
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
+        "import numpy as np, tensorstats as ts\n"
+    )
+    return run_python("-c", prelude + textwrap.dedent(source), **options)
