@@ -30,9 +30,12 @@ FLAGS = [
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-ISA_FLAGS = {"x86_64": {"avx512": AVX512, "avx2": AVX2}}.get(platform.machine(), {}) | {
-    "generic": []
+SPECIAL_ISAS = {
+    "x86_64": {"avx512": AVX512, "avx2": AVX2},
+    "aarch64": {"neon": []},
+    "arm64": {"neon": []},
 }
+ISA_FLAGS = SPECIAL_ISAS.get(platform.machine(), {}) | {"generic": []}
 
 NO_VULKAN = "csrc/vulkan/absent.c"
 

@@ -15,7 +15,9 @@ def activations(dtype, batch, tokens):
     topics = pydoc_data.topics.topics  # the language reference, which every Python carries
     text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
     ids = AutoTokenizer.from_pretrained(MODEL)(text[: 8 * batch * tokens], verbose=False).input_ids
-    model = AutoModel.from_pretrained(MODEL, dtype=getattr(torch, dtype), attn_implementation="eager")
+    model = AutoModel.from_pretrained(
+        MODEL, dtype=getattr(torch, dtype), attn_implementation="eager"
+    )
     with torch.no_grad():
         output = model(
             torch.tensor(ids[: batch * tokens]).reshape(batch, tokens),

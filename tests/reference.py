@@ -240,6 +240,8 @@ def stats(x, axis=None, *, keepdims=False, where=None, ddof=0):
     shape, pairs = slices(x, axis, where, keepdims)
     rows = [slice_stats(values[selected], ddof) for values, selected in pairs]
     return {
-        name: np.array([row[i] for row in rows], int if name in STATS_COUNTS else float).reshape(shape)
+        name: np.array([row[i] for row in rows], int if name in STATS_COUNTS else float).reshape(
+            shape
+        )
         for i, name in enumerate(STATS_COUNTS + STATS_VALUES)
     }

@@ -69,7 +69,9 @@ def offset(rng, dtype, shape):
 def long_tailed(rng, dtype, shape):
     """Like softmax output: positive, over many binades."""
     if not is_float(dtype):
-        return np.asarray(finite_bits(rng, dtype, shape) >> rng.integers(0, 8 * dtype.itemsize, shape, "u1")).astype(dtype)
+        return np.asarray(
+            finite_bits(rng, dtype, shape) >> rng.integers(0, 8 * dtype.itemsize, shape, "u1")
+        ).astype(dtype)
     return np.asarray(np.exp(-np.abs(15 * rng.standard_normal(shape)))).astype(dtype)
 
 

@@ -14,7 +14,9 @@ import tensorstats as ts
 def test_the_same_bits_on_every_device(name, dtype):
     tensor = activations(dtype, batch=2, tokens=128)[name]
     widened = tensor.float().numpy()
-    expected = reference.stats(widened if dtype == "float32" else widened.astype(ml_dtypes.bfloat16))
+    expected = reference.stats(
+        widened if dtype == "float32" else widened.astype(ml_dtypes.bfloat16)
+    )
     channels = tuple(range(tensor.ndim - 1))
     per_channel = ts.stats(widened, channels).to_dict()
     for isa in ISAS:

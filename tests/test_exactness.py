@@ -116,7 +116,9 @@ def test_square_roots_on_and_near_a_tie(leg, nudge):
     for scale in (1, 2.0**-20):
         check("norm", x * scale, dtype=np.float32)
     hypotenuse_of_25_bits = np.array([3000**2 - 2999**2, 2 * 3000 * 2999, nudge])
-    assert ts.norm(hypotenuse_of_25_bits, dtype=np.float32) == 3000**2 + 2999**2 + (1 if nudge else -1)
+    assert ts.norm(hypotenuse_of_25_bits, dtype=np.float32) == 3000**2 + 2999**2 + (
+        1 if nudge else -1
+    )
 
 
 @every_float

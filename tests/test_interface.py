@@ -93,7 +93,12 @@ def test_integer_initial():
 
 @pytest.mark.parametrize(
     "out",
-    [np.empty(4, "f4"), np.empty(4, ">f8"), np.empty(8, "f2")[::-2], np.empty(4, ml_dtypes.bfloat16)],
+    [
+        np.empty(4, "f4"),
+        np.empty(4, ">f8"),
+        np.empty(8, "f2")[::-2],
+        np.empty(4, ml_dtypes.bfloat16),
+    ],
 )
 @pytest.mark.parametrize("op", ["sum", "std", "max", "count_nonzero"])
 def test_out_names_the_result_type(op, out):

@@ -60,7 +60,9 @@ def test_any_small_layout_matches_the_reference(call):
 
 def one_output_at_a_time(op, x, axis, where):
     """From fresh, dense copies, by the simplest path, which test_exactness.py holds to the truth."""
-    axes = sorted(range(x.ndim) if axis is None else np.atleast_1d(axis).astype(int) % max(x.ndim, 1))
+    axes = sorted(
+        range(x.ndim) if axis is None else np.atleast_1d(axis).astype(int) % max(x.ndim, 1)
+    )
     order = [a for a in range(x.ndim) if a not in axes] + axes
     length = int(np.prod([x.shape[a] for a in axes]))
     rows = x.transpose(order).astype(x.dtype.newbyteorder("="), order="C").reshape(-1, length)
@@ -71,7 +73,11 @@ def one_output_at_a_time(op, x, axis, where):
         return chosen, [getattr(ts, op)(rows[i], where=masks[i]) for i in chosen]
 
 
-@given(calls([2, 3, 8, 17, 64, 100, 777, 1100, 5000, 70_000], 1_500_000), st.sampled_from(ISAS), st.sampled_from([1, 2, 5, 64]))
+@given(
+    calls([2, 3, 8, 17, 64, 100, 777, 1100, 5000, 70_000], 1_500_000),
+    st.sampled_from(ISAS),
+    st.sampled_from([1, 2, 5, 64]),
+)
 def test_any_large_layout_matches_dense_rows(call, isa, threads):
     x, axis, args = call
     chosen, rows = one_output_at_a_time("stats", x, axis, args["where"])
@@ -109,7 +115,9 @@ def test_outputs_shared_among_threads(shape, axis):
 @pytest.mark.parametrize("axis", [None, (0, 1), 2])
 def test_padding_masks(mask_shape, axis):
     x = sample("with_specials", np.float32, (4, 50, 70))
-    check_all(x, axis, ops=("stats", "nansum", "argmax"), where=sample("ordinary", bool, mask_shape))
+    check_all(
+        x, axis, ops=("stats", "nansum", "argmax"), where=sample("ordinary", bool, mask_shape)
+    )
     check("stats", x, axis, where=np.zeros(mask_shape, bool))
 
 
@@ -169,7 +177,9 @@ def fenced():
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("isa", ISAS)
 def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
-    shapes = [(1, n) for n in range(1, 140)] + [(n, k) for n in (3, 70, 131) for k in (2, 3, 17, 65)]
+    shapes = [(1, n) for n in range(1, 140)] + [
+        (n, k) for n in (3, 70, 131) for k in (2, 3, 17, 65)
+    ]
     for shape in shapes:
         x = sample("with_specials", dtype, shape)
         for memory in (fenced[: x.nbytes], fenced[-x.nbytes :]):
@@ -180,4 +190,6 @@ def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
                     assert ts.stats(guarded, axis) == ts.stats(x, axis)
                     for op in (ts.sum, ts.argmax):
                         assert_same_bits(op(guarded, axis), op(x, axis))
-                    assert_same_bits(ts.prod(guarded, axis, dtype="f8"), ts.prod(x, axis, dtype="f8"))
+                    assert_same_bits(
+                        ts.prod(guarded, axis, dtype="f8"), ts.prod(x, axis, dtype="f8")
+                    )

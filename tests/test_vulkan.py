@@ -15,6 +15,12 @@ GROUP = 16_384  # elements in a workgroup
 CHUNK = 256 * GROUP  # and in a dispatch
 
 
+@pytest.fixture(autouse=True)
+def _validation_is_silent(capfd):
+    yield
+    assert "Validation" not in capfd.readouterr().out
+
+
 def check_on_vulkan(x, expected=None, **args):
     with counting() as taken:
         result = ts.stats(x, device="vulkan", **args)
@@ -150,7 +156,9 @@ def assert_only_the_cpu_works(result, cause):
 
 def test_a_missing_driver(tmp_path):
     absent = str(tmp_path / "absent.json")
-    result = run_script(WITHOUT_VULKAN, check=False, VK_ICD_FILENAMES=absent, VK_DRIVER_FILES=absent)
+    result = run_script(
+        WITHOUT_VULKAN, check=False, VK_ICD_FILENAMES=absent, VK_DRIVER_FILES=absent
+    )
     assert_only_the_cpu_works(result, "no Vulkan driver was found; install")
 
 

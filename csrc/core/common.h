@@ -12,6 +12,9 @@ _Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range")
 // Forced inlining is what turns a constant dtype argument into a specialised loop.
 #define INLINE static inline __attribute__((always_inline))
 
+// For a loop over a small array of vectors, which can then live in registers.
+#define UNROLLED _Pragma("GCC unroll 32")
+
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 INLINE int64_t smaller(int64_t a, int64_t b) {

@@ -3,8 +3,6 @@
 #include "core/gather.h"
 #include "cpu/job.h"
 
-enum { PREFETCH_DISTANCE = 512 };
-
 typedef struct {
     const Job *job;
     Scratch *scratch;
@@ -12,22 +10,20 @@ typedef struct {
     Range outputs;
     Offsets start; // of the first lane, relative to a row
     bool in_place;
-    bool row_masked; // the masks take or leave whole rows, so a hidden row is just passed over
-    int pitch;       // lanes, in whole chunks
+    bool row_masked;
+    int pitch; // lanes, in whole chunks
     bool fresh;
 } Feeder;
 
 typedef struct {
-    Offsets bases[PANEL_ROWS];
     int count;
     int64_t position;
+    const char *data[PANEL_ROWS]; // of the first lane
+    Offsets bases[PANEL_ROWS];    // only where lanes or masks must be gathered
 } Rows;
 
-static bool masks_take_whole_rows(const Job *job) {
-    for (int i = 0; i < job->plan.input->mask_count; i++)
-        if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0)
-            return false;
-    return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
+static const char *row_data(const Feeder *feeder, const Offsets *row) {
+    return feeder->job->plan.input->data + row->of[OPERAND_DATA] + feeder->start.of[OPERAND_DATA];
 }
 
 static bool is_selected(const Feeder *feeder, const Offsets *row) {
@@ -43,18 +39,29 @@ static bool is_selected(const Feeder *feeder, const Offsets *row) {
 // Takes the next rows, up to position `end`.
 static void take_rows(const Feeder *feeder, Cursor *cursor, int64_t *position, int64_t end,
                       Rows *rows) {
-    int fold = feeder->job->schedule.fold;
-    rows->count = 0;
+    const Job *job = feeder->job;
+    int fold = job->schedule.fold;
+    int wanted = job->schedule.panel_rows;
     rows->position = *position;
-    for (; rows->count < PANEL_ROWS && *position < end; *position += fold) {
-        if (!feeder->row_masked || is_selected(feeder, &cursor->at))
+    int64_t steps = (int64_t)wanted * fold;
+    if (feeder->in_place && job->plan.input->mask_count == 0 &&
+        steps <= smaller(end - *position, cursor_run(cursor))) {
+        const char *first = row_data(feeder, &cursor->at);
+        ptrdiff_t stride = fold * job->plan.reduced.loops[0].stride.of[OPERAND_DATA];
+        for (int row = 0; row < wanted; row++)
+            rows->data[row] = first + row * stride;
+        rows->count = wanted;
+        *position += steps;
+        cursor_advance(cursor, steps);
+        return;
+    }
+    for (rows->count = 0; rows->count < wanted && *position < end; *position += fold) {
+        if (!feeder->row_masked || is_selected(feeder, &cursor->at)) {
+            rows->data[rows->count] = row_data(feeder, &cursor->at);
             rows->bases[rows->count++] = cursor->at;
+        }
         cursor_advance(cursor, fold);
     }
-}
-
-static const char *row_data(const Feeder *feeder, const Offsets *row) {
-    return feeder->job->plan.input->data + row->of[OPERAND_DATA] + feeder->start.of[OPERAND_DATA];
 }
 
 static void select_lanes(const Feeder *feeder, const Rows *rows, Panel *panel) {
@@ -76,9 +83,9 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
     int lanes = feeder->strip.lanes;
     panel->lanes = lanes / chunk * chunk;
     for (int row = 0; row < rows->count; row++) {
-        panel->rows[row] = row_data(feeder, &rows->bases[row]);
-        panel->ahead[row] = row < next->count ? row_data(feeder, &next->bases[row])
-                                              : panel->rows[row] + (ptrdiff_t)lanes * size;
+        panel->rows[row] = rows->data[row];
+        panel->ahead[row] =
+            row < next->count ? next->data[row] : panel->rows[row] + (ptrdiff_t)lanes * size;
     }
     job->family->across(&feeder->strip, panel);
     if (panel->lanes == lanes)
@@ -117,9 +124,11 @@ static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t pos
     panel->selection_pitch = feeder->pitch;
     panel->first_lane = 0;
     panel->fresh = feeder->fresh;
+    panel->last = feeder->job->plan.reduced.size <= feeder->job->schedule.panel_rows;
     panel->position = position;
+    panel->ahead[0] = NULL; // for a panel with no rows
     panel->position_step = feeder->job->schedule.fold;
-    panel->spare = feeder->scratch->spare;
+
     feeder->fresh = false;
     feeder->strip.size += row_count;
 }

@@ -2,35 +2,34 @@
 #include "core/gather.h"
 #include "cpu/job.h"
 
-enum {
-    MIN_PIECE_BYTES = 2048, // shorter dense pieces are cheaper to join than to summarize apart
-    MIN_PREFETCH_DISTANCE = 4096,
-};
+enum { PREFETCH_DISTANCE = 4096 };
 
-// `next_output` is where reading goes on after this output.
 static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane,
-                        const Offsets *base, const char *next_output, Range elements) {
+                        const Offsets *base, ptrdiff_t to_next_output, Range elements) {
     const Plan *plan = &job->plan;
     const Nest *nest = &plan->reduced;
     const char *data = plan->input->data;
     int size = element_size(job);
     int capacity = run_capacity(job->kernels->vector_bytes, size);
-    bool in_place = is_dense(plan, nest) &&
-                    (nest->depth == 1 || nest->loops[0].extent * size >= MIN_PIECE_BYTES);
+    bool in_place = has_dense_pieces(plan);
     int64_t end = elements.first + elements.count;
-    Run run = {.lane = lane, .fresh = true, .position = elements.first, .spare = scratch->spare};
+    Run run = {.lane = lane, .fresh = true, .position = elements.first};
     Cursor cursor;
     cursor_start(&cursor, nest, base, elements.first);
+    ptrdiff_t next_output = cursor.at.of[OPERAND_DATA] + to_next_output;
     do {
         run.length = (int)smaller(end - run.position, capacity);
         if (in_place) {
-            run.length = (int)smaller(run.length, cursor_run(&cursor));
             run.data = data + cursor.at.of[OPERAND_DATA];
+            if (cursor_run(&cursor) > capacity &&
+                end - run.position > capacity) // align the runs to come
+                run.length -= (int)((uintptr_t)run.data % MAX_VECTOR_BYTES) / size;
+            run.length = (int)smaller(run.length, cursor_run(&cursor));
             cursor_advance(&cursor, run.length);
-            run.ahead = run.position + run.length < nest->size ? data + cursor.at.of[OPERAND_DATA]
-                                                               : next_output;
+            bool goes_on = run.position + run.length < end || to_next_output == 0;
+            run.ahead = data + (goes_on ? cursor.at.of[OPERAND_DATA] : next_output);
             if (run.ahead == run.data + (ptrdiff_t)run.length * size)
-                run.ahead = run.data + larger((int64_t)run.length * size, MIN_PREFETCH_DISTANCE);
+                run.ahead = run.data + PREFETCH_DISTANCE;
         } else {
             gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
             run.ahead = run.data = scratch->tile;
@@ -45,17 +44,37 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     } while (run.position < end);
 }
 
-Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements) {
+static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guesses guesses,
+                          Range outputs, Range elements) {
     const Plan *plan = &job->plan;
-    Strip strip = empty_strip(job->reduction, job->needs, (int)outputs.count, scratch->columns);
+    Strip strip = empty_strip(job->reduction, job->needs, (int)outputs.count, columns);
     strip.size = elements.count;
+    strip.guesses = guesses;
     Cursor output;
     cursor_start(&output, &plan->kept, &plan->origin, outputs.first);
     for (int lane = 0; lane < strip.lanes; lane++) {
         Offsets base = output.at;
-        cursor_advance(&output, 1);
+        if (lane + 1 < strip.lanes)
+            cursor_advance(&output, 1);
         feed_output(job, scratch, &strip, lane, &base,
-                    plan->input->data + output.at.of[OPERAND_DATA], elements);
+                    output.at.of[OPERAND_DATA] - base.of[OPERAND_DATA], elements);
+    }
+    return strip;
+}
+
+// Interleaved outputs are read in memory order: piece by piece, into a second strip.
+Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements) {
+    if (!job->schedule.interleaved)
+        return feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, elements);
+    int64_t extent = job->plan.reduced.loops[0].extent;
+    int64_t end = elements.first + elements.count;
+    Range piece = {elements.first, smaller(extent - elements.first % extent, elements.count)};
+    Strip strip = feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, piece);
+    while ((piece.first += piece.count) < end) {
+        piece.count = smaller(extent, end - piece.first);
+        Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
+                                  strip.guesses, outputs, piece);
+        merge_strips(job, &strip, &more, 0, 0);
     }
     return strip;
 }

@@ -23,8 +23,12 @@ static Scratch *begin_task(Job *job) {
 }
 
 static Strip feed(const Job *job, Scratch *scratch, Range outputs, int64_t part) {
-    return (job->schedule.shape == SHAPE_ALONG ? feed_along : feed_across)(
-        job, scratch, outputs, part_elements(job, part));
+    Range elements = part_elements(job, part);
+    switch (job->schedule.shape) {
+    case SHAPE_ALONG: return feed_along(job, scratch, outputs, elements);
+    case SHAPE_ACROSS: return feed_across(job, scratch, outputs, elements);
+    default: return feed_transposed(job, scratch, outputs, elements);
+    }
 }
 
 static void settle(Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
@@ -58,11 +62,13 @@ typedef struct {
     SharedStrip *strips;
 } Parts;
 
+// Columns that are not in use are left untouched, and so cost no memory.
 static void copy_strip(Strip *copy, const Strip *strip) {
     copy->size = strip->size;
     copy->sifted = strip->sifted;
-    for (int column = 0; column < COLUMN_COUNT; column++)
-        memcpy(cell(copy, column, 0), cell(strip, column, 0), copy->pitch);
+    for (Column column = 0; column < COLUMN_COUNT; column++)
+        if (holds_state(strip, column))
+            memcpy(cell(copy, column, 0), cell(strip, column, 0), copy->pitch);
 }
 
 static void reduce_part(void *context, int64_t task) {

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-extern const Kernels kernels_avx512, kernels_avx2, kernels_generic;
+extern const Kernels kernels_avx512, kernels_avx2, kernels_neon, kernels_generic;
 
 static const Kernels *_Atomic active = &kernels_generic;
 
@@ -17,6 +17,8 @@ int supported_kernels(const Kernels *supported[MAX_ISAS]) {
         supported[count++] = &kernels_avx512;
     if (avx2)
         supported[count++] = &kernels_avx2;
+#elif defined(__aarch64__)
+    supported[count++] = &kernels_neon;
 #endif
     supported[count++] = &kernels_generic;
     return count;

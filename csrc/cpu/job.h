@@ -9,13 +9,16 @@
 #include "cpu/scratch.h"
 
 typedef enum {
-    SHAPE_ALONG,  // one output at a time, in runs
-    SHAPE_ACROSS, // many outputs at a time, in panels
+    SHAPE_ALONG,      // one output at a time, in runs
+    SHAPE_ACROSS,     // many outputs at a time, in panels
+    SHAPE_TRANSPOSED, // the same, for outputs that are short dense rows
 } Shape;
 
 typedef struct {
     Shape shape;
     int fold; // rows that lie end to end are taken this many at a time, as one wider row
+    int panel_rows;
+    bool interleaved; // along: a strip takes one dense piece of each output, then the next of each
     int threads;
     int lanes;       // outputs in a full strip
     int64_t segment; // no strip crosses a multiple of this many outputs
@@ -43,6 +46,7 @@ typedef struct {
 } Range;
 
 enum {
+    PANEL_ROWS = 32,
     TASK_BYTES = 1 << 18,     // the least input worth a task of its own
     PARALLEL_BYTES = 1 << 20, // less is done before a worker could wake
 };
@@ -52,9 +56,11 @@ void schedule_job(Job *job);
 Range strip_outputs(const Job *job, int64_t strip);
 Range part_elements(const Job *job, int64_t part);
 
-// along.c and across.c: take a strip's elements into the scratch's columns.
+// along.c, across.c and transposed.c: take a strip's elements into the scratch's columns.
 Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements);
 Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
+
+Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements);
 
 // settle.c: first vector code, then exact arithmetic for the lanes that it left pending.
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output);
@@ -65,6 +71,21 @@ Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count
 
 INLINE int element_size(const Job *job) {
     return dtype_size(job->reduction->input.dtype);
+}
+
+// Shorter pieces are cheaper to join in a tile than to summarize apart.
+INLINE bool has_dense_pieces(const Plan *plan) {
+    const Nest *nest = &plan->reduced;
+    return is_dense(plan, nest) &&
+           (nest->depth == 1 || nest->loops[0].extent * dtype_size(plan->input->dtype) >= 1024);
+}
+
+// Then a panel can simply pass over a hidden row.
+INLINE bool masks_take_whole_rows(const Job *job) {
+    for (int i = 0; i < job->plan.input->mask_count; i++)
+        if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0)
+            return false;
+    return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
 }
 
 INLINE void merge_strips(const Job *job, Strip *strip, const Strip *other, int first_lane,

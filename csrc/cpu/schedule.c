@@ -5,15 +5,22 @@
 #include "cpu/pool.h"
 
 enum {
-    // With a scratch of 200 KiB each, these two keep a call under 16 MiB.
+    // With 200 KiB of scratch in use for each thread, or 400 in wide strips, these three keep a
+    // call under 16 MiB.
     MAX_JOB_THREADS = 64,
+    MAX_WIDE_STRIP_THREADS = 32,
     MAX_SHARED_BYTES = 1 << 20, // for the strips that parts merge into
 
-    TASKS_PER_THREAD = 16, // so that a slow core does not hold up the end
-    SHORT_ROW = 64,        // elements; shorter rows are not worth combining lanes for
-    FEW_OUTPUTS = 8,       // fewer would leave a panel's lanes empty
-    FOLDED_LANES = 512,
+    STRIP_LANES = 1024,             // so that the state stays near the processor
+    WIDE_PANEL_ROWS = 8,            // no more than the first cache has ways, whatever the stride
+    FOLDED_BYTES = 512,             // so that a panel and the next fit the first cache
+    TASKS_PER_THREAD = 16,          // so that a slow core does not hold up the end
+    FEW_OUTPUTS = 8,                // fewer would leave a panel's lanes empty
     MIN_PART_ROWS = 8 * PANEL_ROWS, // enough to pay for a merge
+
+    // Outputs with no more elements are not worth combining lanes for.
+    SHORT_ROW = 64,
+    SHORT_DENSE_ROW = 256,
 };
 
 static int64_t inner_stride(const Nest *nest) {
@@ -30,7 +37,8 @@ static int choose_fold(const Job *job) {
         plan->reduced.loops[0].stride.of[OPERAND_DATA] != width * element_size(job))
         return 1;
     int fold = 1;
-    while (2 * fold * width <= FOLDED_LANES && 2 * fold * PANEL_ROWS <= plan->reduced.size)
+    while (fold * width * element_size(job) < FOLDED_BYTES &&
+           2 * fold * PANEL_ROWS <= plan->reduced.size)
         fold *= 2;
     return fold;
 }
@@ -40,6 +48,10 @@ static Shape choose_shape(const Job *job) {
     const Nest *reduced = &job->plan.reduced;
     if (kept->size < FEW_OUTPUTS)
         return SHAPE_ALONG;
+    if (reduced->size > 1 && reduced->size <= SHORT_DENSE_ROW && reduced->depth == 1 &&
+        is_dense(&job->plan, reduced) && element_size(job) > 1 &&
+        job->plan.input->mask_count == 0 && kept->loops[0].extent >= MAX_VECTOR_BYTES)
+        return SHAPE_TRANSPOSED;
     if (reduced->size <= SHORT_ROW)
         return SHAPE_ACROSS;
     if (inner_stride(reduced) <= inner_stride(kept))
@@ -47,16 +59,53 @@ static Shape choose_shape(const Job *job) {
     return kept->loops[0].extent < FEW_OUTPUTS ? SHAPE_ALONG : SHAPE_ACROSS;
 }
 
-static int across_lanes(const Job *job, bool in_place) {
-    int64_t rows = clamp(job->plan.reduced.size, 1, PANEL_ROWS);
+// Dense pieces of different outputs may alternate in memory, as the channels of images do.
+static bool are_interleaved(const Plan *plan) {
+    return plan->reduced.depth > 1 && has_dense_pieces(plan) &&
+           inner_stride(&plan->kept) < llabs(plan->reduced.loops[1].stride.of[OPERAND_DATA]);
+}
+
+static int64_t shape_along(Job *job) {
+    const Nest *reduced = &job->plan.reduced;
+    job->schedule.interleaved = are_interleaved(&job->plan);
+    int64_t in_a_row = job->schedule.interleaved ? reduced->loops[0].extent : reduced->size;
+    return clamp(TASK_BYTES / (in_a_row * element_size(job) + 8), 1, STRIP_LANES);
+}
+
+static int64_t shape_across(Job *job) {
+    const Plan *plan = &job->plan;
+    Schedule *schedule = &job->schedule;
+    int64_t width = plan->kept.loops[0].extent;
+    int64_t rows = clamp(plan->reduced.size, 1, PANEL_ROWS);
     int64_t lanes = STRIP_LANES;
-    if (!in_place)
+    bool in_place =
+        is_dense(plan, &plan->kept) && (schedule->fold > 1 || width >= MAX_VECTOR_BYTES);
+    if (in_place)
+        schedule->segment = width;
+    else
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
-    for (int i = 0; i < job->plan.input->mask_count; i++)
-        if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0 || !in_place ||
-            (job->needs & NEED_POSITION))
-            lanes = smaller(lanes, SELECTION_BYTES / rows);
-    return (int)(lanes / MAX_VECTOR_BYTES * MAX_VECTOR_BYTES);
+    // Memory likes long rows. They mean more folds into a larger state, which pays if it is simple.
+    bool is_light = job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
+    if (in_place && is_light && width > STRIP_LANES &&
+        schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
+        lanes = MAX_STRIP_LANES;
+        rows = schedule->panel_rows = WIDE_PANEL_ROWS;
+    }
+    if (plan->input->mask_count > 0 && !(in_place && masks_take_whole_rows(job)))
+        lanes = smaller(lanes, SELECTION_BYTES / rows);
+    return lanes / MAX_VECTOR_BYTES * MAX_VECTOR_BYTES;
+}
+
+// Returns the most lanes that a strip should have.
+static int64_t shape_job(Job *job) {
+    Schedule *schedule = &job->schedule;
+    schedule->fold = choose_fold(job);
+    schedule->shape = schedule->fold > 1 ? SHAPE_ACROSS : choose_shape(job);
+    switch (schedule->shape) {
+    case SHAPE_ALONG: return shape_along(job);
+    case SHAPE_ACROSS: return shape_across(job);
+    default: schedule->segment = job->plan.kept.loops[0].extent; return STRIP_LANES;
+    }
 }
 
 static void cut_strips(Schedule *schedule, int64_t outputs, int64_t lanes) {
@@ -77,6 +126,8 @@ static void share_out(Job *job, int64_t bytes) {
     }
     int64_t grain =
         schedule->shape == SHAPE_ALONG ? MAX_RUN_LENGTH : (int64_t)MIN_PART_ROWS * schedule->fold;
+    if (schedule->interleaved)
+        grain = smaller(job->plan.reduced.loops[0].extent, TASK_BYTES);
     if (length >= 2 * grain &&
         schedule->strips * strip_bytes(schedule->lanes) <= MAX_SHARED_BYTES) {
         int64_t parts = divide_up(tasks, schedule->strips);
@@ -84,38 +135,27 @@ static void share_out(Job *job, int64_t bytes) {
         schedule->parts = divide_up(length, schedule->part_length);
     } else if (schedule->fold == 1 && schedule->strips < 2 * schedule->threads) {
         int64_t lanes = divide_up(outputs, 2 * (int64_t)schedule->threads);
-        cut_strips(schedule, outputs, smaller(schedule->lanes, round_up(lanes, MAX_VECTOR_BYTES)));
+        if (schedule->shape != SHAPE_ALONG)
+            lanes = round_up(lanes, MAX_VECTOR_BYTES);
+        cut_strips(schedule, outputs, smaller(schedule->lanes, lanes));
     }
 }
 
 void schedule_job(Job *job) {
-    const Plan *plan = &job->plan;
     Schedule *schedule = &job->schedule;
-    int64_t outputs = plan->kept.size;
-    int64_t length = plan->reduced.size;
-    int64_t output_bytes = length * element_size(job) + 8; // a result is work too
-    *schedule = (Schedule){SHAPE_ALONG,        .fold = 1,
-                           .threads = 1,       .lanes = 1,
-                           .segment = outputs, .strips_per_segment = 1,
-                           .strips = 1,        .strips_per_task = 1,
-                           .parts = 1,         .part_length = length};
-    if (outputs > 1) {
-        int64_t width = plan->kept.loops[0].extent;
-        schedule->fold = choose_fold(job);
-        schedule->shape = schedule->fold > 1 ? SHAPE_ACROSS : choose_shape(job);
-        bool in_place = schedule->shape == SHAPE_ACROSS && is_dense(plan, &plan->kept) &&
-                        (schedule->fold > 1 || width >= MAX_VECTOR_BYTES);
-        if (in_place)
-            schedule->segment = width;
-        cut_strips(schedule, outputs,
-                   schedule->shape == SHAPE_ACROSS
-                       ? across_lanes(job, in_place)
-                       : clamp(TASK_BYTES / output_bytes, 1, STRIP_LANES));
-    }
-    if (outputs * output_bytes >= PARALLEL_BYTES)
+    int64_t outputs = job->plan.kept.size;
+    int64_t length = job->plan.reduced.size;
+    int64_t bytes = outputs * (length * element_size(job) + 8); // a result is work too
+    *schedule =
+        (Schedule){SHAPE_ALONG,          .fold = 1,          .panel_rows = PANEL_ROWS, .threads = 1,
+                   .lanes = 1,           .segment = outputs, .strips_per_segment = 1,  .strips = 1,
+                   .strips_per_task = 1, .parts = 1,         .part_length = length};
+    if (bytes >= PARALLEL_BYTES)
         schedule->threads = (int)smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
+    if (outputs > 1)
+        cut_strips(schedule, outputs, shape_job(job));
     if (schedule->threads > 1)
-        share_out(job, outputs * output_bytes);
+        share_out(job, bytes);
 }
 
 Range strip_outputs(const Job *job, int64_t strip) {

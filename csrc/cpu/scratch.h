@@ -12,10 +12,10 @@ enum {
 
 typedef struct {
     _Alignas(MAX_VECTOR_BYTES) char tile[TILE_BYTES + MAX_VECTOR_BYTES];
-    char spare[RUN_BYTES];
+    char results[8 * MAX_STRIP_LANES + MAX_VECTOR_BYTES];
     uint8_t selection[SELECTION_BYTES + MAX_VECTOR_BYTES];
     Sums sums[RECOUNT_LANES];
-    _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of STRIP_LANES
+    _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of MAX_STRIP_LANES
 } Scratch;
 
 // NULL when memory runs out. Freed when the thread ends.

@@ -9,8 +9,8 @@
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
     for (int i = 0; i < job->reduction->output_count; i++) {
         const Output *output = &job->reduction->outputs[i];
-        job->family->finish(strip, output, scratch->spare);
-        scatter_results(&job->plan, first_output, strip->lanes, scratch->spare, output);
+        job->family->finish(strip, output, scratch->results);
+        scatter_results(&job->plan, first_output, strip->lanes, scratch->results, output);
     }
 }
 
@@ -115,15 +115,8 @@ static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, 
     return doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts) : STATUS_OK;
 }
 
-static bool any_pending(const Strip *strip) {
-    int64_t pending = 0;
-    for (int lane = 0; lane < strip->lanes; lane++)
-        pending |= integer_at(strip, COLUMN_PENDING, lane);
-    return pending;
-}
-
 Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
-    if (job->shortcuts && !any_pending(strip))
+    if (job->shortcuts && !strip->any_pending)
         return STATUS_OK;
     Doubts doubts;
     doubts.count = 0;

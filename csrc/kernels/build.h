@@ -13,6 +13,7 @@ extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(p
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
+void PER_ISA(transpose)(const Transposition *job, int size);
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length);
 
@@ -41,19 +42,10 @@ INLINE void store_column(Strip *strip, Column column, int lane, Bits bits) {
     store_bits(cell(strip, column, lane), bits);
 }
 
-// Spreads prefetches over the passes that read a run, so that memory never rests.
-typedef struct {
-    const char *next;
-    int pace; // bytes fetched for every 64 read
-} Prefetcher;
-
 INLINE void prefetch(const char *address) {
-    __builtin_prefetch(address, 0, 2);
+    __builtin_prefetch(address);
 }
 
-INLINE void keep_pace(Prefetcher *prefetcher, int bytes_read) {
-    for (int line = 0; line < bytes_read; line += 64) {
-        prefetch(prefetcher->next);
-        prefetcher->next += prefetcher->pace * smaller(bytes_read, 64) / 64;
-    }
+INLINE void prefetch_bytes(const char *start, int bytes) {
+    UNROLLED for (int line = 0; line < bytes; line += 64) prefetch(start + line);
 }

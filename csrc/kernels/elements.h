@@ -6,7 +6,7 @@
 
 // NumPy takes any nonzero byte as true.
 INLINE Bits canonical(Bits bits, DType dtype) {
-    return dtype == DTYPE_BOOL ? ~lanes_equal(bits, NO_LANES, 1) & splat(1, 1) : bits;
+    return dtype == DTYPE_BOOL ? unsigned_min(bits, splat(1, 1), 1) : bits;
 }
 
 INLINE Bits load_elements(const char *source, DType dtype) {
@@ -39,8 +39,9 @@ INLINE Bits highest_keys(DType dtype) {
 INLINE Bits magnitudes_above(Bits elements, uint64_t limit, DType dtype) {
     if (!is_float(dtype))
         return NO_LANES;
-    return lanes_greater(float_magnitudes(elements, dtype), splat_element(limit, dtype),
-                         dtype_size(dtype));
+    int size = dtype_size(dtype);
+    return lanes_negative(
+        lanes_subtract(splat(limit, size), float_magnitudes(elements, dtype), size), size);
 }
 
 INLINE Bits nan_lanes(Bits elements, DType dtype) {
@@ -56,7 +57,22 @@ INLINE Bits nonfinite_lanes(Bits elements, DType dtype) {
 INLINE Bits selected_lanes(const uint8_t *selection, ptrdiff_t index, int size) {
     if (!selection)
         return ALL_LANES;
-    return lanes_greater(load_widened(selection + index, 1, size, false), NO_LANES, size);
+    return lanes_subtract(NO_LANES, load_widened(selection + index, 1, size, false), size);
+}
+
+// Sign-extended and shifted, a float8 is a float16. That of float8_e4m3fn is 2^8 too small, its
+// bias being 7 and not 15, and has a copy of the sign in its exponent's first bit.
+#define FLOAT8_AS_FLOAT16(extended, dtype) \
+    ((dtype) == DTYPE_E4M3 ? (extended) << 7 & 0xbfff : (extended) << 8)
+
+INLINE double float8_scale(DType dtype) {
+    return dtype == DTYPE_E4M3 ? 256 : 1;
+}
+
+INLINE Reals load_float8(const char *source, DType dtype) {
+    Shorts halves =
+        FLOAT8_AS_FLOAT16(__builtin_convertvector(load_words(source, 1, true), Shorts), dtype);
+    return load_float16(&halves) * float8_scale(dtype);
 }
 
 // REAL_LANES elements, exactly, but for 64-bit integers past SMALL_INTEGER_BITS and for the NaN
@@ -68,12 +84,12 @@ INLINE Reals load_reals(const char *source, DType dtype) {
     case DTYPE_UINT32:
     case DTYPE_INT64:
     case DTYPE_UINT64: return reals_from_integers(load_widened(source, size, 8, false));
-    case DTYPE_FLOAT16: return load_float16(source, 2, 0, 0xffff);
+    case DTYPE_FLOAT16: return load_float16(source);
     case DTYPE_BFLOAT16: return reals_from_float32(load_words(source, 2, false) << 16);
     case DTYPE_FLOAT32: return reals_from_float32(load_words(source, 4, false));
     case DTYPE_FLOAT64: return (Reals)load_bits(source);
-    case DTYPE_E4M3: return load_float16(source, 1, 7, 0xbfff) * 256; // a bias of 7, not 15
-    case DTYPE_E5M2: return load_float16(source, 1, 8, 0xffff);
+    case DTYPE_E4M3:
+    case DTYPE_E5M2: return load_float8(source, dtype);
     default: return reals_from_int32(load_words(source, size, is_signed_integer(dtype)));
     }
 }

@@ -6,9 +6,10 @@
 #include "kernels/strip.h"
 
 enum {
-    RUN_BYTES = 16384, // a run is read twice, so it must stay in the first cache
+    RUN_BYTES = 16384, // a run may be read twice, so it must stay in the first cache
     MAX_RUN_LENGTH = 8192,
-    PANEL_ROWS = 32,
+
+    MAX_PANEL_ROWS = 64,
     EXACT_BLOCK = 1024,
 };
 
@@ -21,23 +22,32 @@ typedef struct {
     bool fresh;               // the lane has no state yet
     int64_t position;         // of the first element, among the output's
     const char *ahead;        // as many bytes that will be read soon
-    char *spare;              // RUN_BYTES to work in
 } Run;
 
 // A few rows, each with one element for each of many outputs.
 typedef struct {
-    const char *rows[PANEL_ROWS];
-    const char *ahead[PANEL_ROWS];
+    const char *rows[MAX_PANEL_ROWS];
+    const char *ahead[MAX_PANEL_ROWS];
     int row_count;
     const uint8_t *selection; // row after row, or NULL
     ptrdiff_t selection_pitch;
     int first_lane;
-    int lanes; // a multiple of panel_chunk()
-    bool fresh;
+    int lanes;        // a multiple of panel_chunk()
+    bool fresh, last; // these lanes have no state yet; they get no rows after these
     int64_t position; // of the first row, among an output's elements
     int64_t position_step;
-    char *spare;
+
 } Panel;
+
+// Dense rows of `length` elements, `stride` bytes apart, become `length` rows, `pitch` bytes apart.
+typedef struct {
+    const char *source;
+    ptrdiff_t stride;
+    int length;
+    int lanes; // the number of source rows: a multiple of panel_chunk()
+    char *target;
+    ptrdiff_t pitch;
+} Transposition;
 
 // One kind of state: how it grows, merges and ends.
 typedef struct {
@@ -56,6 +66,7 @@ typedef struct {
     const Family *summary; // counts, extrema and sums
     const Family *position;
     const Family *product;
+    void (*transpose)(const Transposition *job, int size); // for sizes above 1
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
     // room for 4 * EXACT_BLOCK doubles.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,

@@ -141,7 +141,7 @@ static void merge(Strip *strip, const Strip *other, int first_lane, int64_t shif
 }
 
 static void finish(Strip *strip, const Output *output, char *results) {
-    Destination to = destination_of(strip, output, results);
+    Destination to = {strip, output->dtype, results};
     for (int lane = 0; lane < strip->lanes; lane += REAL_LANES) {
         Bits position = load_column(strip, COLUMN_POSITION, lane);
         store_counts(&to, lane, position, lanes_negative(position, 8));

@@ -146,7 +146,7 @@ static void merge(Strip *strip, const Strip *other, int first_lane, int64_t shif
 }
 
 static void finish(Strip *strip, const Output *output, char *results) {
-    Destination to = destination_of(strip, output, results);
+    Destination to = {strip, output->dtype, results};
     bool wraps = strip->reduction->wrap && !is_float(to.dtype) && to.dtype != DTYPE_BOOL;
     for (int lane = 0; lane < strip->lanes; lane += REAL_LANES) {
         Product x = load_product(strip, lane);

@@ -8,22 +8,23 @@
 #include "kernels/ball.h"
 #include "kernels/elements.h"
 
-// Where a vector of results goes. The first output of a strip starts the pending marks.
+// Where vectors of results go.
 typedef struct {
     Strip *strip;
     DType dtype;
     char *results;
-    bool first_output;
 } Destination;
 
-INLINE Destination destination_of(Strip *strip, const Output *output, char *results) {
-    return (Destination){strip, output->dtype, results, output == strip->reduction->outputs};
-}
-
+// Marks are rare, so their column is cleared only for the first.
 INLINE void mark_pending(const Destination *to, int lane, Bits pending) {
-    if (!to->first_output)
-        pending |= load_column(to->strip, COLUMN_PENDING, lane);
-    store_column(to->strip, COLUMN_PENDING, lane, pending);
+    Strip *strip = to->strip;
+    pending &= first_bytes(8 * (int)smaller(strip->lanes - lane, REAL_LANES));
+    if (!any_set(pending))
+        return;
+    if (!strip->any_pending)
+        memset(cell(strip, COLUMN_PENDING, 0), 0, strip->pitch);
+    strip->any_pending = true;
+    store_column(strip, COLUMN_PENDING, lane, pending | load_column(strip, COLUMN_PENDING, lane));
 }
 
 INLINE void store_results(const Destination *to, int lane, Bits bits, Bits pending) {
@@ -86,6 +87,19 @@ INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending)
     Bits bits = round_reals(lower, to->dtype);
     Bits settled = lanes_equal(bits, round_reals(upper, to->dtype), 8) & (Bits)(x.radius < 0x1p800);
     store_results(to, lane, bits, pending | ~settled | became_nan(bits, to->dtype));
+}
+
+// For a ball with no low part, whose radius is 0 or at least 2^-51 of its centre, and a float type
+// narrower than float64. Stores nothing, and returns false, unless every lane is settled.
+INLINE bool store_estimate(const Destination *to, int lane, Ball x) {
+    Bits bits = round_reals(x.high - 2 * x.radius, to->dtype);
+    Bits doubt = (bits ^ round_reals(x.high + 2 * x.radius, to->dtype)) |
+                 ~(Bits)(x.radius < 0x1p800) | became_nan(bits, to->dtype);
+    if (any_set(doubt))
+        return false;
+    store_narrowed(to->results + (ptrdiff_t)lane * dtype_size(to->dtype), bits,
+                   dtype_size(to->dtype));
+    return true;
 }
 
 INLINE void store_counts(const Destination *to, int lane, Bits counts, Bits pending) {

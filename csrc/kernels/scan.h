@@ -1,108 +1,121 @@
-// The first pass over a block, in integers of the elements' own width: extrema, counts, and the
-// span of magnitudes that the second pass needs for its error bound.
+// Extrema, counts and the span of magnitudes, in integers of the elements' own width.
 #pragma once
 
 #include "kernels/build.h"
 #include "kernels/elements.h"
 
-enum {
-    SCAN_KEYS = 1 << 0,
-    SCAN_SPAN = 1 << 1,
-    SCAN_NONZERO = 1 << 2,
-    SCAN_ALL = SCAN_KEYS | SCAN_SPAN | SCAN_NONZERO,
-};
+// Each is slower than the one before, and assumes less.
+typedef enum {
+    SCAN_QUICK, // floats: no zero, NaN or infinity. Integers: nothing is wanted but sums.
+    SCAN_FULL,  // no NaN or infinity
+    SCAN_SIFT,  // anything, and a mask
+} ScanMode;
 
+// What sifting leaves out, in the order of COLUMN_HIDDEN and the columns after it.
+enum { SIFT_HIDDEN, SIFT_NAN, SIFT_POSINF, SIFT_NEGINF, SIFT_COUNTS };
+
+// A float's bits, read as a signed or an unsigned integer, sort by sign and then by magnitude. So
+// these four find both ends of the positive and of the negative values with no decoding.
 typedef struct {
-    Bits least, greatest; // sort keys
-    Bits top;             // the largest magnitude; for 64-bit integers, the OR of them all
-    Bits bottom;          // the least nonzero magnitude, offset as in scan_step()
+    Bits signed_min, signed_max, unsigned_min, unsigned_max;
+    Bits bottom; // the least of 2 * magnitude - 1, unsigned, in which a zero wraps to the top
     Bits nonzero;
+    Bits hidden, nonfinite, nan, neginf;
 } Scan;
 
-// What was left out of a block, counted for COLUMN_HIDDEN and the three columns after it.
-enum { SIFT_COUNTS = COLUMN_COUNT - COLUMN_HIDDEN };
+// What a scan found.
 typedef struct {
-    Bits counts[SIFT_COUNTS];
-} Sift;
-
-// Integers of up to 32 bits are bounded well enough by their type.
-INLINE bool span_is_scanned(DType dtype) {
-    return is_float(dtype) || is_wide_integer(dtype);
-}
-
-INLINE unsigned scan_parts(unsigned needs, DType dtype) {
-    bool span = (needs & (NEED_SUM | NEED_SQUARES)) && span_is_scanned(dtype);
-    if ((needs & NEED_NONZERO) || (span && (needs & NEED_EXTREMA)))
-        return SCAN_ALL;
-    return needs & NEED_EXTREMA ? SCAN_KEYS : span ? SCAN_SPAN : 0;
-}
-
-// Calls function(parts, ...) with `parts` as a constant.
-#define WITH_SCAN_PARTS(parts, function, ...)                  \
-    ((parts) == SCAN_ALL    ? function(SCAN_ALL, __VA_ARGS__)  \
-     : (parts) == SCAN_KEYS ? function(SCAN_KEYS, __VA_ARGS__) \
-                            : function(SCAN_SPAN, __VA_ARGS__))
+    Bits least, greatest; // sort keys
+    Bits bottom;          // floats: at most the least magnitude; only a quick scan counts zeros
+} Extent;
 
 INLINE Scan empty_scan(DType dtype) {
-    return (Scan){.least = highest_keys(dtype),
-                  .greatest = lowest_keys(dtype),
-                  .bottom = highest_keys(dtype)};
+    return (Scan){highest_keys(dtype), lowest_keys(dtype), ALL_LANES, NO_LANES, ALL_LANES};
 }
 
-// Elements are zero outside `live`.
-INLINE void scan_step(Scan *scan, Bits elements, Bits live, unsigned parts, DType dtype) {
+INLINE void scan_integers(Scan *scan, Bits elements, Bits live, DType dtype) {
     int size = dtype_size(dtype);
-    if (parts & SCAN_KEYS) {
-        Bits keys = sort_keys(elements, dtype);
-        scan->least = lanes_min(scan->least, choose(live, keys, highest_keys(dtype)), size);
-        scan->greatest = lanes_max(scan->greatest, choose(live, keys, lowest_keys(dtype)), size);
-    }
-    if (!is_float(dtype)) {
-        if ((parts & SCAN_SPAN) && is_wide_integer(dtype))
-            scan->top |= wide_magnitudes(elements, dtype);
-        if (parts & SCAN_NONZERO)
-            scan->nonzero =
-                lanes_subtract(scan->nonzero, ~lanes_equal(elements, NO_LANES, size), size);
+    Bits keys = sort_keys(elements, dtype);
+    scan->signed_min = lanes_min(scan->signed_min, choose(live, keys, highest_keys(dtype)), size);
+    scan->signed_max = lanes_max(scan->signed_max, choose(live, keys, lowest_keys(dtype)), size);
+    scan->nonzero = lanes_add(scan->nonzero, unsigned_min(elements, splat(1, size), size), size);
+}
+
+INLINE void scan_floats(Scan *scan, Bits elements, Bits live, ScanMode mode, int size) {
+    scan->signed_max = lanes_max(scan->signed_max, elements | ~live, size);
+    scan->unsigned_min = unsigned_min(scan->unsigned_min, elements | ~live, size);
+    scan->unsigned_max = unsigned_max(scan->unsigned_max, elements, size);
+    if (mode == SCAN_QUICK) {
+        scan->signed_min = lanes_min(scan->signed_min, elements, size);
         return;
     }
-    Bits magnitudes = float_magnitudes(elements, dtype);
-    if (parts == SCAN_SPAN)
-        scan->top = lanes_max(scan->top, magnitudes, size);
-    // Adding the highest key wraps every magnitude but 0 to a negative one, in the same order.
-    if (parts & SCAN_SPAN)
-        scan->bottom =
-            lanes_min(scan->bottom, lanes_add(magnitudes, highest_keys(dtype), size), size);
-    if (parts & SCAN_NONZERO)
-        scan->nonzero = lanes_add(scan->nonzero, lanes_min(magnitudes, splat(1, size), size), size);
+    Bits doubled = lanes_add(elements, elements, size);
+    scan->bottom = unsigned_min(scan->bottom, lanes_add(doubled, ALL_LANES, size), size);
+    scan->nonzero = lanes_add(scan->nonzero, unsigned_min(doubled, splat(1, size), size), size);
 }
 
-// A negative float's key is the complement of its magnitude, so the keys imply the top.
-INLINE Scan end_scan(Scan scan, unsigned parts, DType dtype) {
+// Takes a vector that is zero outside `present`. Returns it with zeros for all that is sifted out.
+INLINE Bits scan_vector(Scan *scan, Bits elements, Bits present, Bits selected, ScanMode mode,
+                        DType dtype) {
     int size = dtype_size(dtype);
-    if (is_float(dtype) && (parts & SCAN_KEYS))
-        scan.top = lanes_max(lanes_max(scan.greatest, ~scan.least, size), NO_LANES, size);
-    return scan;
-}
-
-INLINE bool saw_nonfinite(const Scan *scan, DType dtype) {
-    return is_float(dtype) && any_set(nonfinite_lanes(scan->top, dtype));
-}
-
-// The slower step, for blocks with a mask, a NaN or an infinity. It counts those elements, and
-// returns the others with zeros in their place. Elements are zero outside `present`.
-INLINE Bits sift_step(Scan *scan, Sift *sift, Bits elements, Bits present, Bits selected,
-                      DType dtype) {
-    int size = dtype_size(dtype);
-    elements &= selected;
-    Bits nonfinite = nonfinite_lanes(elements, dtype);
-    Bits nan = nan_lanes(elements, dtype);
-    Bits neginf = nonfinite & ~nan & lanes_negative(elements, size);
-    Bits events[SIFT_COUNTS] = {present & ~selected, nan, nonfinite ^ nan ^ neginf, neginf};
-    for (int i = 0; i < SIFT_COUNTS; i++)
-        sift->counts[i] = lanes_subtract(sift->counts[i], events[i], size);
-    elements &= ~nonfinite;
-    scan_step(scan, elements, present & selected & ~nonfinite, SCAN_ALL, dtype);
+    Bits live = present;
+    if (mode == SCAN_SIFT) {
+        elements &= selected;
+        Bits nonfinite = nonfinite_lanes(elements, dtype);
+        scan->hidden = lanes_subtract(scan->hidden, present & ~selected, size);
+        scan->nonfinite = lanes_subtract(scan->nonfinite, nonfinite, size);
+        Bits nan = nan_lanes(elements, dtype);
+        scan->nan = lanes_subtract(scan->nan, nan, size);
+        scan->neginf =
+            lanes_subtract(scan->neginf, lanes_negative(elements & nonfinite & ~nan, size), size);
+        elements &= ~nonfinite;
+        live &= selected & ~nonfinite;
+    }
+    if (is_float(dtype))
+        scan_floats(scan, elements, live, mode, size);
+    else if (mode != SCAN_QUICK)
+        scan_integers(scan, elements, live, dtype);
     return elements;
+}
+
+INLINE Bits sifted_out(const Scan *scan, int which, int size) {
+    switch (which) {
+    case SIFT_HIDDEN: return scan->hidden;
+    case SIFT_NAN: return scan->nan;
+    case SIFT_NEGINF: return scan->neginf;
+    default: return lanes_subtract(scan->nonfinite, lanes_add(scan->nan, scan->neginf, size), size);
+    }
+}
+
+// A lane with no element gets the highest key as its least, and the lowest as its greatest.
+INLINE Extent extent_of(const Scan *scan, ScanMode mode, DType dtype) {
+    int size = dtype_size(dtype);
+    if (!is_float(dtype))
+        return (Extent){scan->signed_min, scan->signed_max};
+    Bits sign = lowest_keys(dtype);
+    Bits nearest_zero = scan->unsigned_min & ~sign; // among the positives, if there are any
+    Extent extent = {
+        choose(lanes_negative(scan->unsigned_max, size), scan->unsigned_max ^ ~sign, nearest_zero),
+        choose(lanes_negative(scan->signed_max, size), ~nearest_zero, scan->signed_max),
+    };
+    if (mode == SCAN_QUICK) // with no negatives, flipping the sign makes signed_min lose
+        extent.bottom = unsigned_min(nearest_zero, scan->signed_min ^ sign, size);
+    else // one step too low, which is safe; halving wider lanes spills only into the sign bits
+        extent.bottom = (Bits)((U64)scan->bottom >> 1) & ~sign;
+    return extent;
+}
+
+INLINE Extent join_extents(Extent a, Extent b, int size) {
+    return (Extent){lanes_min(a.least, b.least, size), lanes_max(a.greatest, b.greatest, size),
+                    lanes_min(a.bottom, b.bottom, size)};
+}
+
+// The largest magnitude, or for a negative integer 1 less: the complement of its key.
+INLINE Bits top_of(Extent extent, DType dtype) {
+    int size = dtype_size(dtype);
+    if (DTYPES[dtype].kind == KIND_UNSIGNED)
+        return sort_keys(extent.greatest, dtype);
+    return lanes_max(lanes_max(extent.greatest, ~extent.least, size), NO_LANES, size);
 }
 
 // Widens a strip's extrema, or starts them, from a vector of sort keys for each.

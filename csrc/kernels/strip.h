@@ -1,11 +1,11 @@
-// The running state of up to STRIP_LANES neighbouring outputs, one column of memory per field,
+// The running state of up to MAX_STRIP_LANES neighbouring outputs, one column of memory per field,
 // so that a vector holds the same field of several outputs.
 #pragma once
 
 #include "core/reduction.h"
 
 enum {
-    STRIP_LANES = 1024,
+    MAX_STRIP_LANES = 4096,
     MAX_VECTOR_BYTES = 64,
 };
 
@@ -19,6 +19,7 @@ typedef enum {
     COLUMN_LEAST = COLUMN_SQUARES + 3, // elements
     COLUMN_GREATEST,                   // elements
     COLUMN_NONZERO,
+    COLUMN_BOUND, // a guess, as in Guesses, for each lane of a panel
 
     // Valid only in a sifted strip.
     COLUMN_HIDDEN,
@@ -38,6 +39,13 @@ typedef enum {
     COLUMN_PRODUCT_WRAPPED,
 } Column;
 
+// What the last block was like, and so the next probably is (kernels/pass.h).
+typedef struct {
+    double bound; // on its magnitudes
+    bool zeros, nonfinite;
+    bool split; // a plain sum would not have been exact
+} Guesses;
+
 typedef struct {
     const Reduction *reduction;
     unsigned needs;
@@ -46,6 +54,8 @@ typedef struct {
     bool sifted;     // some lane has seen a hidden element, a NaN or an infinity
     char *columns;   // strip_bytes(lanes) of them
     ptrdiff_t pitch; // from one column to the next
+    Guesses guesses;
+    bool any_pending; // until then, COLUMN_PENDING is not valid
 } Strip;
 
 // Vectors may run past the last lane. The extra line also keeps columns in different cache sets.
@@ -81,6 +91,18 @@ INLINE double real_at(const Strip *strip, Column column, int lane) {
 
 INLINE void set_integer_at(Strip *strip, Column column, int lane, int64_t value) {
     store_element(cell(strip, column, lane), value, 8);
+}
+
+INLINE bool holds_state(const Strip *strip, Column column) {
+    if (column >= COLUMN_HIDDEN)
+        return strip->sifted;
+    if (column == COLUMN_PENDING || column == COLUMN_BOUND)
+        return false;
+    unsigned need = column < COLUMN_SQUARES   ? NEED_SUM
+                    : column < COLUMN_LEAST   ? NEED_SQUARES
+                    : column < COLUMN_NONZERO ? NEED_EXTREMA
+                                              : NEED_NONZERO;
+    return strip->needs & (need | NEED_POSITION | NEED_PRODUCT);
 }
 
 // Clean data never pays for the four counts: they are zeroed when first needed.

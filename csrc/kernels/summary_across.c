@@ -1,152 +1,208 @@
 // Counts, extrema and sums across the rows of a panel. Each lane is an output.
-#include "kernels/summation.h"
+#include "kernels/pass.h"
 
-// One panel_chunk() of lanes, down all the rows.
+// One step's width of lanes, down all the rows.
 typedef struct {
     const Panel *panel;
-    const char *const *rows;
-    ptrdiff_t offset; // into each row
-    int lane;
-    SpanBits span;
+    int offset; // lanes into the panel
+    int lane;   // in the strip
+    int rows;
+    bool fresh, last;
+    const char *ahead;
+    Reals bounds[MAX_STEP_CHAINS];
 } Chunk;
 
-INLINE int chunk_bytes(DType dtype) {
-    return panel_chunk(VECTOR_BYTES, dtype_size(dtype)) * dtype_size(dtype);
+typedef struct {
+    Extent extents[CHAINS];
+    Bits nonzero[CHAINS], sifted_out[CHAINS][SIFT_COUNTS];
+    Chains chains[MAX_STEP_CHAINS];
+} Outcome;
+
+INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, const Chunk *chunk,
+                            DType dtype) {
+    const Panel *panel = chunk->panel;
+    int size = dtype_size(dtype);
+    int step = step_bytes(dtype);
+    int rows = chunk->rows;
+    ptrdiff_t offset = (ptrdiff_t)chunk->offset * size;
+    const uint8_t *selection = panel->selection ? panel->selection + chunk->offset : NULL;
+    Pass pass;
+    start_pass(&pass, chunk->bounds, rows, sums, dtype);
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        prefetch_bytes(chunk->ahead + row * step, step);
+        take_step(&pass, panel->rows[row] + offset,
+                  selection ? selection + row * panel->selection_pitch : NULL, step, scan, sums,
+                  dtype);
+    }
+    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+        outcome->extents[i] = extent_of(&pass.scans[i], scan, dtype);
+        outcome->nonzero[i] = scan == SCAN_QUICK ? splat(rows, size) : pass.scans[i].nonzero;
+        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) outcome->sifted_out[i][which] =
+            sifted_out(&pass.scans[i], which, size);
+    }
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) outcome->chains[i] =
+        ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
 }
 
 // Widens a vector of counts from the elements' width.
 INLINE void fold_counts(Strip *strip, Column column, int lane, Bits counts, bool fresh, int size) {
-    char narrow[VECTOR_BYTES];
-    store_bits(narrow, counts);
     for (int i = 0; i < VECTOR_BYTES / size; i += REAL_LANES)
-        fold_count(strip, column, lane + i, load_widened(narrow + i * size, size, 8, false), fresh);
+        fold_count(strip, column, lane + i,
+                   load_widened((const char *)&counts + i * size, size, 8, false), fresh);
 }
 
-INLINE void fold_scan(Strip *strip, Chunk *chunk, int at, Scan scan, DType dtype) {
+INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
+                       DType dtype) {
     int size = dtype_size(dtype);
-    int lane = chunk->lane + at / size;
-    bool fresh = chunk->panel->fresh;
-    if (strip->needs & NEED_EXTREMA)
-        fold_extrema(strip, lane, scan.least, scan.greatest, fresh, dtype);
-    if (strip->needs & NEED_NONZERO)
-        fold_counts(strip, COLUMN_NONZERO, lane, scan.nonzero, fresh, size);
-    store_span(&chunk->span, at, &scan, dtype);
-}
-
-// Returns false, having changed nothing, if the chunk holds a NaN or an infinity.
-INLINE bool scan_chunk(unsigned parts, Strip *strip, Chunk *chunk, DType dtype) {
-    const Panel *panel = chunk->panel;
-    int vectors = chunk_bytes(dtype) / VECTOR_BYTES;
-    Scan scans[CHAINS];
-    for (int i = 0; i < vectors; i++)
-        scans[i] = empty_scan(dtype);
-    for (int row = 0; row < panel->row_count; row++) {
-#pragma GCC unroll 4
-        for (int i = 0; i < vectors; i++) {
-            ptrdiff_t offset = chunk->offset + i * VECTOR_BYTES;
-            if (i * VECTOR_BYTES % 128 == 0)
-                prefetch(panel->ahead[row] + offset);
-            scan_step(&scans[i], load_elements(chunk->rows[row] + offset, dtype), ALL_LANES, parts,
-                      dtype);
+    Bits zeros = NO_LANES, nonfinite = NO_LANES;
+    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+        int lane = chunk->lane + i * VECTOR_BYTES / size;
+        if (strip->needs & NEED_EXTREMA)
+            fold_extrema(strip, lane, outcome->extents[i].least, outcome->extents[i].greatest,
+                         chunk->fresh, dtype);
+        if (strip->needs & NEED_NONZERO)
+            fold_counts(strip, COLUMN_NONZERO, lane, outcome->nonzero[i], chunk->fresh, size);
+        zeros |= outcome->nonzero[i] ^ splat(chunk->rows, size);
+        if (scan != SCAN_SIFT)
+            continue;
+        begin_sifting(strip);
+        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) {
+            fold_counts(strip, COLUMN_HIDDEN + which, lane, outcome->sifted_out[i][which], false,
+                        size);
+            nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
         }
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < vectors; i++) {
-        scans[i] = end_scan(scans[i], parts, dtype);
-        if (saw_nonfinite(&scans[i], dtype))
-            return false;
+    strip->guesses.zeros = is_float(dtype) && scan != SCAN_QUICK && any_set(zeros);
+    strip->guesses.nonfinite = scan == SCAN_SIFT && any_set(nonfinite);
+}
+
+INLINE Span chain_span(const Outcome *outcome, int chain, DType dtype) {
+    int per_vector = 8 / dtype_size(dtype);
+    return span_of(outcome->extents[chain / per_vector], chain % per_vector * REAL_LANES, dtype);
+}
+
+// Each output keeps its bound from panel to panel, and only ever raises it.
+INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+        Reals own = bound_for(chain_span(outcome, i, dtype).peak);
+        chunk->bounds[i] = (Reals)lanes_max((Bits)chunk->bounds[i], (Bits)own, 8);
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < vectors; i++)
-        fold_scan(strip, chunk, i * VECTOR_BYTES, scans[i], dtype);
+}
+
+// Whether the guesses behind the sums held.
+INLINE bool sums_hold(Strip *strip, const Chunk *chunk, const Outcome *outcome, unsigned sums,
+                      DType dtype) {
+    Bits inexact = NO_LANES, exceeded = NO_LANES;
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+        Span span = chain_span(outcome, i, dtype);
+        inexact |= needs_split(span, chunk->rows, dtype);
+        exceeded |= (Bits)(span.peak > chunk->bounds[i]) & ~span.unsafe;
+    }
+    strip->guesses.split = (strip->needs & NEED_SUM) && any_set(inexact);
+    return !(has_pivot(sums, dtype) && any_set(exceeded)) &&
+           ((sums & SUM_SPLIT) || !strip->guesses.split);
+}
+
+// Makes one pass in the given modes, and folds it into the strip. If a guess did not hold, corrects
+// it instead, and returns false.
+INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DType dtype) {
+    Outcome outcome;
+    WITH_MODES(pass_over_chunk, scan, sums, dtype, &outcome, chunk);
+    Extent extent = outcome.extents[0];
+    UNROLLED for (int i = 1; i < step_vectors(dtype); i++) extent =
+        join_extents(extent, outcome.extents[i], dtype_size(dtype));
+    if (!scan_holds(strip, extent, scan, dtype))
+        return false;
+    if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
+        if (!sums || !sums_hold(strip, chunk, &outcome, sums, dtype)) {
+            raise_bounds(chunk, &outcome, dtype);
+            return false;
+        }
+        UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+            int lane = chunk->lane + i * REAL_LANES;
+            fold_chains(strip, lane, outcome.chains[i], chunk->bounds[i],
+                        chain_span(&outcome, i, dtype), (Length){chunk->rows, chunk->rows + 1},
+                        chunk->fresh, sums, dtype);
+            if (!chunk->last)
+                store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
+        }
+    }
+    fold_scans(strip, chunk, &outcome, scan, dtype);
     return true;
 }
 
-// Copies the elements that count to the rows `clean`, and points the chunk at those.
-INLINE void sift_chunk(Strip *strip, Chunk *chunk, const char **clean, DType dtype) {
-    const Panel *panel = chunk->panel;
-    int size = dtype_size(dtype);
-    begin_sifting(strip);
-    for (int at = 0; at < chunk_bytes(dtype); at += VECTOR_BYTES) {
-        ptrdiff_t offset = chunk->offset + at;
-        Scan scan = empty_scan(dtype);
-        Sift sift = {0};
-        for (int row = 0; row < panel->row_count; row++) {
-            char *target = panel->spare + row * chunk_bytes(dtype);
-            Bits selected = selected_lanes(panel->selection,
-                                           row * panel->selection_pitch + offset / size, size);
-            prefetch(panel->ahead[row] + offset);
-            store_bits(target + at,
-                       sift_step(&scan, &sift, load_elements(chunk->rows[row] + offset, dtype),
-                                 ALL_LANES, selected, dtype));
-            clean[row] = target;
-        }
-        for (int i = 0; i < SIFT_COUNTS; i++)
-            fold_counts(strip, COLUMN_HIDDEN + i, chunk->lane + at / size, sift.counts[i], false,
-                        size);
-        fold_scan(strip, chunk, at, end_scan(scan, SCAN_ALL, dtype), dtype);
-    }
-    chunk->rows = clean;
-    chunk->offset = 0;
+// The panel is read down its columns, but the next one is fetched along its rows: memory is a
+// third faster when addresses come in order.
+typedef struct {
+    int offset; // lanes into the panel
+    int ahead_row, ahead_byte;
+} Progress;
+
+INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress, DType dtype) {
+    Chunk chunk = {panel,
+                   progress.offset,
+                   panel->first_lane + progress.offset,
+                   panel->row_count,
+                   panel->fresh,
+                   panel->last,
+                   panel->ahead[progress.ahead_row] + progress.ahead_byte};
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) chunk.bounds[i] =
+        (Reals)(chunk.fresh ? NO_LANES
+                            : load_column(strip, COLUMN_BOUND, chunk.lane + i * REAL_LANES));
+    return chunk;
 }
 
-// Sums CHAINS vectors of lanes, from lane `first` of the chunk.
-INLINE void sum_lanes(unsigned mode, Strip *strip, const Chunk *chunk, int first, const Span *spans,
-                      DType dtype) {
-    const Panel *panel = chunk->panel;
-    int size = dtype_size(dtype);
-    ptrdiff_t ahead = (ptrdiff_t)(chunk->lane - panel->first_lane) * size;
-    Chains chains[CHAINS];
-#pragma GCC unroll 4
-    for (int i = 0; i < CHAINS; i++)
-        chains[i] = start_chains(spans[i], mode, dtype);
-    for (int row = 0; row < panel->row_count; row++) {
-        const char *source = chunk->rows[row] + chunk->offset + first * size;
-        for (int line = 0; line < chunk_bytes(dtype); line += 128)
-            prefetch(panel->ahead[row] + ahead + line + 64);
-#pragma GCC unroll 4
-        for (int i = 0; i < CHAINS; i++)
-            add_to_chains(&chains[i], source + i * REAL_LANES * size, mode, dtype);
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < CHAINS; i++)
-        fold_chains(strip, chunk->lane + first + i * REAL_LANES,
-                    end_chains(chains[i], spans[i], mode, dtype), spans[i], panel->fresh, mode,
-                    dtype);
+INLINE void advance(Progress *progress, const Panel *panel, DType dtype) {
+    int row_bytes = panel->lanes * dtype_size(dtype);
+    progress->offset += step_lanes(dtype);
+    for (progress->ahead_byte += panel->row_count * step_bytes(dtype);
+         progress->ahead_byte >= row_bytes; progress->ahead_byte -= row_bytes)
+        progress->ahead_row++;
 }
 
-INLINE void sum_chunk(Strip *strip, const Chunk *chunk, DType dtype) {
-    int size = dtype_size(dtype);
-    int rows = chunk->panel->row_count;
-    for (int first = 0; first < panel_chunk(VECTOR_BYTES, size); first += CHAINS * REAL_LANES) {
-        Span spans[CHAINS];
-        Bits inexact = NO_LANES;
-#pragma GCC unroll 4
-        for (int i = 0; i < CHAINS; i++) {
-            spans[i] =
-                load_span(&chunk->span, (first + i * REAL_LANES) * size, rows, rows + 1, dtype);
-            inexact |= needs_split(spans[i], dtype);
-        }
-        bool split = any_set(inexact) && (strip->needs & NEED_SUM);
-        WITH_SUM_MODE(strip->needs, split, sum_lanes, strip, chunk, first, spans, dtype);
+// Takes chunks for as long as the most hopeful guesses hold. With its modes constant this is
+// straight-line code, which matters when the rows are few.
+INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_progress,
+                  unsigned needs, DType dtype) {
+    Strip strip = *shared_strip; // copies, which the stores cannot alias
+    Progress progress = *shared_progress;
+    strip.needs = needs;
+    ScanMode scan = cheapest_scan(needs, dtype);
+    unsigned sums = sum_mode(needs, false, dtype);
+    for (; progress.offset < panel->lanes; advance(&progress, panel, dtype)) {
+        Chunk chunk = chunk_at(&strip, panel, progress, dtype);
+        if (chunk.fresh && has_pivot(sums, dtype))
+            attempt(&strip, &chunk, scan, 0, dtype); // only finds the bounds
+        if (!attempt(&strip, &chunk, scan, sums, dtype))
+            break;
     }
+    shared_strip->guesses = strip.guesses;
+    *shared_progress = progress;
+}
+
+INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
+    return guess_scan(strip, panel->selection, dtype) == cheapest_scan(strip->needs, dtype) &&
+           sum_mode(strip->needs, strip->guesses.split, dtype) ==
+               sum_mode(strip->needs, false, dtype);
 }
 
 INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
-    int size = dtype_size(dtype);
-    unsigned parts = scan_parts(strip->needs, dtype);
-    const char *clean[PANEL_ROWS];
-    for (int lane = 0; lane < panel->lanes; lane += panel_chunk(VECTOR_BYTES, size)) {
-        Chunk chunk;
-        chunk.panel = panel;
-        chunk.rows = panel->rows;
-        chunk.offset = (ptrdiff_t)lane * size;
-        chunk.lane = panel->first_lane + lane;
-        if (panel->selection ||
-            (parts && !WITH_SCAN_PARTS(parts, scan_chunk, strip, &chunk, dtype)))
-            sift_chunk(strip, &chunk, clean, dtype);
-        if (strip->needs & (NEED_SUM | NEED_SQUARES))
-            sum_chunk(strip, &chunk, dtype);
+    for (Progress progress = {0}; progress.offset < panel->lanes;
+         advance(&progress, panel, dtype)) {
+        if (is_float(dtype) && dtype_size(dtype) > 1 && is_hopeful(strip, panel, dtype)) {
+            if (strip->needs == NEED_SUM)
+                hurry(strip, panel, &progress, NEED_SUM, dtype);
+            else if (strip->needs == (NEED_SUM | NEED_SQUARES) && dtype_size(dtype) < 8)
+                hurry(strip, panel, &progress, NEED_SUM | NEED_SQUARES, dtype);
+            if (progress.offset == panel->lanes)
+                return;
+        }
+        Chunk chunk = chunk_at(strip, panel, progress, dtype);
+        unsigned sums = sum_mode(strip->needs, strip->guesses.split, dtype);
+        if (chunk.fresh && has_pivot(sums, dtype))
+            sums = 0; // there is no bound to guess from, so the first pass only scans
+        while (!attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), sums, dtype))
+            sums = sum_mode(strip->needs, strip->guesses.split, dtype);
     }
 }
 

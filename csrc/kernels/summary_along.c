@@ -1,86 +1,77 @@
 // Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
-#include "kernels/summation.h"
+#include "kernels/pass.h"
 
-INLINE Scan scan_run(unsigned parts, const Run *run, Prefetcher *prefetcher, DType dtype) {
-    enum { STEP = 2 * MAX_VECTOR_BYTES };
-    int bytes = run->length * dtype_size(dtype);
-    Scan scan = empty_scan(dtype);
-    int at = 0;
-    for (; at + STEP <= bytes; at += STEP) {
-        keep_pace(prefetcher, STEP);
-#pragma GCC unroll 4
-        for (int offset = 0; offset < STEP; offset += VECTOR_BYTES)
-            scan_step(&scan, load_elements(run->data + at + offset, dtype), ALL_LANES, parts,
-                      dtype);
-    }
-    for (; at < bytes; at += VECTOR_BYTES) {
-        int left = (int)smaller(bytes - at, VECTOR_BYTES);
-        scan_step(&scan, canonical(load_first(run->data + at, left), dtype), first_bytes(left),
-                  parts, dtype);
-    }
-    return end_scan(scan, parts, dtype);
-}
+// A pass with its lanes combined, but for the counts.
+typedef struct {
+    Extent extent;
+    Bits nonzero, sifted_out[SIFT_COUNTS];
+    Chains chains[MAX_STEP_CHAINS];
+} Outcome;
 
-// Leaves the elements that count in run->spare.
-INLINE Scan sift_run(Strip *strip, const Run *run, Prefetcher *prefetcher, DType dtype) {
+INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const Run *run,
+                          Reals bound, DType dtype) {
     int size = dtype_size(dtype);
+    int step = step_bytes(dtype);
     int bytes = run->length * size;
     const char *data = run->data;
+    const char *ahead = run->ahead;
     const uint8_t *selection = run->selection;
-    char *clean = run->spare;
-    Scan scan = empty_scan(dtype);
-    Sift sift = {0};
-    int at = 0;
-    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES) {
-        keep_pace(prefetcher, VECTOR_BYTES);
-        store_bits(clean + at, sift_step(&scan, &sift, load_elements(data + at, dtype), ALL_LANES,
-                                         selected_lanes(selection, at / size, size), dtype));
+    const Reals bounds[MAX_STEP_CHAINS] = {bound, bound, bound, bound, bound, bound, bound, bound};
+    Pass pass;
+    start_pass(&pass, bounds, run->length, sums, dtype);
+    ptrdiff_t at = 0;
+    for (; at + step <= bytes; at += step) {
+        prefetch_bytes(ahead + at, step);
+        take_step(&pass, data + at, selection ? selection + at / size : NULL, step, scan, sums,
+                  dtype);
     }
+    char padded[MAX_STEP_BYTES];
     if (at < bytes)
-        store_bits(clean + at,
-                   sift_step(&scan, &sift, canonical(load_first(data + at, bytes - at), dtype),
-                             first_bytes(bytes - at), selected_lanes(selection, at / size, size),
-                             dtype));
-    begin_sifting(strip);
-    for (int i = 0; i < SIFT_COUNTS; i++) {
-        Column column = COLUMN_HIDDEN + i;
-        int64_t count = lanes_total(sift.counts[i], size);
-        set_integer_at(strip, column, run->lane, integer_at(strip, column, run->lane) + count);
+        take_step(&pass, pad_tail(padded, step, data + at, bytes - (int)at),
+                  selection ? selection + at / size : NULL, bytes - (int)at, scan, sums, dtype);
+
+    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+        const Scan *lanes = &pass.scans[i];
+        Extent extent = extent_of(lanes, scan, dtype);
+        outcome->extent = i > 0 ? join_extents(outcome->extent, extent, size) : extent;
+        outcome->nonzero = lanes_add(i > 0 ? outcome->nonzero : NO_LANES, lanes->nonzero, size);
+        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) outcome->sifted_out[which] =
+            lanes_add(i > 0 ? outcome->sifted_out[which] : NO_LANES, sifted_out(lanes, which, size),
+                      size);
     }
-    return end_scan(scan, SCAN_ALL, dtype);
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) outcome->chains[i] =
+        ended_chains(&pass, i, bound, run->length, sums, dtype);
 }
 
-INLINE void fold_scan(Strip *strip, const Run *run, Scan scan, DType dtype) {
+INLINE Extent extent_of_all_lanes(Extent extent, int size) {
+    FOR_EACH_DISTANCE (distance, size)
+        extent = join_extents(extent,
+                              (Extent){exchange(extent.least, distance),
+                                       exchange(extent.greatest, distance),
+                                       exchange(extent.bottom, distance)},
+                              size);
+    return extent;
+}
+
+INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, ScanMode scan,
+                        DType dtype) {
     int size = dtype_size(dtype);
-    if (strip->needs & NEED_EXTREMA) {
-        FOR_EACH_DISTANCE (distance, size) {
-            scan.least = lanes_min(scan.least, exchange(scan.least, distance), size);
-            scan.greatest = lanes_max(scan.greatest, exchange(scan.greatest, distance), size);
-        }
-        fold_extrema(strip, run->lane, scan.least, scan.greatest, run->fresh, dtype);
+    int64_t left_out = 0;
+    strip->guesses.nonfinite = false;
+    UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) {
+        if (scan != SCAN_SIFT)
+            break;
+        int64_t count = lanes_total(outcome->sifted_out[which], size);
+        begin_sifting(strip);
+        set_integer_at(strip, COLUMN_HIDDEN + which, run->lane,
+                       integer_at(strip, COLUMN_HIDDEN + which, run->lane) + count);
+        strip->guesses.nonfinite |= which != SIFT_HIDDEN && count > 0;
+        left_out += count;
     }
+    int64_t nonzero = scan == SCAN_QUICK ? run->length : lanes_total(outcome->nonzero, size);
+    strip->guesses.zeros = is_float(dtype) && nonzero + left_out < run->length;
     if (strip->needs & NEED_NONZERO)
-        fold_count(strip, COLUMN_NONZERO, run->lane, splat(lanes_total(scan.nonzero, size), 8),
-                   run->fresh);
-}
-
-INLINE Span span_of_run(const Run *run, Scan scan, DType dtype) {
-    int size = dtype_size(dtype);
-    FOR_EACH_DISTANCE (distance, size) {
-        Bits partner = exchange(scan.top, distance);
-        scan.top = is_float(dtype) ? lanes_max(scan.top, partner, size) : scan.top | partner;
-        scan.bottom = lanes_min(scan.bottom, exchange(scan.bottom, distance), size);
-    }
-    SpanBits bits;
-    store_span(&bits, 0, &scan, dtype);
-    // A term passes its chain's additions, the tail's, 3 between chains and 3 between lanes.
-    return load_span(&bits, 0, run->length, run->length / (CHAINS * REAL_LANES) + 8, dtype);
-}
-
-INLINE void add_step(Chains *chains, const char *source, unsigned mode, DType dtype) {
-#pragma GCC unroll 4
-    for (int i = 0; i < CHAINS; i++)
-        add_to_chains(&chains[i], source + i * REAL_LANES * dtype_size(dtype), mode, dtype);
+        fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
 }
 
 INLINE Chain add_chains(Chain a, Chain b) {
@@ -91,51 +82,67 @@ INLINE Chain total_chain(Chain chain) {
     return (Chain){reals_total(chain.high), reals_total(chain.low)};
 }
 
-INLINE void sum_run(unsigned mode, Strip *strip, const Run *run, const char *data, Span span,
-                    Prefetcher *prefetcher, DType dtype) {
-    int step = CHAINS * REAL_LANES * dtype_size(dtype);
-    int bytes = run->length * dtype_size(dtype);
-    Chains start = start_chains(span, mode, dtype);
-    Chains chains[CHAINS] = {start, start, start, start};
-    int at = 0;
-    for (; at + step <= bytes; at += step) {
-        keep_pace(prefetcher, step);
-        add_step(chains, data + at, mode, dtype);
+INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Reals bound, Span span,
+                      unsigned sums, DType dtype) {
+    // Plain sums are exact within their lanes. To add the lanes up, they are split after all.
+    bool split_now = !(sums & SUM_SPLIT) && !always_plain(dtype, 1);
+    Reals pivot = start_chains(bound, run->length, SUM_SPLIT, dtype).values.high;
+    Chains total = {0};
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+        Chain values = outcome->chains[i].values;
+        if (split_now) {
+            Reals high = (values.high + pivot) - pivot;
+            values = (Chain){high, values.high - high};
+        }
+        total.values = add_chains(total.values, values);
+        if (sums & SUM_SQUARES)
+            total.squares = add_chains(total.squares, outcome->chains[i].squares);
     }
-    char padded[CHAINS * VECTOR_BYTES];
-    if (at < bytes)
-        add_step(chains, pad_tail(padded, step, data + at, bytes - at), mode, dtype);
+    total.values = total_chain(total.values);
+    if (sums & SUM_SQUARES)
+        total.squares = total_chain(total.squares);
+    // A term passes its chain's additions, the tail's, 8 between chains and 3 between lanes.
+    int depth = run->length / step_lanes(dtype) + 13;
+    fold_chains(strip, run->lane, total, bound, span, (Length){run->length, depth}, run->fresh,
+                sums | (split_now ? SUM_SPLIT : 0), dtype);
+}
 
-    Chains total = end_chains(chains[0], span, mode, dtype);
-#pragma GCC unroll 4
-    for (int i = 1; i < CHAINS; i++) {
-        Chains next = end_chains(chains[i], span, mode, dtype);
-        total = (Chains){add_chains(total.values, next.values),
-                         add_chains(total.squares, next.squares)};
-    }
-    total = (Chains){total_chain(total.values), total_chain(total.squares)};
-    fold_chains(strip, run->lane, total, span, run->fresh, mode, dtype);
+// Too high a bound is sound, but would widen the radius.
+INLINE bool bound_suits(double bound, Span span) {
+    double peak = span.peak[0];
+    return span.unsafe[0] || peak == 0 || (peak <= bound && bound <= 64 * peak);
 }
 
 INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
+    Guesses *guesses = &strip->guesses;
     unsigned needs = strip->needs;
-    unsigned parts = scan_parts(needs, dtype);
-    bool sums = needs & (NEED_SUM | NEED_SQUARES);
-    Prefetcher prefetcher = {run->ahead, sums && parts ? 32 : 64};
-    const char *data = run->data;
-    Scan scan = empty_scan(dtype);
-    if (parts && !run->selection)
-        scan = WITH_SCAN_PARTS(parts, scan_run, run, &prefetcher, dtype);
-    if (run->selection || saw_nonfinite(&scan, dtype)) {
-        scan = sift_run(strip, run, &prefetcher, dtype);
-        data = run->spare;
-    }
-    fold_scan(strip, run, scan, dtype);
-    if (!sums)
+
+    int steps = (int)divide_up(run->length, step_lanes(dtype));
+    for (;;) {
+        ScanMode scan = guess_scan(strip, run->selection, dtype);
+        unsigned sums = sum_mode(needs, guesses->split, dtype);
+        Reals bound = splat_real(guesses->bound);
+        Outcome outcome;
+        WITH_MODES(pass_over_run, scan, sums, dtype, &outcome, run, bound);
+        Extent extent = extent_of_all_lanes(outcome.extent, dtype_size(dtype));
+        if (!scan_holds(strip, extent, scan, dtype))
+            continue;
+        if (sums) {
+            Span span = span_of(extent, 0, dtype);
+            guesses->split = (needs & NEED_SUM) && needs_split(span, steps, dtype)[0];
+            bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
+            if (span.peak[0] > 0)
+                guesses->bound = bound_for(span.peak)[0];
+            if (!suits || (guesses->split && !(sums & SUM_SPLIT)))
+                continue;
+            fold_sums(strip, run, &outcome, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
+                      span, sums, dtype);
+        }
+        if (needs & NEED_EXTREMA)
+            fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
+        fold_counts(strip, run, &outcome, scan, dtype);
         return;
-    Span span = span_of_run(run, scan, dtype);
-    bool split = any_set(needs_split(span, dtype)) && (needs & NEED_SUM);
-    WITH_SUM_MODE(needs, split, sum_run, strip, run, data, span, &prefetcher, dtype);
+    }
 }
 
 SPECIALIZE(PER_ISA(summarize_along), summarize, Run)

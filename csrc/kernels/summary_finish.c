@@ -69,9 +69,8 @@ static void widen_to_float64(const Destination *to, DType dtype) {
     for (int lane = (to->strip->lanes - 1) / REAL_LANES * REAL_LANES; lane >= 0;
          lane -= REAL_LANES) {
         const char *source = to->results + lane * size;
-        Bits pending = load_column(to->strip, COLUMN_PENDING, lane);
-        if (is_wide_integer(dtype))
-            pending |= too_wide(wide_magnitudes(load_bits(source), dtype));
+        Bits pending =
+            is_wide_integer(dtype) ? too_wide(wide_magnitudes(load_bits(source), dtype)) : NO_LANES;
         store_results(to, lane, (Bits)load_reals(source, dtype), pending);
     }
 }
@@ -143,10 +142,43 @@ INLINE Ball moment(Statistic statistic, const Strip *strip, int lane, Reals coun
     }
 }
 
-INLINE void finish_moments(Destination to, Statistic statistic) {
-    Strip strip = *to.strip; // a copy, which the stores cannot alias
-    to.strip = &strip;
+// The statistic in plain doubles, which nearly always settles a result type narrower than that. A
+// rounding errs by at most 2^-53 of its result, and the radii allow 2^-50 for the few on the way.
+INLINE Ball estimate(Statistic statistic, const Strip *strip, int lane, double count, double ddof) {
+    bool spread = statistic == STAT_VAR || statistic == STAT_STD;
+    Ball total = load_ball(
+        strip, statistic_needs(statistic) & NEED_SQUARES ? COLUMN_SQUARES : COLUMN_SUM, lane);
+    Ball x = {total.high + total.low, .radius = total.radius};
+    x.radius += keep_where(statistic == STAT_SUM ? (Bits)((total.low != 0) | (total.radius != 0))
+                                                 : ALL_LANES,
+                           0x1p-50 * absolute(x.high));
+    if (spread) { // sum^2 / n is at most the sum of squares, so that radius covers its roundings
+        Ball sum = load_ball(strip, COLUMN_SUM, lane);
+        Reals centre = sum.high + sum.low;
+        x.high -= centre * centre * (1 / count);
+        x.radius += x.radius + sum.radius * (2 * absolute(centre) + sum.radius);
+    }
+    if (spread || statistic == STAT_MEAN || statistic == STAT_RMS) {
+        double scale = 1 / (spread ? count - ddof : count);
+        x = (Ball){x.high * scale, .radius = x.radius * scale};
+    }
+    if (statistic == STAT_STD || statistic == STAT_NORM || statistic == STAT_RMS) {
+        Reals root = square_root(x.high);
+        x = (Ball){root, .radius = x.radius / root};
+    }
+    return x;
+}
+
+INLINE void finish_moments_as(Destination to, Statistic statistic) {
+    const Strip strip = *to.strip; // a copy, which the stores cannot alias
+
+    double ddof = strip.reduction->ddof;
+    bool try_estimate = is_float(to.dtype) && to.dtype != DTYPE_FLOAT64 && !strip.sifted &&
+                        strip.size > 0 && (double)strip.size > ddof;
     for (int lane = 0; lane < strip.lanes; lane += REAL_LANES) {
+        if (try_estimate &&
+            store_estimate(&to, lane, estimate(statistic, &strip, lane, (double)strip.size, ddof)))
+            continue;
         Census census = take_census(&strip, lane);
         Bits pending = census.special;
         Ball result = moment(statistic, &strip, lane, reals_from_integers(census.finite), &pending);
@@ -154,8 +186,16 @@ INLINE void finish_moments(Destination to, Statistic statistic) {
     }
 }
 
+// The commonest result type gets a loop of its own.
+INLINE void finish_moments(Destination to, Statistic statistic) {
+    if (to.dtype == DTYPE_FLOAT32)
+        finish_moments_as((Destination){to.strip, DTYPE_FLOAT32, to.results}, statistic);
+    else
+        finish_moments_as(to, statistic);
+}
+
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results) {
-    Destination to = destination_of(strip, output, results);
+    Destination to = {strip, output->dtype, results};
     switch (output->statistic) {
     case STAT_MIN:
     case STAT_MAX:
@@ -166,7 +206,7 @@ void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results) 
     case STAT_VAR: finish_moments(to, STAT_VAR); break;
     case STAT_STD: finish_moments(to, STAT_STD); break;
     case STAT_NORM: finish_moments(to, STAT_NORM); break;
-    case STAT_RMS: finish_moments(to, STAT_RMS); break;
+    case STAT_RMS: finish_moments_as(to, STAT_RMS); break;
     case STAT_SUMSQ: finish_moments(to, STAT_SUMSQ); break;
     default: finish_counts(&to, output->statistic);
     }

@@ -1,18 +1,17 @@
-// The second pass over a block: sums of x and x^2 in doubles, each with a proven radius, which is
-// 0 whenever no addition can have rounded.
+// Sums of x and x^2 over a block, in doubles, each with a proven radius, which is 0 whenever no
+// addition can have rounded.
 //
-// Let a sum have n terms of magnitude at most M, all multiples of some u. So is every rounded sum
-// of them, and a multiple of u that is at most 2^53 u is a double.
+// Let a sum have n terms of magnitude at most M, all multiples of a power of two u. So is every
+// rounded sum of them, and a multiple of u that is at most 2^53 u is a double.
 //
-// A *plain* sum just adds. Its partial sums reach at most n M.
+// A *plain* sum just adds. It is used only where n M <= 2^53 u, and so is exact.
 //
-// A *split* sum starts `high` at the pivot 4 n M. It stays within a factor 2 of that and above
-// every term, so term - (new high - old high) is exactly what the addition lost (Dekker), at most
-// 2^-52 of the pivot, and goes to `low`. Taking the pivot off again is exact (Sterbenz), and so is
-// adding up the lanes' highs, which share its unit. Only `low` can round: it reaches 2^-50 n^2 M.
-//
-// Either way the sum is exact if that reach is at most 2^53 u. Otherwise each addition on a term's
-// way to the total errs by at most 2^-53 of its result: 2^-53 * depth * reach in all.
+// A *split* sum takes a power of two for M, and starts `high` at the pivot 4 n M. It stays within
+// a factor 2 of that and above every term, so term - (new high - old high) is exactly what the
+// addition lost (Dekker), at most 2^-52 of the pivot, and goes to `low`. Taking the pivot off again
+// is exact (Sterbenz), and so is adding up the lanes' highs, which share its unit. Only `low` can
+// round, and it reaches at most 2^-50 n^2 M. If that is at most 2^53 u the sum is exact. If not,
+// each addition on a term's way errs by at most 2^-53 of its result: 2^-53 * depth * reach in all.
 #pragma once
 
 #include <math.h>
@@ -20,23 +19,24 @@
 #include "kernels/ball.h"
 #include "kernels/scan.h"
 
-// Independent sums in flight, to cover the latency of an addition.
-enum { CHAINS = 4 };
-
 enum {
-    SUM_SPLIT = 1 << 0,
-    SUM_SQUARES = 1 << 1,
-    SUM_ABSOLUTE = 1 << 2,
+    SUM_VALUES = 1 << 0,
+    SUM_SPLIT = 1 << 1, // of the values; squares are split unless always_plain()
+    SUM_SQUARES = 1 << 2,
+    SUM_ABSOLUTE = 1 << 3,
 };
 
 // The terms of each lane's sum.
 typedef struct {
-    Reals peak;   // M
-    Reals unit;   // at most u
-    Bits unsafe;  // the magnitudes are outside the range where the proofs hold
+    Reals peak;  // M
+    Reals unit;  // at most u
+    Bits unsafe; // the magnitudes are outside the range where the proofs hold
+} Span;
+
+typedef struct {
     double count; // n
     double depth; // the most roundings on a term's way, its own square's included
-} Span;
+} Length;
 
 typedef struct {
     Reals high, low;
@@ -58,32 +58,29 @@ INLINE bool always_plain(DType dtype, int power) {
     return power * range_bits(dtype) + __builtin_ctz(MAX_RUN_LENGTH) <= 53;
 }
 
-// A scan's top and bottom as elements, in memory for load_reals().
-typedef struct {
-    char top[CHAINS * VECTOR_BYTES], bottom[CHAINS * VECTOR_BYTES];
-} SpanBits;
-
-INLINE void store_span(SpanBits *bits, int offset, const Scan *scan, DType dtype) {
-    store_bits(bits->top + offset, scan->top);
-    store_bits(bits->bottom + offset,
-               lanes_subtract(scan->bottom, highest_keys(dtype), dtype_size(dtype)));
+// Integers of up to 32 bits are bounded well enough by their type.
+INLINE bool span_is_scanned(DType dtype) {
+    return is_float(dtype) || is_wide_integer(dtype);
 }
 
-INLINE Span load_span(const SpanBits *bits, int offset, int count, int depth, DType dtype) {
-    Span span = {.unit = splat_real(1), .count = count, .depth = depth};
+// The span of the extent's lanes from `first` on.
+INLINE Span span_of(Extent extent, int first, DType dtype) {
+    Span span = {.unit = splat_real(1)};
     if (!span_is_scanned(dtype)) {
         span.peak = splat_real((double)(1ULL << range_bits(dtype)));
         return span;
     }
-    span.peak = load_reals(bits->top + offset, dtype);
+    Bits top = top_of(extent, dtype);
+    span.peak = load_reals((const char *)&top + first * dtype_size(dtype), dtype);
     if (is_wide_integer(dtype)) {
         span.peak += 1;
-        span.unsafe = too_wide(load_bits(bits->top + offset));
+        span.unsafe = too_wide(top);
         return span;
     }
-    // No float has a last bit below 2^-precision of itself.
-    span.unit =
-        load_reals(bits->bottom + offset, dtype) / (double)(1ULL << DTYPES[dtype].precision);
+    // No float has a last bit below 2^-precision of itself. With only zeros this is NaN, or else
+    // enormous, and may_round() is rightly false.
+    span.unit = load_reals((const char *)&extent.bottom + first * dtype_size(dtype), dtype) /
+                (double)(1ULL << DTYPES[dtype].precision);
     if (dtype == DTYPE_FLOAT64) {
         // With peaks within 2^-300 and 2^300, nothing later overflows. An exact sum then has a
         // unit above 2^-410, and any other a radius that dwarfs what an underflow could lose.
@@ -94,58 +91,61 @@ INLINE Span load_span(const SpanBits *bits, int offset, int count, int depth, DT
     return span;
 }
 
-INLINE Span squared_span(Span span) {
-    span.peak *= span.peak;
-    span.unit *= span.unit;
-    return span;
+// A power of two, 2 to 4 times the peak, so that it may serve the next block too.
+INLINE Reals bound_for(Reals peak) {
+    return 4 * (Reals)((Bits)peak & (long long)overflow_bits(DTYPE_FLOAT64));
 }
 
-INLINE Reals pivot_of(Span span) {
-    return 4 * span.count * span.peak;
+INLINE Bits may_round(Reals reach, Reals unit) {
+    return (Bits)(reach > 0x1p53 * unit);
 }
 
-INLINE Bits may_round(Reals reach, Span span) {
-    return (Bits)(reach > 0x1p53 * span.unit);
-}
-
-// The lanes for which a plain sum of x is not provably exact.
-INLINE Bits needs_split(Span span, DType dtype) {
+// The lanes for which a plain sum of `count` values is not provably exact.
+INLINE Bits needs_split(Span span, double count, DType dtype) {
     if (dtype_size(dtype) == 8)
         return ALL_LANES;
-    return always_plain(dtype, 1) ? NO_LANES : may_round(span.count * span.peak, span);
+    return always_plain(dtype, 1) ? NO_LANES : may_round(count * span.peak, span.unit);
 }
 
-// Calls function(mode, ...) with the cheapest constant mode that serves the needs.
-#define WITH_SUM_MODE(needs, split, function, ...)                          \
-    ((needs) & NEED_ABSOLUTE                                                \
-         ? function(SUM_SPLIT | SUM_ABSOLUTE, __VA_ARGS__)                  \
-         : ((needs) & NEED_SQUARES                                          \
-                ? ((split) ? function(SUM_SPLIT | SUM_SQUARES, __VA_ARGS__) \
-                           : function(SUM_SQUARES, __VA_ARGS__))            \
-                : ((split) ? function(SUM_SPLIT, __VA_ARGS__) : function(0, __VA_ARGS__))))
+INLINE bool splits_squares(unsigned mode, DType dtype) {
+    return (mode & SUM_SQUARES) && !always_plain(dtype, 2);
+}
 
-INLINE Chains start_chains(Span span, unsigned mode, DType dtype) {
+INLINE bool has_pivot(unsigned mode, DType dtype) {
+    return (mode & SUM_SPLIT) || splits_squares(mode, dtype);
+}
+
+INLINE Chains start_chains(Reals bound, double count, unsigned mode, DType dtype) {
     Chains chains = {0};
     if (mode & SUM_SPLIT)
-        chains.values.high = pivot_of(span);
-    if ((mode & SUM_SQUARES) && !always_plain(dtype, 2))
-        chains.squares.high = pivot_of(squared_span(span));
+        chains.values.high = 4 * count * bound;
+    if (splits_squares(mode, dtype))
+        chains.squares.high = 4 * count * bound * bound;
     return chains;
 }
 
-INLINE void add_to_chains(Chains *chains, const char *source, unsigned mode, DType dtype) {
-    Reals x = load_reals(source, dtype);
+// The same as a + b. Some processors have separate adders and multipliers, and this keeps both
+// busy.
+INLINE Reals add_on_multiplier(Reals a, Reals b) {
+    return multiply_add(a, splat_real(1), b);
+}
+
+INLINE void add_to_chains(Chains *chains, Reals x, unsigned mode, DType dtype) {
     if (mode & SUM_ABSOLUTE)
         x = absolute(x);
     Reals before = chains->values.high;
-    chains->values.high += x;
-    if (mode & SUM_SPLIT)
-        chains->values.low += x - (chains->values.high - before);
+    if (mode & SUM_SPLIT) {
+        chains->values.high += x;
+        chains->values.low =
+            add_on_multiplier(x - (chains->values.high - before), chains->values.low);
+    } else {
+        chains->values.high = add_on_multiplier(x, before);
+    }
     if (!(mode & SUM_SQUARES))
         return;
     before = chains->squares.high;
     chains->squares.high = multiply_add(x, x, before);
-    if (always_plain(dtype, 2))
+    if (!splits_squares(mode, dtype))
         return;
     Reals gained = before - chains->squares.high;
     bool square_is_double = dtype_size(dtype) < 4 || dtype == DTYPE_FLOAT32;
@@ -153,28 +153,34 @@ INLINE void add_to_chains(Chains *chains, const char *source, unsigned mode, DTy
         square_is_double ? multiply_add(x, x, gained) : product_residual(x, x, gained);
 }
 
-// Takes the pivots off, after which chains of the same span may be added up.
-INLINE Chains end_chains(Chains chains, Span span, unsigned mode, DType dtype) {
-    Chains start = start_chains(span, mode, dtype);
+// Takes the pivots off, after which chains with the same bound may be added up.
+INLINE Chains end_chains(Chains chains, Reals bound, double count, unsigned mode, DType dtype) {
+    Chains start = start_chains(bound, count, mode, dtype);
     chains.values.high -= start.values.high;
     chains.squares.high -= start.squares.high;
     return chains;
 }
 
-// A plain sum is only ever used where it is exact.
-INLINE Ball enclose(Chain chain, Span span, bool split) {
-    if (!split)
-        return (Ball){.high = chain.high};
-    Reals reach = 0x1p-50 * span.count * span.count * span.peak;
-    Reals radius = keep_where(may_round(reach, span), 0x1p-53 * span.depth * reach);
-    return (Ball){chain.high, chain.low, choose_real(span.unsafe, splat_real(INFINITY), radius)};
+INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, Length length) {
+    Reals reach = 0x1p-50 * length.count * length.count * bound;
+    Reals radius = keep_where(may_round(reach, unit), 0x1p-53 * length.depth * reach);
+    return (Ball){chain.high, chain.low, choose_real(unsafe, splat_real(INFINITY), radius)};
 }
 
-INLINE void fold_chains(Strip *strip, int lane, Chains chains, Span span, bool fresh, unsigned mode,
-                        DType dtype) {
-    if (strip->needs & NEED_SUM)
-        fold_ball(strip, COLUMN_SUM, lane, enclose(chains.values, span, mode & SUM_SPLIT), fresh);
-    if (mode & SUM_SQUARES)
-        fold_ball(strip, COLUMN_SQUARES, lane,
-                  enclose(chains.squares, squared_span(span), !always_plain(dtype, 2)), fresh);
+// The chains have ended, and were started from `bound`.
+INLINE void fold_chains(Strip *strip, int lane, Chains chains, Reals bound, Span span,
+                        Length length, bool fresh, unsigned mode, DType dtype) {
+    if (strip->needs & NEED_SUM) {
+        Ball sum = {.high = chains.values.high};
+        if (mode & SUM_SPLIT)
+            sum = enclose_split(chains.values, bound, span.unit, span.unsafe, length);
+        fold_ball(strip, COLUMN_SUM, lane, sum, fresh);
+    }
+    if (mode & SUM_SQUARES) {
+        Ball sum = {.high = chains.squares.high};
+        if (splits_squares(mode, dtype))
+            sum = enclose_split(chains.squares, bound * bound, span.unit * span.unit, span.unsafe,
+                                length);
+        fold_ball(strip, COLUMN_SQUARES, lane, sum, fresh);
+    }
 }

@@ -9,5 +9,6 @@ const Kernels PER_ISA(kernels) = {
     .summary = &PER_ISA(summary_family),
     .position = &PER_ISA(position_family),
     .product = &PER_ISA(product_family),
+    .transpose = PER_ISA(transpose),
     .add_exactly = PER_ISA(add_exactly),
 };

@@ -11,28 +11,39 @@ typedef __m128i HalfRegister;
 
 #include "simd/x86.h"
 
-INLINE Bits lanes_min(Bits a, Bits b, int size) {
-    switch (size) {
-    case 1: return _mm256_min_epi8(a, b);
-    case 2: return _mm256_min_epi16(a, b);
-    case 4: return _mm256_min_epi32(a, b);
-    default: return _mm256_blendv_epi8(a, b, a > b);
+// There is no such instruction for 64-bit lanes.
+#define DEFINE_EXTREMUM(name, operation, b_wins)                                     \
+    INLINE Bits name(Bits a, Bits b, int size) {                                     \
+        switch (size) {                                                              \
+        case 1: return _mm256_##operation##8(a, b);                                  \
+        case 2: return _mm256_##operation##16(a, b);                                 \
+        case 4: return _mm256_##operation##32(a, b);                                 \
+        default: return (Bits)_mm256_blendv_pd((Reals)a, (Reals)b, (Reals)(b_wins)); \
+        }                                                                            \
     }
-}
+DEFINE_EXTREMUM(lanes_min, min_epi, lanes_greater(a, b, 8))
+DEFINE_EXTREMUM(lanes_max, max_epi, lanes_greater(b, a, 8))
+DEFINE_EXTREMUM(unsigned_min, min_epu, unsigned_greater(a, b, 8))
+DEFINE_EXTREMUM(unsigned_max, max_epu, unsigned_greater(b, a, 8))
 
-INLINE Bits lanes_max(Bits a, Bits b, int size) {
-    switch (size) {
-    case 1: return _mm256_max_epi8(a, b);
-    case 2: return _mm256_max_epi16(a, b);
-    case 4: return _mm256_max_epi32(a, b);
-    default: return _mm256_blendv_epi8(b, a, a > b);
-    }
+// The instructions work within 16-byte halves, which a last permutation puts in order.
+INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+    Bits halves;
+    if (size == 2)
+        halves = _mm256_packus_epi32((Bits)((U32)a >> 16 * odd & 0xffff),
+                                     (Bits)((U32)b >> 16 * odd & 0xffff));
+    else if (size == 4)
+        halves = (Bits)(odd ? _mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(3, 1, 3, 1))
+                            : _mm256_shuffle_ps((__m256)a, (__m256)b, _MM_SHUFFLE(2, 0, 2, 0)));
+    else
+        halves = odd ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
+    return _mm256_permute4x64_epi64(halves, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
 INLINE Bits load_first(const void *source, int bytes) {
-    Bits bits = {0};
-    memcpy(&bits, source, bytes);
-    return bits;
+    if (bytes % 4 == 0)
+        return _mm256_maskload_epi32(source, (Bits)((I32){0, 4, 8, 12, 16, 20, 24, 28} < bytes));
+    return copy_first(source, bytes);
 }
 
 INLINE bool any_set(Bits bits) {

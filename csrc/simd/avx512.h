@@ -11,13 +11,30 @@ typedef __m256i HalfRegister;
 
 #include "simd/x86.h"
 
-INLINE Bits lanes_min(Bits a, Bits b, int size){
-#define MINIMUM(n) _mm512_min_epi##n(a, b)
-    RETURN_BY_SIZE(size, MINIMUM)}
+#define DEFINE_EXTREMUM(name, operation)              \
+    INLINE Bits name(Bits a, Bits b, int size) {      \
+        switch (size) {                               \
+        case 1: return _mm512_##operation##8(a, b);   \
+        case 2: return _mm512_##operation##16(a, b);  \
+        case 4: return _mm512_##operation##32(a, b);  \
+        default: return _mm512_##operation##64(a, b); \
+        }                                             \
+    }
+DEFINE_EXTREMUM(lanes_min, min_epi)
+DEFINE_EXTREMUM(lanes_max, max_epi)
+DEFINE_EXTREMUM(unsigned_min, min_epu)
+DEFINE_EXTREMUM(unsigned_max, max_epu)
 
-INLINE Bits lanes_max(Bits a, Bits b, int size){
-#define MAXIMUM(n) _mm512_max_epi##n(a, b)
-    RETURN_BY_SIZE(size, MAXIMUM)}
+INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+    const I16 evens = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+                       32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
+    const I32 even_words = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    switch (size) {
+    case 2: return _mm512_permutex2var_epi16(a, (Bits)(evens + (int16_t)odd), b);
+    case 4: return _mm512_permutex2var_epi32(a, (Bits)(even_words + odd), b);
+    default: return _mm512_permutex2var_epi64(a, (Bits){0, 2, 4, 6, 8, 10, 12, 14} + odd, b);
+    }
+}
 
 INLINE Bits load_first(const void *source, int bytes) {
     return _mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, bytes), source);

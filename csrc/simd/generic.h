@@ -16,10 +16,26 @@ INLINE Bits lanes_max(Bits a, Bits b, int size) {
     return choose(lanes_greater(a, b, size), a, b);
 }
 
+INLINE Bits unsigned_min(Bits a, Bits b, int size) {
+    return choose(unsigned_greater(a, b, size), b, a);
+}
+
+INLINE Bits unsigned_max(Bits a, Bits b, int size) {
+    return choose(unsigned_greater(a, b, size), a, b);
+}
+
+INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+    if (size == 8)
+        return (Bits){a[odd], b[odd]};
+    if (size == 4)
+        return (Bits)(U32){((U32)a)[odd], ((U32)a)[2 + odd], ((U32)b)[odd], ((U32)b)[2 + odd]};
+    U16 first = (U16)a, second = (U16)b;
+    return (Bits)(U16){first[odd],  first[2 + odd],  first[4 + odd],  first[6 + odd],
+                       second[odd], second[2 + odd], second[4 + odd], second[6 + odd]};
+}
+
 INLINE Bits load_first(const void *source, int bytes) {
-    Bits bits = {0};
-    memcpy(&bits, source, bytes);
-    return bits;
+    return copy_first(source, bytes);
 }
 
 INLINE bool any_set(Bits bits) {
@@ -86,8 +102,8 @@ INLINE Reals reals_from_float32(Words words) {
 }
 
 // Placed at the foot of a double's exponent, float16 bits read as the value over 2^1008.
-INLINE Reals load_float16(const void *source, int size, int shift, uint16_t keep) {
-    U64 halves = (U64)load_widened(source, size, 8, true) << shift & keep;
+INLINE Reals load_float16(const void *source) {
+    U64 halves = (U64)load_widened(source, 2, 8, false);
     Reals value = (Reals)((halves & 0x8000) << 48 | (halves & 0x7fff) << 42) * 0x1p1008;
     Bits nonfinite = (Bits)((value >= 0x1p16) | (value <= -0x1p16));
     return (Reals)((Bits)value | (nonfinite & (long long)overflow_bits(DTYPE_FLOAT64)));

@@ -43,14 +43,23 @@ INLINE Bits load_bits(const void *source) {
     return bits;
 }
 
+INLINE Bits copy_first(const void *source, int bytes) {
+    Bits bits = {0};
+    memcpy(&bits, source, bytes);
+    return bits;
+}
+
 INLINE void store_bits(void *target, Bits bits) {
     memcpy(target, &bits, sizeof bits);
 }
 
-// Comparisons are signed.
 INLINE Bits lanes_greater(Bits a, Bits b, int size){
 #define GREATER(n) (I##n) a > (I##n)b
     RETURN_BY_SIZE(size, GREATER)}
+
+INLINE Bits unsigned_greater(Bits a, Bits b, int size){
+#define ABOVE(n) (U##n) a > (U##n)b
+    RETURN_BY_SIZE(size, ABOVE)}
 
 INLINE Bits lanes_equal(Bits a, Bits b, int size){
 #define EQUAL(n) (I##n) a == (I##n)b

@@ -8,6 +8,12 @@
 INLINE Bits lanes_min(Bits a, Bits b, int size);
 INLINE Bits lanes_max(Bits a, Bits b, int size);
 
+INLINE Bits unsigned_min(Bits a, Bits b, int size);
+INLINE Bits unsigned_max(Bits a, Bits b, int size);
+
+// The even or the odd lanes of a, then those of b. Lanes have at least 2 bytes.
+INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size);
+
 // Touches only `bytes` bytes, at most a vector; the rest is zero.
 INLINE Bits load_first(const void *source, int bytes);
 
@@ -33,9 +39,7 @@ INLINE Words load_words(const void *source, int size, bool is_signed);
 INLINE Reals reals_from_int32(Words words);
 INLINE Reals reals_from_float32(Words words);
 
-// REAL_LANES float16 values. With size 1 each is made from a byte: sign-extended, shifted left
-// and masked by `keep`.
-INLINE Reals load_float16(const void *source, int size, int shift, uint16_t keep);
+INLINE Reals load_float16(const void *source);
 
 #define NO_LANES ((Bits){0})
 #define ALL_LANES (~NO_LANES)
@@ -53,7 +57,12 @@ INLINE Bits lanes_subtract(Bits a, Bits b, int size){
     RETURN_BY_SIZE(size, SUBTRACT)}
 
 INLINE Bits lanes_negative(Bits bits, int size) {
-    return lanes_greater(NO_LANES, bits, size);
+    // With AVX-512 a comparison would go by way of a mask register. Bytes have no shift.
+    if (size == 2)
+        return (Bits)((I16)bits >> 15);
+    if (size == 4)
+        return (Bits)((I32)bits >> 31);
+    return size == 8 ? bits >> 63 : lanes_greater(NO_LANES, bits, size);
 }
 
 // A mask of the first `bytes` bytes.
@@ -73,9 +82,8 @@ INLINE Bits exchange(Bits bits, int bytes) {
 }
 
 // Combining each lane with its exchanged partner at every distance leaves the total in all.
-#define FOR_EACH_DISTANCE(distance, size)                                               \
-    _Pragma("GCC unroll 6") for (int distance = VECTOR_BYTES / 2; (distance) >= (size); \
-                                 (distance) /= 2)
+#define FOR_EACH_DISTANCE(distance, size) \
+    UNROLLED for (int distance = VECTOR_BYTES / 2; (distance) >= (size); (distance) /= 2)
 
 // The sum of all lanes, read as unsigned.
 INLINE int64_t lanes_total(Bits bits, int size) {

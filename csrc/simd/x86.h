@@ -58,9 +58,6 @@ INLINE Reals reals_from_float32(Words words) {
     return WIDE(cvtps_pd)((Singles)words);
 }
 
-INLINE Reals load_float16(const void *source, int size, int shift, uint16_t keep) {
-    __m128i halves = load_low(source, size * REAL_LANES);
-    if (size == 1)
-        halves = _mm_slli_epi16(_mm_cvtepi8_epi16(halves), shift) & _mm_set1_epi16((short)keep);
-    return reals_from_float32((Words)HALF(cvtph_ps)(halves));
+INLINE Reals load_float16(const void *source) {
+    return reals_from_float32((Words)HALF(cvtph_ps)(load_low(source, 2 * REAL_LANES)));
 }

@@ -9,13 +9,14 @@
 
 #define FOR_EACH_VULKAN_FUNCTION(X)                                                                \
     X(AllocateCommandBuffers)                                                                      \
-    X(AllocateDescriptorSets) X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory)          \
-        X(CmdBindDescriptorSets) X(CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier)           \
-            X(CmdPushConstants) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(  \
-                CreateDescriptorPool) X(CreateDescriptorSetLayout) X(CreateDevice) X(CreateFence)  \
-                X(CreatePipelineLayout) X(CreateShaderModule) X(DestroyBuffer)                     \
-                    X(DestroyCommandPool) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout)   \
-                        X(DestroyDevice) X(DestroyFence) X(DestroyInstance) X(DestroyPipeline)     \
+    X(AllocateDescriptorSets)                                                                      \
+    X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) X(CmdBindDescriptorSets) X(        \
+        CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants) X(CreateBuffer)  \
+        X(CreateCommandPool) X(CreateComputePipelines) X(CreateDescriptorPool)                     \
+            X(CreateDescriptorSetLayout) X(CreateDevice) X(CreateFence) X(CreatePipelineLayout)    \
+                X(CreateShaderModule) X(DestroyBuffer) X(DestroyCommandPool)                       \
+                    X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) X(DestroyDevice)        \
+                        X(DestroyFence) X(DestroyInstance) X(DestroyPipeline)                      \
                             X(DestroyPipelineLayout) X(DestroyShaderModule) X(DeviceWaitIdle)      \
                                 X(EndCommandBuffer) X(EnumerateDeviceExtensionProperties)          \
                                     X(EnumeratePhysicalDevices) X(FreeMemory)                      \

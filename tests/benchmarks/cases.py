@@ -38,7 +38,9 @@ def normal(count):
 
 def real_activations(name, dtype, count):
     """Repeated to fill `count` elements, so that they do not fit the caches."""
-    return np.resize(activations(dtype, batch=4, tokens=512)[name].float().numpy(), count).astype(dtype)
+    return np.resize(activations(dtype, batch=4, tokens=512)[name].float().numpy(), count).astype(
+        dtype
+    )
 
 
 def softmax(count):
@@ -61,7 +63,9 @@ def whole_arrays(n):
         (ml_dtypes.float8_e4m3fn, 2 * n, 0.25),
         (ml_dtypes.float8_e5m2, 2 * n, 0.25),
     ):
-        make = functools.partial(lambda dtype, count: np.resize(normal(n).astype(dtype), count), dtype, count)
+        make = functools.partial(
+            lambda dtype, count: np.resize(normal(n).astype(dtype), count), dtype, count
+        )
         yield Case("stats", np.dtype(dtype).name, make, {"L": target})
     yield Case("stats", "float64", lambda: sample("ordinary", "f8", n // 2), {"L": 0.5})
     yield Case("stats", "int8", lambda: sample("random_bits", "i1", 2 * n), {"L": 0.7})
@@ -80,7 +84,9 @@ def kinds_of_data(n):
         for name in ("hidden states", "attention weights"):
             make = functools.partial(real_activations, name, dtype, n)
             yield Case("stats", f"{name} in {dtype}", make, {"normal": 0.5})
-    yield Case("stats", "random finite bits", lambda: sample("finite_bits", "f4", n), {"normal": 0.1})
+    yield Case(
+        "stats", "random finite bits", lambda: sample("finite_bits", "f4", n), {"normal": 0.1}
+    )
 
 
 def shaped(*shape, transposed=False):
@@ -101,7 +107,9 @@ def long_axes(n):
     batch = n // (512 * 768)
     lengths = np.random.default_rng(0).integers(256, 513, batch)
     mask = (np.arange(512) < lengths[:, None])[..., None]
-    yield Case("stats", "(N, 512, 768) with padding", shaped(batch, 512, 768), {"L": 0.5}, (0, 1), mask)
+    yield Case(
+        "stats", "(N, 512, 768) with padding", shaped(batch, 512, 768), {"L": 0.5}, (0, 1), mask
+    )
 
 
 def short_sides(n):

@@ -26,7 +26,7 @@ static void *read_pieces(void *context) {
         for (; at + LINE <= end; at += LINE) {
             Line line;
             if (distance > 0)
-                __builtin_prefetch(data + at + distance, 0, 2);
+                __builtin_prefetch(data + at + distance);
             memcpy(&line, data + at, LINE);
             seen |= line;
         }

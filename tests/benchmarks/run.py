@@ -80,7 +80,9 @@ def run_case(case, options):
 
     print_row(
         case.name,
-        ", ".join(verdict(times[by] / times["ours"], least, by) for by, least in case.targets.items()),
+        ", ".join(
+            verdict(times[by] / times["ours"], least, by) for by, least in case.targets.items()
+        ),
         verdict(times["ours"] / times["avx2"], AVX2_TARGET, "AVX-512") if "avx2" in times else "",
         f"{x.nbytes / times['L'] / 1e9:.3g}",
         cell("ours", ours),
@@ -100,7 +102,9 @@ def run_sizes(options):
             targets = {"NumPy": 1} | ({"PyTorch": 1} if op == "stats" else {})
             if (op, count) == ("sum", 100):
                 targets = {"NumPy": 2, "bottleneck": 0.5}
-            calls = {"ours": tensorstats_call(*work)} | {name: PEERS[name](*work) for name in targets}
+            calls = {"ours": tensorstats_call(*work)} | {
+                name: PEERS[name](*work) for name in targets
+            }
             times = best_times(calls, options.rounds, PEER_BUDGET)
             notes = [verdict(times[by] / times["ours"], least, by) for by, least in targets.items()]
             if count == largest:
@@ -113,7 +117,9 @@ def run_sizes(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", "--only", default="", help="a regular expression for rows, or 'sizes'")
+    parser.add_argument(
+        "-k", "--only", default="", help="a regular expression for rows, or 'sizes'"
+    )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
@@ -122,8 +128,11 @@ def main():
 
     torch.set_num_threads(ts.get_num_threads())
     np.seterr(all="ignore")  # the peers overflow
-    packages = ("tensorstats", "numpy", "torch", "jax", "bottleneck", "numbagg")
-    print(f"{_tensorstats.get_isa()}, {ts.get_num_threads()} threads;", end=" ")
+    packages = ("numpy", "torch", "jax", "bottleneck", "numbagg")
+    print(
+        f"tensorstats {ts.__version__}, {_tensorstats.get_isa()}, {ts.get_num_threads()} threads;",
+        end=" ",
+    )
     print(", ".join(f"{name} {version(name)}" for name in packages))
     print("Speeds are in GB/s, with the worst error in units in the last place in parentheses.")
     print("Ratios are of speed, with the target in parentheses, and in bold where it is missed.")

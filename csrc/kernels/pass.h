@@ -1,0 +1,184 @@
+// One pass over a block, which scans and sums at once. It starts from guesses, taken from the
+// block before: that there is no NaN, that a plain sum will do, how large the values are. The scan
+// then shows whether they held. If one did not, the pass is run again from the cache.
+#pragma once
+
+#include "kernels/summation.h"
+
+enum {
+    // Independent sums in flight, to cover an addition's latency: as many as there are registers
+    // for.
+    CHAINS = VECTOR_BYTES == 64 ? 4 : 2,
+    MAX_STEP_CHAINS = 8,
+    MAX_STEP_BYTES = CHAINS * VECTOR_BYTES,
+};
+
+// A store and narrow loads leave the arithmetic units free; the compiler would rather shuffle.
+#define THROUGH_MEMORY(array) __asm__("" : "+m"(array))
+
+// The loop's state. A step takes one element into each of its lanes.
+typedef struct {
+    Scan scans[CHAINS];
+    Chains chains[MAX_STEP_CHAINS];
+    I32 byte_sums[4], byte_squares[4]; // bytes are summed in integers, 4 times as many at once
+} Pass;
+
+INLINE int step_vectors(DType dtype) {
+    return (int)larger(1, CHAINS * dtype_size(dtype) / 8);
+}
+
+INLINE int step_bytes(DType dtype) {
+    return step_vectors(dtype) * VECTOR_BYTES;
+}
+
+INLINE int step_lanes(DType dtype) {
+    return step_bytes(dtype) / dtype_size(dtype);
+}
+
+INLINE int step_chains(DType dtype) {
+    return step_lanes(dtype) / REAL_LANES;
+}
+
+INLINE bool is_byte_integer(DType dtype) {
+    return dtype_size(dtype) == 1 && !is_float(dtype);
+}
+
+INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned sums, DType dtype) {
+    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) pass->scans[i] = empty_scan(dtype);
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++) pass->chains[i] =
+        start_chains(bounds[i], count, sums, dtype);
+    UNROLLED for (int i = 0; i < 4; i++) pass->byte_sums[i] = pass->byte_squares[i] = (I32){0};
+}
+
+// No lane takes more than 128 steps, so even the squares stay below 2^23.
+INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype) {
+    UNROLLED for (int i = 0; i < 4; i++) {
+        Bits x = load_widened(source + i * VECTOR_BYTES / 4, 1, 4, is_signed_integer(dtype));
+        if (sums & SUM_ABSOLUTE)
+            x = lanes_max(x, (Bits)(-(I32)x), 4);
+        pass->byte_sums[i] += (I32)x;
+        if (sums & SUM_SQUARES)
+            pass->byte_squares[i] += (I32)x * (I32)x;
+    }
+}
+
+// Whole vectors become float16 first. The sums lack float8_scale(), which only a plain sum can.
+INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtype) {
+    U16 halves[2];
+    UNROLLED for (int i = 0; i < 2; i++) halves[i] =
+        FLOAT8_AS_FLOAT16((U16)load_widened(source + i * VECTOR_BYTES / 2, 1, 2, true), dtype);
+    THROUGH_MEMORY(halves);
+    UNROLLED for (int i = 0; i < step_chains(dtype); i++)
+        add_to_chains(&pass->chains[i], load_float16((const Shorts *)halves + i), sums, dtype);
+}
+
+// Only the first `bytes` bytes are present, and zeros follow them.
+INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, int bytes,
+                      ScanMode scan, unsigned sums, DType dtype) {
+    int size = dtype_size(dtype);
+    char clean[MAX_STEP_BYTES];
+    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+        int at = i * VECTOR_BYTES;
+        Bits present = bytes >= step_bytes(dtype)
+                           ? ALL_LANES
+                           : first_bytes((int)clamp(bytes - at, 0, VECTOR_BYTES));
+        Bits selected = scan == SCAN_SIFT ? selected_lanes(selection, at / size, size) : ALL_LANES;
+        store_bits(clean + at, scan_vector(&pass->scans[i], load_elements(source + at, dtype),
+                                           present, selected, scan, dtype));
+    }
+    if (!sums)
+        return;
+    if (scan == SCAN_SIFT || dtype == DTYPE_BOOL) {
+        THROUGH_MEMORY(clean);
+        source = clean;
+    }
+    if (is_byte_integer(dtype))
+        add_bytes(pass, source, sums, dtype);
+    else if (size == 1)
+        add_float8(pass, source, sums, dtype);
+    else
+        UNROLLED for (int i = 0; i < step_chains(dtype); i++) add_to_chains(
+            &pass->chains[i], load_reals(source + i * REAL_LANES * size, dtype), sums, dtype);
+}
+
+INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, unsigned sums,
+                           DType dtype) {
+    if (dtype == DTYPE_E4M3) {
+        double scale = float8_scale(dtype);
+        return (Chains){{.high = scale * pass->chains[i].values.high},
+                        {.high = scale * scale * pass->chains[i].squares.high}};
+    }
+    if (!is_byte_integer(dtype))
+        return end_chains(pass->chains[i], bound, count, sums, dtype);
+    I32 values = pass->byte_sums[i / 2];
+    I32 squares = pass->byte_squares[i / 2];
+    int at = i % 2 * VECTOR_BYTES / 2;
+    return (Chains){{.high = load_reals((const char *)&values + at, DTYPE_INT32)},
+                    {.high = load_reals((const char *)&squares + at, DTYPE_INT32)}};
+}
+
+// The guesses.
+
+// Narrow floats are often zero, and their scan is cheap beside their sums.
+INLINE ScanMode cheapest_scan(unsigned needs, DType dtype) {
+    if (is_float(dtype))
+        return dtype_size(dtype) >= 4 ? SCAN_QUICK : SCAN_FULL;
+    return is_wide_integer(dtype) || (needs & (NEED_EXTREMA | NEED_NONZERO)) ? SCAN_FULL
+                                                                             : SCAN_QUICK;
+}
+
+INLINE ScanMode guess_scan(const Strip *strip, const uint8_t *selection, DType dtype) {
+    if (selection || strip->guesses.nonfinite)
+        return SCAN_SIFT;
+    return strip->guesses.zeros ? SCAN_FULL : cheapest_scan(strip->needs, dtype);
+}
+
+INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
+    if (!(needs & (NEED_SUM | NEED_SQUARES)))
+        return 0;
+    split =
+        dtype_size(dtype) == 8 || (!always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE)));
+    return SUM_VALUES | (split ? SUM_SPLIT : 0) | (needs & NEED_SQUARES ? SUM_SQUARES : 0) |
+           (needs & NEED_ABSOLUTE ? SUM_ABSOLUTE : 0);
+}
+
+// Whether the scan was careful enough for what it found. If not, corrects the guess.
+INLINE bool scan_holds(Strip *strip, Extent extent, ScanMode scan, DType dtype) {
+    if (!is_float(dtype) || scan == SCAN_SIFT)
+        return true;
+    if (any_set(nonfinite_lanes(top_of(extent, dtype), dtype))) {
+        strip->guesses.nonfinite = true;
+        return false;
+    }
+    if (scan == SCAN_QUICK && (strip->needs & ~NEED_EXTREMA) &&
+        any_set(lanes_equal(extent.bottom, NO_LANES, dtype_size(dtype)))) {
+        strip->guesses.zeros = true;
+        return false;
+    }
+    return true;
+}
+
+// Calls loop(scan, sums, ...) with both modes as constants, compiling only the pairs that the type
+// can meet.
+#define WITH_SUM_CASE(needs, split, loop, scan, sums, dtype, ...) \
+    if ((sums) == sum_mode(needs, split, dtype))                  \
+    loop(scan, sum_mode(needs, split, dtype), __VA_ARGS__, dtype)
+#define WITH_SUM_MODE(...)                                               \
+    do {                                                                 \
+        WITH_SUM_CASE(NEED_SUM, false, __VA_ARGS__);                     \
+        else WITH_SUM_CASE(NEED_SUM, true, __VA_ARGS__);                 \
+        else WITH_SUM_CASE(NEED_SQUARES, false, __VA_ARGS__);            \
+        else WITH_SUM_CASE(NEED_SQUARES, true, __VA_ARGS__);             \
+        else WITH_SUM_CASE(NEED_SUM | NEED_ABSOLUTE, true, __VA_ARGS__); \
+        else WITH_SUM_CASE(0, false, __VA_ARGS__);                       \
+        else __builtin_unreachable();                                    \
+    } while (0)
+#define WITH_MODES(loop, scan, sums, dtype, ...)                           \
+    do {                                                                   \
+        if ((scan) == SCAN_QUICK && cheapest_scan(0, dtype) == SCAN_QUICK) \
+            WITH_SUM_MODE(loop, SCAN_QUICK, sums, dtype, __VA_ARGS__);     \
+        else if ((scan) != SCAN_SIFT)                                      \
+            WITH_SUM_MODE(loop, SCAN_FULL, sums, dtype, __VA_ARGS__);      \
+        else                                                               \
+            WITH_SUM_MODE(loop, SCAN_SIFT, sums, dtype, __VA_ARGS__);      \
+    } while (0)

@@ -1,0 +1,78 @@
+// The CPU back end behind a pipe, so that tests can drive a build for another processor.
+//
+// A request is 64-bit words, in the order read below, then the elements and any mask, both in C
+// order. The reply is the status as a word, then each output.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cpu/cpu.h"
+#include "cpu/isa.h"
+#include "cpu/pool.h"
+
+static void *receive(void *target, size_t bytes) {
+    if (!target || fread(target, 1, bytes, stdin) != bytes)
+        exit(feof(stdin) ? EXIT_SUCCESS : EXIT_FAILURE);
+    return target;
+}
+
+static int64_t word(void) {
+    int64_t value;
+    receive(&value, sizeof value);
+    return value;
+}
+
+static void send(const void *source, size_t bytes) {
+    if (fwrite(source, 1, bytes, stdout) != bytes || fflush(stdout) != 0)
+        exit(EXIT_FAILURE);
+}
+
+static void serve(void) {
+    const Kernels *supported[MAX_ISAS];
+    int isa_count = supported_kernels(supported);
+    activate_kernels(supported[word() % isa_count]);
+    cpu_allow_shortcuts(word());
+    tensorstats_set_num_threads((int)word());
+
+    Reduction reduction = {0};
+    Input *input = &reduction.input;
+    reduction.skip = (Skip)word();
+    reduction.reduced_axes = word();
+    input->dtype = (DType)word();
+    input->mask_count = (int)word();
+    input->ndim = (int)word();
+    int64_t elements = 1, results = 1;
+    for (int axis = input->ndim - 1; axis >= 0; axis--) {
+        input->shape[axis] = word();
+        input->strides[axis] = elements * dtype_size(input->dtype);
+        input->masks[0].strides[axis] = elements;
+        elements *= input->shape[axis];
+        results *= reduction.reduced_axes >> axis & 1 ? 1 : input->shape[axis];
+    }
+    reduction.output_count = (int)word();
+    for (int i = 0; i < reduction.output_count; i++) {
+        reduction.outputs[i].statistic = (Statistic)word();
+        reduction.outputs[i].dtype = (DType)word();
+        reduction.outputs[i].data = calloc(results + 1, 8);
+    }
+    size_t bytes = elements * dtype_size(input->dtype);
+    input->data = receive(malloc(bytes + 1), bytes);
+    input->masks[0].data = receive(malloc(elements + 1), elements * input->mask_count);
+
+    int64_t status = cpu_reduce(&reduction);
+    send(&status, sizeof status);
+    for (int i = 0; i < reduction.output_count; i++) {
+        send(reduction.outputs[i].data, results * dtype_size(reduction.outputs[i].dtype));
+        free(reduction.outputs[i].data);
+    }
+    free((void *)input->data);
+    free((void *)input->masks[0].data);
+}
+
+int main(void) {
+    const Kernels *supported[MAX_ISAS];
+    for (int i = 0, count = supported_kernels(supported); i < count; i++)
+        (void)printf(i + 1 < count ? "%s " : "%s\n", supported[i]->name);
+    send("", 0);
+    for (;;)
+        serve();
+}

@@ -1,0 +1,113 @@
+"""Building, importing, the environment, the command line and the manual's examples."""
+
+import doctest
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+from checks import ISAS, run_python, run_script
+
+import tensorstats as ts
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_import_loads_only_the_three_dependencies_and_no_vulkan():
+    result = run_python(
+        "-c",
+        "import sys; before = set(sys.modules); import tensorstats; "
+        "print(*sorted({name.split('.')[0] for name in set(sys.modules) - before} "
+        "- sys.stdlib_module_names), 'libvulkan' in open('/proc/self/maps').read())",
+    )
+    assert result.stdout == "ml_dtypes numpy tensorstats threadpoolctl False\n"
+
+
+def test_only_the_listed_names_are_public():
+    assert sorted(ts.__all__) == [name for name in dir(ts) if not name.startswith("_")]
+
+
+def test_the_command_line_runs_on_every_device():
+    output = run_python("-m", "tensorstats").stdout
+    for device in ts.devices():
+        assert f"{device}\n  Stats(size=3145728" in output
+    assert output.endswith("The results are identical.\n")
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_settings_from_the_environment(isa):
+    result = run_script(
+        "ts.show_config()", TENSORSTATS_ISA=isa.upper(), TENSORSTATS_NUM_THREADS="3"
+    )
+    assert f"instruction set  {isa}\n" in result.stdout
+    assert "threads          3\n" in result.stdout
+
+
+def test_the_default_thread_count_follows_affinity():
+    source = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    source += "import tensorstats; print(tensorstats.get_num_threads())"
+    assert run_python("-c", source, TENSORSTATS_NUM_THREADS="").stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TENSORSTATS_ISA", "mmx"),
+        ("TENSORSTATS_NUM_THREADS", "0"),
+        ("TENSORSTATS_NUM_THREADS", "all"),
+    ],
+)
+def test_a_bad_setting_is_named(name, value):
+    message = run_script("", check=False, **{name: value}).stderr.splitlines()[-1]
+    assert message.startswith(f"ValueError: {name}")
+    assert repr(value) in message
+
+
+def test_an_unbuilt_source_folder_gives_the_cure(tmp_path):
+    shutil.copytree(
+        ROOT / "tensorstats", tmp_path / "tensorstats", ignore=shutil.ignore_patterns("*.so")
+    )
+    result = run_python("-S", "-c", "import tensorstats", cwd=tmp_path, check=False)
+    assert "ImportError: tensorstats was imported from" in result.stderr
+    assert "pip install -e ." in result.stderr
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_the_examples_in_the_manual(page):
+    text = page.read_text().replace("```", "")
+    runner = doctest.DocTestRunner()
+    results = runner.run(doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0))
+    assert (results.failed, results.attempted) == (0, text.count(">>> "))
+
+
+@pytest.fixture
+def path_without_glslc(tmp_path):
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for tool in Path("/usr/bin").iterdir():
+        if tool.name != "glslc":
+            (folder / tool.name).symlink_to(tool)
+    return str(folder)
+
+
+def test_a_source_distribution_builds_without_the_vulkan_sdk(tmp_path, path_without_glslc):
+    build = ["-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
+    demanding = run_python(
+        *build, check=False, PATH=path_without_glslc, TENSORSTATS_REQUIRE_VULKAN="1"
+    )
+    assert demanding.returncode != 0
+    assert "there is no glslc" in demanding.stdout + demanding.stderr
+
+    run_python(*build, PATH=path_without_glslc, TENSORSTATS_REQUIRE_VULKAN="")
+    (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
+    assert wheel.stat().st_size < 5_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        assert {"tensorstats/py.typed", "tensorstats/_tensorstats.pyi"} <= set(archive.namelist())
+        archive.extractall(tmp_path / "site")
+    source = "ts.show_config(); print(ts.sum([1, 2])); ts.stats(np.ones(2, 'f4'), device='vulkan')"
+    result = run_script(source, cwd=tmp_path / "site", check=False)
+    assert "built without the Vulkan SDK" in result.stdout
+    assert result.stdout.endswith("\n3\n")
+    assert "DeviceError: this copy of tensorstats was built without" in result.stderr
