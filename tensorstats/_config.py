@@ -81,7 +81,7 @@ def _choose_isa() -> None:
     setting = os.environ.get("TENSORSTATS_ISA", "").strip() or supported[0]
     if setting.lower() not in supported:
         raise ValueError(
-            f"TENSORSTATS_ISA is {setting!r}, but this processor can run only {', '.join(supported)}"
+            f"TENSORSTATS_ISA is {setting!r}, but this processor runs only {', '.join(supported)}"
         )
     _tensorstats.set_isa(setting.lower())
 

@@ -43,7 +43,7 @@ class Stats:
     rms: Any
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields by name, for a logger or for `pandas.DataFrame`."""
+        """The fields by name: a `pandas.Series` of numbers, or a `DataFrame` of 1-d arrays."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __eq__(self, other: object) -> bool:

@@ -133,6 +133,7 @@ def stats(
 class DeviceError(RuntimeError): ...
 
 COMPILER: str
+DTYPE_NAMES: tuple[str, ...]
 MAX_THREADS: int
 
 def get_num_threads() -> int: ...

@@ -50,6 +50,7 @@ def test_things_that_are_not_plain_arrays(x, total):
 @pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)
 def test_scalars_and_empty_arrays(dtype):
     check_all(np.ones((), dtype))
+    assert ts.sum(np.ones(0, dtype), where=[]) == 0
     for axis in (None, 0, 1, ()):
         check_all(np.ones((0, 3), dtype), axis)
     assert type(ts.max(np.ones(3, dtype))) is dtype.type
@@ -88,6 +89,7 @@ def test_integer_initial():
     assert ts.max(np.uint64([1]), initial=2**64 - 1) == 2**64 - 1
     assert ts.absmax(np.int8([1]), initial=200) == 200
     assert ts.min(N, initial=-2.0) == -2
+    assert ts.max([1.0], initial=10**30) == 1e30
     assert ts.min(N + 1, initial=-0.0) == 0
 
 
@@ -145,6 +147,7 @@ def test_a_failed_call_leaves_out_alone(call, error):
         (np.ones(2, "m8[s]"), {}, TypeError, "timedelta64"),
         (np.ma.array(np.ones(2, "f4,f4")), {}, TypeError, "unsupported type"),
         ("text", {}, TypeError, "U4"),
+        (np.bytes_(b"ab"), {}, TypeError, "S2"),
         (None, {}, TypeError, "NoneType"),
         ([2**70], {}, TypeError, "object"),
         ([[1], [2, 3]], {}, ValueError, "inhomogeneous"),
@@ -187,6 +190,11 @@ def test_errors_common_to_all(op, x, args, error, cause):
         (lambda: ts.sum(X, 0, out=np.empty(3)), ValueError, "out has shape \\(3,\\)"),
         (lambda: ts.sum(X, 0, out=np.broadcast_to(0.0, 4)), ValueError, "read-only"),
         (lambda: ts.sum(X, 0, out=np.ndarray(4, "f8", bytearray(8), 0, 0)), ValueError, "itself"),
+        (
+            lambda: ts.sum(X, (), out=np.ndarray((3, 4), "f8", bytearray(48), 0, (8, 8))),
+            ValueError,
+            "itself",
+        ),
         (lambda: ts.sum(X, 0, out=X[1]), ValueError, "out overlaps x"),
         (lambda: ts.sum(X, 0, where=True, out=X[1]), ValueError, "out overlaps x"),
         (lambda: ts.minmax(X, out=np.empty(())), TypeError, "pair"),

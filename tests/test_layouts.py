@@ -59,7 +59,7 @@ def test_any_small_layout_matches_the_reference(call):
 
 
 def one_output_at_a_time(op, x, axis, where):
-    """From fresh, dense copies, by the simplest path, which test_exactness.py holds to the truth."""
+    """From dense copies, by the simplest path, which test_exactness.py holds to the truth."""
     axes = sorted(
         range(x.ndim) if axis is None else np.atleast_1d(axis).astype(int) % max(x.ndim, 1)
     )
@@ -94,7 +94,14 @@ def test_any_large_layout_matches_dense_rows(call, isa, threads):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((1031, 3), 0), ((2, 517, 5), 1), ((300, 70), 0), ((3, 4, 600), (0, 2)), ((40, 9, 2), (0, 2))],
+    [
+        ((1031, 3), 0),
+        ((2, 517, 5), 1),
+        ((300, 70), 0),
+        ((3, 4, 600), (0, 2)),
+        ((40, 9, 2), (0, 2)),
+        ((3, 2, 1100), (0, 2)),
+    ],
 )
 def test_common_layouts(dtype, shape, axis):
     check_all(sample("few_values", dtype, shape), axis)
@@ -109,6 +116,31 @@ def test_outputs_shared_among_threads(shape, axis):
     signs = np.where(x < 0, -1, 1).astype(np.int32)
     check("prod", signs, axis, threads=threads)
     check("sum", cancelling(np.float32, x.size)[: x.size].reshape(shape), axis, threads=threads)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "u2", "f4", "f8"])
+def test_short_rows_of_every_length(dtype):
+    x = sample("with_specials", dtype, (131, 260))
+    for length in (*range(1, 70), 127, 128, 129, 255, 256, 257):
+        rows = np.ascontiguousarray(x[:, :length])
+        columns = np.ascontiguousarray(rows.T)
+        expected = ts.stats(columns, 0), ts.argmax(columns, 0)
+        for isa in ISAS:
+            for view in (rows, x[:, :length]):
+                with settings(isa):
+                    assert ts.stats(view, 1) == expected[0]
+                    assert_same_bits(ts.argmax(view, 1), expected[1])
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "long_tailed", "with_specials"])
+def test_rows_wider_than_a_strip(kind):
+    check_all(sample(kind, np.float32, (35, 4200)), 0, ops=("sum", "max"))
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "with_specials"])
+def test_channels_of_images_on_several_threads(kind):
+    x = sample(kind, np.float32, (30, 20, 23, 23))
+    check_all(x, (0, 2, 3), ops=("stats", "sum", "argmin"), threads=(1, 2, 64))
 
 
 @pytest.mark.parametrize("mask_shape", [(4, 50, 1), (4, 1, 1), (70,), (4, 50, 70)])
@@ -178,7 +210,7 @@ def fenced():
 @pytest.mark.parametrize("isa", ISAS)
 def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
     shapes = [(1, n) for n in range(1, 140)] + [
-        (n, k) for n in (3, 70, 131) for k in (2, 3, 17, 65)
+        (n, k) for n in (3, 70, 128, 131) for k in (2, 3, 4, 17, 65)
     ]
     for shape in shapes:
         x = sample("with_specials", dtype, shape)

@@ -132,12 +132,18 @@ def test_the_callers_float_mode_is_neither_used_nor_changed(kind, dtype):
         for path in every_cpu_path():
             with settings(**path):
                 results += [(axis, ts.stats(x, axis)) for axis in expected]
+        widened = ts.max(x, out=np.empty(()))
+        ts.max(x, 0, out=(copied := np.empty(100)[::2]))
+        ts.sum(x, 0, dtype=dtype, out=(cast := np.empty(50)))
         still_flushes, still_upward = tiny * one == 0, one + 2**-80 > one
     finally:
         libm.fesetround(0)
         torch.set_flush_denormal(False)
     assert still_flushes
     assert still_upward
+    assert widened == x.max()
+    assert copied.tolist() == x.max(0).tolist()
+    assert cast.tolist() == reference.reduce("sum", x, 0).tolist()
     for axis, result in results:
         assert_same_stats(result, expected[axis])
 

@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from checks import assert_same_bits, assert_same_stats, run_script
 from samples import sample
 
 import tensorstats as ts
-from tensorstats._arrays import unpack
+from tensorstats._arguments import unpack
 
 
 def to_torch(x):
@@ -73,6 +74,36 @@ def test_odd_shapes_and_masks():
     assert ts.max(jnp.arange(4), where=jnp.arange(4) < 0, initial=torch.tensor(7)) == 7
 
 
+def test_a_torch_dtype_names_the_result_type():
+    assert_same_bits(ts.sum(torch.ones(3), dtype=torch.bfloat16), np.array(3, "bfloat16"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_inside_a_compiled_model():
+    seen, out = [], np.empty((), np.float32)
+
+    def hook(module, inputs, output):
+        seen.append(ts.stats(output, where=output > 0).sum)
+        ts.max(output, initial=0, out=out)
+
+    model = torch.nn.ReLU()
+    model.register_forward_hook(hook)
+    torch.compile(model, backend="eager")(torch.tensor([1.0, -2.0, 4.0]))
+    assert (seen, out) == ([5], 4)
+
+
+def test_a_jax_tracer_gets_jaxs_own_explanation():
+    with pytest.raises(jax.errors.TracerArrayConversionError):
+        jax.jit(lambda x: ts.sum(x))(jnp.ones(2))
+
+
+def view_of_freed_storage():
+    tensor = torch.ones(1000)
+    view = tensor[8:]
+    tensor.untyped_storage().resize_(0)
+    return view
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("make", "error", "cause"),
@@ -83,7 +114,9 @@ def test_odd_shapes_and_masks():
         (lambda: jnp.ones(2, jnp.int4), TypeError, "int4"),
         (lambda: torch.ones(2, device="meta"), TypeError, "meta"),
         (lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]), TypeError, "nested"),
-        (lambda: torch.ones(2).to_sparse(), BufferError, "layout"),
+        (lambda: torch.ones(2).to_sparse(), TypeError, "sparse_coo"),
+        (lambda: torch.ones(2, dtype=torch.uint8).view(torch.uint4), TypeError, "uint4"),
+        (view_of_freed_storage, BufferError, "storage was freed"),
         (lambda: torch._efficientzerotensor(2), BufferError, "no data"),
         (lambda: torch.ones((1,) * 65), ValueError, "65 dimensions"),
     ],

@@ -12,8 +12,8 @@ _Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range")
 // Forced inlining is what turns a constant dtype argument into a specialised loop.
 #define INLINE static inline __attribute__((always_inline))
 
-// For a loop over a small array of vectors, which can then live in registers.
-#define UNROLLED _Pragma("GCC unroll 32")
+// A loop over a small array of vectors, which can then live in registers.
+#define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

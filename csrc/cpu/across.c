@@ -98,6 +98,7 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
         char *copy = feeder->scratch->tile + row * chunk * size;
         memcpy(copy, panel->rows[row] + panel->first_lane * size,
                (size_t)(lanes - panel->first_lane) * size);
+        pad_row(copy, lanes - panel->first_lane, chunk, size);
         panel->rows[row] = copy;
         panel->ahead[row] += panel->first_lane * size;
     }
@@ -112,6 +113,7 @@ static void feed_gathered(Feeder *feeder, const Rows *rows, Panel *panel) {
         char *copy = feeder->scratch->tile + row * row_bytes;
         gather_elements(plan, &plan->kept, &rows->bases[row], feeder->outputs.first,
                         feeder->outputs.count, copy);
+        pad_row(copy, feeder->strip.lanes, feeder->pitch, element_size(job));
         panel->rows[row] = panel->ahead[row] = copy;
     }
     panel->lanes = feeder->pitch;

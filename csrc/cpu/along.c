@@ -75,6 +75,7 @@ Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements
         Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
                                   strip.guesses, outputs, piece);
         merge_strips(job, &strip, &more, 0, 0);
+        strip.guesses = more.guesses;
     }
     return strip;
 }

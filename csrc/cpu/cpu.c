@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/counters.h"
 #include "core/float_mode.h"
 #include "cpu/isa.h"
 #include "cpu/job.h"
@@ -23,12 +24,13 @@ static Scratch *begin_task(Job *job) {
 }
 
 static Strip feed(const Job *job, Scratch *scratch, Range outputs, int64_t part) {
-    Range elements = part_elements(job, part);
-    switch (job->schedule.shape) {
-    case SHAPE_ALONG: return feed_along(job, scratch, outputs, elements);
-    case SHAPE_ACROSS: return feed_across(job, scratch, outputs, elements);
-    default: return feed_transposed(job, scratch, outputs, elements);
-    }
+    static Strip (*const by_shape[])(const Job *, Scratch *, Range,
+                                     Range) = {[SHAPE_ALONG] = feed_along,
+                                               [SHAPE_ACROSS] = feed_across,
+                                               [SHAPE_TRANSPOSED] = feed_transposed};
+    Strip strip = by_shape[job->schedule.shape](job, scratch, outputs, part_elements(job, part));
+    count_event(COUNTER_WRONG_GUESSES, strip.guesses.misses);
+    return strip;
 }
 
 static void settle(Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {

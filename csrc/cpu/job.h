@@ -88,6 +88,13 @@ INLINE bool masks_take_whole_rows(const Job *job) {
     return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
 }
 
+// Fills a panel row's spare lanes with its first element, so that they cannot upset a guess.
+INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
+    uint64_t first = load_element(row, size);
+    for (int lane = lanes; lane < padded_lanes; lane++)
+        store_element(row + lane * size, first, size);
+}
+
 INLINE void merge_strips(const Job *job, Strip *strip, const Strip *other, int first_lane,
                          int64_t shift) {
     job->family->merge(strip, other, first_lane, shift);

@@ -11,11 +11,14 @@ static void fill_panel(const Job *job, Transposition *batch, int lanes) {
     int chunk = panel_chunk(job->kernels->vector_bytes, size);
     batch->lanes = lanes & -chunk;
     job->kernels->transpose(batch, size);
-    for (int lane = batch->lanes; lane < lanes; lane++)
-        for (int row = 0; row < batch->length; row++)
-            store_element(batch->target + row * batch->pitch + lane * size,
+    for (int row = 0; batch->lanes < lanes && row < batch->length; row++) {
+        char *target = batch->target + row * batch->pitch;
+        for (int lane = batch->lanes; lane < lanes; lane++)
+            store_element(target + lane * size,
                           load_element(batch->source + lane * batch->stride + row * size, size),
                           size);
+        pad_row(target, lanes, batch->lanes + chunk, size);
+    }
 }
 
 Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements) {

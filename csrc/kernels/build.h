@@ -8,6 +8,7 @@
 #define JOIN_EXPANDED(name, isa) JOIN(name, isa)
 #define PER_ISA(name) JOIN_EXPANDED(name, ISA)
 
+extern const Kernels PER_ISA(kernels);
 extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(product_family);
 
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
@@ -24,9 +25,9 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
 #define STAMP_NAME(kernel, id, ...) kernel##_##id,
 
 // Compiles kernel(dtype, strip, block) for each dtype, and defines `name` to call the right one.
-#define SPECIALIZE(name, kernel, Block)                                                       \
+#define SPECIALIZE(linkage, name, kernel, Block)                                              \
     FOR_EACH_DTYPE(STAMP, kernel)                                                             \
-    void name(Strip *strip, const Block *block) {                                             \
+    linkage void name(Strip *strip, const Block *block) {                                     \
         static void (*const by_dtype[])(Strip *,                                              \
                                         const void *) = {FOR_EACH_DTYPE(STAMP_NAME, kernel)}; \
         by_dtype[strip->reduction->input.dtype](strip, block);                                \
@@ -47,5 +48,6 @@ INLINE void prefetch(const char *address) {
 }
 
 INLINE void prefetch_bytes(const char *start, int bytes) {
-    UNROLLED for (int line = 0; line < bytes; line += 64) prefetch(start + line);
+    UNROLLED_FOR (int line = 0; line < bytes; line += 64)
+        prefetch(start + line);
 }

@@ -44,15 +44,17 @@ INLINE bool is_byte_integer(DType dtype) {
 }
 
 INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned sums, DType dtype) {
-    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) pass->scans[i] = empty_scan(dtype);
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) pass->chains[i] =
-        start_chains(bounds[i], count, sums, dtype);
-    UNROLLED for (int i = 0; i < 4; i++) pass->byte_sums[i] = pass->byte_squares[i] = (I32){0};
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++)
+        pass->scans[i] = empty_scan(dtype);
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        pass->chains[i] = start_chains(bounds[i], count, sums, dtype);
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        pass->byte_sums[i] = pass->byte_squares[i] = (I32){0};
 }
 
 // No lane takes more than 128 steps, so even the squares stay below 2^23.
 INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype) {
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         Bits x = load_widened(source + i * VECTOR_BYTES / 4, 1, 4, is_signed_integer(dtype));
         if (sums & SUM_ABSOLUTE)
             x = lanes_max(x, (Bits)(-(I32)x), 4);
@@ -65,10 +67,11 @@ INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype
 // Whole vectors become float16 first. The sums lack float8_scale(), which only a plain sum can.
 INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtype) {
     U16 halves[2];
-    UNROLLED for (int i = 0; i < 2; i++) halves[i] =
-        FLOAT8_AS_FLOAT16((U16)load_widened(source + i * VECTOR_BYTES / 2, 1, 2, true), dtype);
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        halves[i] =
+            FLOAT8_AS_FLOAT16((U16)load_widened(source + i * VECTOR_BYTES / 2, 1, 2, true), dtype);
     THROUGH_MEMORY(halves);
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++)
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         add_to_chains(&pass->chains[i], load_float16((const Shorts *)halves + i), sums, dtype);
 }
 
@@ -77,7 +80,7 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
                       ScanMode scan, unsigned sums, DType dtype) {
     int size = dtype_size(dtype);
     char clean[MAX_STEP_BYTES];
-    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         int at = i * VECTOR_BYTES;
         Bits present = bytes >= step_bytes(dtype)
                            ? ALL_LANES
@@ -97,8 +100,9 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
     else if (size == 1)
         add_float8(pass, source, sums, dtype);
     else
-        UNROLLED for (int i = 0; i < step_chains(dtype); i++) add_to_chains(
-            &pass->chains[i], load_reals(source + i * REAL_LANES * size, dtype), sums, dtype);
+        UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+            add_to_chains(&pass->chains[i], load_reals(source + i * REAL_LANES * size, dtype), sums,
+                          dtype);
 }
 
 INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, unsigned sums,

@@ -85,12 +85,9 @@ INLINE int64_t first_holder(const Run *run, Bits rank, const Ranking *ranking, D
         Bits live;
         Bits elements = load_from_run(run, at, &live, dtype);
         Bits found = holders(elements, live, rank, ranking, dtype);
-        if (!any_set(found))
-            continue;
-        int word = 0;
-        while (!found[word])
-            word++;
-        return run->position + (at + 8 * word + __builtin_ctzll(found[word]) / 8) / size;
+        for (int word = 0; any_set(found) && word < REAL_LANES; word++)
+            if (found[word])
+                return run->position + (at + 8 * word + __builtin_ctzll(found[word]) / 8) / size;
     }
     return -1;
 }
@@ -129,8 +126,8 @@ INLINE void locate_in_panel(DType dtype, Strip *strip, const Panel *panel) {
     }
 }
 
-SPECIALIZE(PER_ISA(locate_along), locate_in_run, Run)
-SPECIALIZE(PER_ISA(locate_across), locate_in_panel, Panel)
+SPECIALIZE(static, locate_along, locate_in_run, Run)
+SPECIALIZE(static, locate_across, locate_in_panel, Panel)
 
 static void merge(Strip *strip, const Strip *other, int first_lane, int64_t shift) {
     for (int lane = 0; lane < strip->lanes; lane += REAL_LANES) {
@@ -148,5 +145,4 @@ static void finish(Strip *strip, const Output *output, char *results) {
     }
 }
 
-const Family PER_ISA(position_family) = {PER_ISA(locate_along), PER_ISA(locate_across), merge,
-                                         finish};
+const Family PER_ISA(position_family) = {locate_along, locate_across, merge, finish};

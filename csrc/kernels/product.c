@@ -136,8 +136,8 @@ INLINE void multiply_panel(DType dtype, Strip *strip, const Panel *panel) {
     }
 }
 
-SPECIALIZE(PER_ISA(multiply_along), multiply_run, Run)
-SPECIALIZE(PER_ISA(multiply_across), multiply_panel, Panel)
+SPECIALIZE(static, multiply_along, multiply_run, Run)
+SPECIALIZE(static, multiply_across, multiply_panel, Panel)
 
 static void merge(Strip *strip, const Strip *other, int first_lane, int64_t shift) {
     (void)shift;
@@ -160,5 +160,4 @@ static void finish(Strip *strip, const Output *output, char *results) {
     }
 }
 
-const Family PER_ISA(product_family) = {PER_ISA(multiply_along), PER_ISA(multiply_across), merge,
-                                        finish};
+const Family PER_ISA(product_family) = {multiply_along, multiply_across, merge, finish};

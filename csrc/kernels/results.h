@@ -90,16 +90,21 @@ INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending)
 }
 
 // For a ball with no low part, whose radius is 0 or at least 2^-51 of its centre, and a float type
-// narrower than float64. Stores nothing, and returns false, unless every lane is settled.
+// narrower than float64. Returns whether every lane is settled; if not, store them again.
 INLINE bool store_estimate(const Destination *to, int lane, Ball x) {
-    Bits bits = round_reals(x.high - 2 * x.radius, to->dtype);
-    Bits doubt = (bits ^ round_reals(x.high + 2 * x.radius, to->dtype)) |
-                 ~(Bits)(x.radius < 0x1p800) | became_nan(bits, to->dtype);
-    if (any_set(doubt))
-        return false;
-    store_narrowed(to->results + (ptrdiff_t)lane * dtype_size(to->dtype), bits,
-                   dtype_size(to->dtype));
-    return true;
+    Reals lower = x.high - 2 * x.radius, upper = x.high + 2 * x.radius;
+    Bits doubt = (Bits)(x.radius - x.radius); // NOLINT(misc-redundant-expression): NaN or 0
+    char *target = to->results + (ptrdiff_t)lane * dtype_size(to->dtype);
+    if (to->dtype == DTYPE_FLOAT32) { // the same as below, without widening the lanes again
+        Words bits = (Words) __builtin_convertvector(lower, Singles);
+        doubt |= (Bits)reals_from_int32(bits ^ (Words) __builtin_convertvector(upper, Singles));
+        memcpy(target, &bits, sizeof bits);
+    } else {
+        Bits bits = round_reals(lower, to->dtype);
+        doubt |= (bits ^ round_reals(upper, to->dtype)) | became_nan(bits, to->dtype);
+        store_narrowed(target, bits, dtype_size(to->dtype));
+    }
+    return !any_set(doubt);
 }
 
 INLINE void store_counts(const Destination *to, int lane, Bits counts, Bits pending) {

@@ -15,9 +15,13 @@ typedef enum {
 
     // Sums, as the high part, low part and radius of a ball (kernels/ball.h).
     COLUMN_SUM,
-    COLUMN_SQUARES = COLUMN_SUM + 3,
-    COLUMN_LEAST = COLUMN_SQUARES + 3, // elements
-    COLUMN_GREATEST,                   // elements
+    COLUMN_SUM_LOW,
+    COLUMN_SUM_RADIUS,
+    COLUMN_SQUARES,
+    COLUMN_SQUARES_LOW,
+    COLUMN_SQUARES_RADIUS,
+    COLUMN_LEAST,    // elements
+    COLUMN_GREATEST, // elements
     COLUMN_NONZERO,
     COLUMN_BOUND, // a guess, as in Guesses, for each lane of a panel
 
@@ -44,6 +48,7 @@ typedef struct {
     double bound; // on its magnitudes
     bool zeros, nonfinite;
     bool split; // a plain sum would not have been exact
+    int64_t misses;
 } Guesses;
 
 typedef struct {

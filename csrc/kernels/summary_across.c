@@ -34,14 +34,14 @@ INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, cons
                   selection ? selection + row * panel->selection_pitch : NULL, step, scan, sums,
                   dtype);
     }
-    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         outcome->extents[i] = extent_of(&pass.scans[i], scan, dtype);
         outcome->nonzero[i] = scan == SCAN_QUICK ? splat(rows, size) : pass.scans[i].nonzero;
-        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) outcome->sifted_out[i][which] =
-            sifted_out(&pass.scans[i], which, size);
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
+            outcome->sifted_out[i][which] = sifted_out(&pass.scans[i], which, size);
     }
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) outcome->chains[i] =
-        ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        outcome->chains[i] = ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
 }
 
 // Widens a vector of counts from the elements' width.
@@ -55,7 +55,7 @@ INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome,
                        DType dtype) {
     int size = dtype_size(dtype);
     Bits zeros = NO_LANES, nonfinite = NO_LANES;
-    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         int lane = chunk->lane + i * VECTOR_BYTES / size;
         if (strip->needs & NEED_EXTREMA)
             fold_extrema(strip, lane, outcome->extents[i].least, outcome->extents[i].greatest,
@@ -66,7 +66,7 @@ INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome,
         if (scan != SCAN_SIFT)
             continue;
         begin_sifting(strip);
-        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) {
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
             fold_counts(strip, COLUMN_HIDDEN + which, lane, outcome->sifted_out[i][which], false,
                         size);
             nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
@@ -83,7 +83,7 @@ INLINE Span chain_span(const Outcome *outcome, int chain, DType dtype) {
 
 // Each output keeps its bound from panel to panel, and only ever raises it.
 INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Reals own = bound_for(chain_span(outcome, i, dtype).peak);
         chunk->bounds[i] = (Reals)lanes_max((Bits)chunk->bounds[i], (Bits)own, 8);
     }
@@ -93,7 +93,7 @@ INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
 INLINE bool sums_hold(Strip *strip, const Chunk *chunk, const Outcome *outcome, unsigned sums,
                       DType dtype) {
     Bits inexact = NO_LANES, exceeded = NO_LANES;
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Span span = chain_span(outcome, i, dtype);
         inexact |= needs_split(span, chunk->rows, dtype);
         exceeded |= (Bits)(span.peak > chunk->bounds[i]) & ~span.unsafe;
@@ -109,8 +109,8 @@ INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DT
     Outcome outcome;
     WITH_MODES(pass_over_chunk, scan, sums, dtype, &outcome, chunk);
     Extent extent = outcome.extents[0];
-    UNROLLED for (int i = 1; i < step_vectors(dtype); i++) extent =
-        join_extents(extent, outcome.extents[i], dtype_size(dtype));
+    UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
+        extent = join_extents(extent, outcome.extents[i], dtype_size(dtype));
     if (!scan_holds(strip, extent, scan, dtype))
         return false;
     if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
@@ -118,7 +118,7 @@ INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DT
             raise_bounds(chunk, &outcome, dtype);
             return false;
         }
-        UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+        UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
             int lane = chunk->lane + i * REAL_LANES;
             fold_chains(strip, lane, outcome.chains[i], chunk->bounds[i],
                         chain_span(&outcome, i, dtype), (Length){chunk->rows, chunk->rows + 1},
@@ -146,9 +146,10 @@ INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress,
                    panel->fresh,
                    panel->last,
                    panel->ahead[progress.ahead_row] + progress.ahead_byte};
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) chunk.bounds[i] =
-        (Reals)(chunk.fresh ? NO_LANES
-                            : load_column(strip, COLUMN_BOUND, chunk.lane + i * REAL_LANES));
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        chunk.bounds[i] =
+            (Reals)(chunk.fresh ? NO_LANES
+                                : load_column(strip, COLUMN_BOUND, chunk.lane + i * REAL_LANES));
     return chunk;
 }
 
@@ -173,8 +174,10 @@ INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_prog
         Chunk chunk = chunk_at(&strip, panel, progress, dtype);
         if (chunk.fresh && has_pivot(sums, dtype))
             attempt(&strip, &chunk, scan, 0, dtype); // only finds the bounds
-        if (!attempt(&strip, &chunk, scan, sums, dtype))
+        if (!attempt(&strip, &chunk, scan, sums, dtype)) {
+            strip.guesses.misses++;
             break;
+        }
     }
     shared_strip->guesses = strip.guesses;
     *shared_progress = progress;
@@ -201,9 +204,11 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         unsigned sums = sum_mode(strip->needs, strip->guesses.split, dtype);
         if (chunk.fresh && has_pivot(sums, dtype))
             sums = 0; // there is no bound to guess from, so the first pass only scans
-        while (!attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), sums, dtype))
+        while (!attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), sums, dtype)) {
+            strip->guesses.misses += sums != 0 || strip->guesses.nonfinite;
             sums = sum_mode(strip->needs, strip->guesses.split, dtype);
+        }
     }
 }
 
-SPECIALIZE(PER_ISA(summarize_across), summarize, Panel)
+SPECIALIZE(extern, PER_ISA(summarize_across), summarize, Panel)

@@ -30,17 +30,17 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
         take_step(&pass, pad_tail(padded, step, data + at, bytes - (int)at),
                   selection ? selection + at / size : NULL, bytes - (int)at, scan, sums, dtype);
 
-    UNROLLED for (int i = 0; i < step_vectors(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         const Scan *lanes = &pass.scans[i];
         Extent extent = extent_of(lanes, scan, dtype);
         outcome->extent = i > 0 ? join_extents(outcome->extent, extent, size) : extent;
         outcome->nonzero = lanes_add(i > 0 ? outcome->nonzero : NO_LANES, lanes->nonzero, size);
-        UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) outcome->sifted_out[which] =
-            lanes_add(i > 0 ? outcome->sifted_out[which] : NO_LANES, sifted_out(lanes, which, size),
-                      size);
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
+            outcome->sifted_out[which] = lanes_add(i > 0 ? outcome->sifted_out[which] : NO_LANES,
+                                                   sifted_out(lanes, which, size), size);
     }
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) outcome->chains[i] =
-        ended_chains(&pass, i, bound, run->length, sums, dtype);
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        outcome->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
 }
 
 INLINE Extent extent_of_all_lanes(Extent extent, int size) {
@@ -58,7 +58,7 @@ INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, Sc
     int size = dtype_size(dtype);
     int64_t left_out = 0;
     strip->guesses.nonfinite = false;
-    UNROLLED for (int which = 0; which < SIFT_COUNTS; which++) {
+    UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
         if (scan != SCAN_SIFT)
             break;
         int64_t count = lanes_total(outcome->sifted_out[which], size);
@@ -88,7 +88,7 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
     bool split_now = !(sums & SUM_SPLIT) && !always_plain(dtype, 1);
     Reals pivot = start_chains(bound, run->length, SUM_SPLIT, dtype).values.high;
     Chains total = {0};
-    UNROLLED for (int i = 0; i < step_chains(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Chain values = outcome->chains[i].values;
         if (split_now) {
             Reals high = (values.high + pivot) - pivot;
@@ -118,7 +118,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
     unsigned needs = strip->needs;
 
     int steps = (int)divide_up(run->length, step_lanes(dtype));
-    for (;;) {
+    for (;; guesses->misses++) {
         ScanMode scan = guess_scan(strip, run->selection, dtype);
         unsigned sums = sum_mode(needs, guesses->split, dtype);
         Reals bound = splat_real(guesses->bound);
@@ -145,4 +145,4 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
     }
 }
 
-SPECIALIZE(PER_ISA(summarize_along), summarize, Run)
+SPECIALIZE(extern, PER_ISA(summarize_along), summarize, Run)

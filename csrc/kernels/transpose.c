@@ -6,13 +6,14 @@ enum { MAX_SIDE = VECTOR_BYTES / 2 };
 // Reads `count` vectors as one sequence, and leaves elements 0, count, 2 * count... in the first,
 // 1, count + 1... in the second, and so on. Each round rotates an element's index by one bit.
 INLINE void deal(Bits *vectors, int count, int size) {
-    UNROLLED for (int round = 0; round < __builtin_ctz(count); round++) {
+    UNROLLED_FOR (int round = 0; round < __builtin_ctz(count); round++) {
         Bits dealt[MAX_SIDE];
-        UNROLLED for (int i = 0; i < count / 2; i++) {
+        UNROLLED_FOR (int i = 0; i < count / 2; i++) {
             dealt[i] = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 0, size);
             dealt[count / 2 + i] = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 1, size);
         }
-        UNROLLED for (int i = 0; i < count; i++) vectors[i] = dealt[i];
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            vectors[i] = dealt[i];
     }
 }
 
@@ -23,10 +24,11 @@ INLINE void transpose_packed(const Transposition *job, int length, int size) {
     ptrdiff_t pitch = job->pitch;
     for (int at = 0, end = job->lanes * size; at < end; at += VECTOR_BYTES) {
         Bits vectors[MAX_SIDE];
-        UNROLLED for (int i = 0; i < length; i++) vectors[i] =
-            load_bits(source + at * length + i * VECTOR_BYTES);
+        UNROLLED_FOR (int i = 0; i < length; i++)
+            vectors[i] = load_bits(source + at * length + i * VECTOR_BYTES);
         deal(vectors, length, size);
-        UNROLLED for (int i = 0; i < length; i++) store_bits(target + i * pitch + at, vectors[i]);
+        UNROLLED_FOR (int i = 0; i < length; i++)
+            store_bits(target + i * pitch + at, vectors[i]);
     }
 }
 
@@ -35,12 +37,13 @@ INLINE void transpose_square(char *target, ptrdiff_t pitch, const char *source, 
                              int length, int kept, int size) {
     int side = VECTOR_BYTES / size;
     Bits vectors[MAX_SIDE];
-    UNROLLED for (int i = 0; i < side; i++) vectors[i] =
-        length == side ? load_bits(source + i * stride)
-                       : load_first(source + i * stride, length * size);
+    UNROLLED_FOR (int i = 0; i < side; i++)
+        vectors[i] = length == side ? load_bits(source + i * stride)
+                                    : load_first(source + i * stride, length * size);
     deal(vectors, side, size);
-    UNROLLED for (int i = 0; i < kept; i++) if (i < length)
-        store_bits(target + i * pitch, vectors[i]);
+    UNROLLED_FOR (int i = 0; i < kept; i++)
+        if (i < length)
+            store_bits(target + i * pitch, vectors[i]);
 }
 
 INLINE void transpose_sized(const Transposition *job, int size) {

@@ -62,7 +62,7 @@ static bool add_axis(Reduction *reduction, PyObject *item) {
     // As in NumPy's sum, a scalar counts as one element along an axis of its own.
     int axes = ndim > 0 ? ndim : 1;
     if (axis < -axes || axis >= axes) {
-        Py_XDECREF(call_package("tensorstats._arrays", "raise_axis_error", "(Oi)", item, ndim));
+        Py_XDECREF(call_package("tensorstats._arguments", "raise_axis_error", "(Oi)", item, ndim));
         return false;
     }
     axis += axis < 0 ? axes : 0;

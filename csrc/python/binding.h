@@ -15,15 +15,17 @@
 
 #include "core/reduction.h"
 
+// Raises, and returns false.
+#define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)
+
 // module.c
 
 extern PyObject *DeviceError;
 
+// package.c
+
 // Calls a function of the Python package. The format is Py_BuildValue's, for a tuple.
 PyObject *call_package(const char *module, const char *function, const char *format, ...);
-
-// Raises, and returns false.
-#define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)
 
 // dtypes.c
 

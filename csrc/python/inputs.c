@@ -1,4 +1,4 @@
-// Describes x and its masks to the back ends. tensorstats/_arrays.py turns anything but a plain
+// Describes x and its masks to the back ends. tensorstats/_arguments.py turns anything but a plain
 // array into plain arrays first.
 #include "python/call.h"
 
@@ -39,7 +39,7 @@ bool read_input(Call *call) {
         return describe_data(call, (PyArrayObject *)x);
 
     call->arrays =
-        call_package("tensorstats._arrays", "unpack", "(OO)", x, where ? where : Py_None);
+        call_package("tensorstats._arguments", "unpack", "(OO)", x, where ? where : Py_None);
     if (!call->arrays || !describe_data(call, (PyArrayObject *)PyTuple_GetItem(call->arrays, 0)))
         return false;
     input->negated = PyTuple_GetItem(call->arrays, 1) == Py_True;

@@ -10,20 +10,6 @@
 
 PyObject *DeviceError;
 
-PyObject *call_package(const char *module, const char *function, const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    PyObject *arguments = Py_VaBuildValue(format, values);
-    va_end(values);
-    PyObject *imported = arguments ? PyImport_ImportModule(module) : NULL;
-    PyObject *callable = imported ? PyObject_GetAttrString(imported, function) : NULL;
-    PyObject *result = callable ? PyObject_CallObject(callable, arguments) : NULL;
-    Py_XDECREF(callable);
-    Py_XDECREF(imported);
-    Py_XDECREF(arguments);
-    return result;
-}
-
 // Takes the item's reference. After a failure the list is NULL.
 static void append(PyObject **list, PyObject *item) {
     if (!item || PyList_Append(*list, item) < 0)
@@ -114,6 +100,7 @@ static PyMethodDef setting_methods[] = {
     {NULL},
 };
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python looks it up
 PyMODINIT_FUNC PyInit__tensorstats(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensorstats._tensorstats", NULL, -1,
                                      reduction_methods};
@@ -122,11 +109,18 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
     DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
                                             "A device is missing, or could not do the work.",
                                             PyExc_RuntimeError, NULL);
-    PyObject *module = DeviceError ? PyModule_Create(&definition) : NULL;
+#define DTYPE_FORMAT(...) "s"
+#define DTYPE_NAME(context, id, name, ...) , name
+    PyObject *names =
+        DeviceError ? Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ))
+                    : NULL;
+    PyObject *module = names ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, setting_methods) < 0 ||
                    PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
+                   PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
                    PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);
+    Py_XDECREF(names);
     return module;
 }

@@ -1,6 +1,8 @@
 // Chooses the results' types, makes room for them and hands them back.
 #include "python/call.h"
 
+#include "core/float_mode.h"
+
 static bool is_stats(const Call *call) {
     return call->reduction.output_count == MAX_OUTPUTS;
 }
@@ -34,7 +36,12 @@ static DType default_dtype(const Call *call, Statistic statistic) {
 
 static bool read_dtype(PyObject *value, DType *dtype) {
     PyArray_Descr *descriptor;
-    if (!PyArray_DescrConverter(value, &descriptor))
+    PyObject *name = PyType_Check(value) || PyArray_DescrCheck(value)
+                         ? Py_NewRef(value)
+                         : call_package("tensorstats._tensors", "dtype_name", "(O)", value);
+    bool understood = name && PyArray_DescrConverter(name, &descriptor);
+    Py_XDECREF(name);
+    if (!understood)
         return false;
     bool supported = dtype_from_descriptor(descriptor, "dtype", dtype);
     Py_DECREF(descriptor);
@@ -104,7 +111,7 @@ bool prepare_outputs(Call *call) {
     int ndim = result_shape(call, shape);
     if (call->arguments[ARG_OUT]) {
         call->outs =
-            call_package("tensorstats._arrays", "check_out", "(OiNO)", call->arguments[ARG_OUT],
+            call_package("tensorstats._arguments", "check_out", "(OiNO)", call->arguments[ARG_OUT],
                          reduction->output_count, PyArray_IntTupleFromIntp(ndim, shape),
                          call->arrays ? call->arrays : call->arguments[ARG_X]);
         if (!call->outs)
@@ -135,9 +142,11 @@ static PyObject *deliver(const Call *call, int i) {
     PyObject *result = call->results[i];
     if (call->outs) {
         PyObject *out = PyTuple_GetItem(call->outs, i);
-        if (result != out && PyArray_CopyInto((PyArrayObject *)out, (PyArrayObject *)result) < 0)
-            return NULL;
-        return Py_NewRef(out);
+        FloatMode mode = enter_default_float_mode(); // widening could flush a denormal
+        bool stored =
+            result == out || PyArray_CopyInto((PyArrayObject *)out, (PyArrayObject *)result) == 0;
+        restore_float_mode(mode);
+        return stored ? Py_NewRef(out) : NULL;
     }
     if (result)
         return PyArray_Return((PyArrayObject *)Py_NewRef(result));

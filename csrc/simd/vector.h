@@ -83,7 +83,7 @@ INLINE Bits exchange(Bits bits, int bytes) {
 
 // Combining each lane with its exchanged partner at every distance leaves the total in all.
 #define FOR_EACH_DISTANCE(distance, size) \
-    UNROLLED for (int distance = VECTOR_BYTES / 2; (distance) >= (size); (distance) /= 2)
+    UNROLLED_FOR (int distance = VECTOR_BYTES / 2; (distance) >= (size); (distance) /= 2)
 
 // The sum of all lanes, read as unsigned.
 INLINE int64_t lanes_total(Bits bits, int size) {

@@ -7,26 +7,22 @@
 
 #include "vulkan/backend.h"
 
-#define FOR_EACH_VULKAN_FUNCTION(X)                                                                \
-    X(AllocateCommandBuffers)                                                                      \
-    X(AllocateDescriptorSets)                                                                      \
-    X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) X(CmdBindDescriptorSets) X(        \
-        CmdBindPipeline) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdPushConstants) X(CreateBuffer)  \
-        X(CreateCommandPool) X(CreateComputePipelines) X(CreateDescriptorPool)                     \
-            X(CreateDescriptorSetLayout) X(CreateDevice) X(CreateFence) X(CreatePipelineLayout)    \
-                X(CreateShaderModule) X(DestroyBuffer) X(DestroyCommandPool)                       \
-                    X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) X(DestroyDevice)        \
-                        X(DestroyFence) X(DestroyInstance) X(DestroyPipeline)                      \
-                            X(DestroyPipelineLayout) X(DestroyShaderModule) X(DeviceWaitIdle)      \
-                                X(EndCommandBuffer) X(EnumerateDeviceExtensionProperties)          \
-                                    X(EnumeratePhysicalDevices) X(FreeMemory)                      \
-                                        X(GetBufferMemoryRequirements) X(GetDeviceQueue)           \
-                                            X(GetPhysicalDeviceMemoryProperties)                   \
-                                                X(GetPhysicalDeviceProperties)                     \
-                                                    X(GetPhysicalDeviceQueueFamilyProperties)      \
-                                                        X(MapMemory) X(QueueSubmit) X(ResetFences) \
-                                                            X(UpdateDescriptorSets)                \
-                                                                X(WaitForFences)
+// clang-format off
+#define FOR_EACH_VULKAN_FUNCTION(X) \
+    X(AllocateCommandBuffers) X(AllocateDescriptorSets) X(AllocateMemory) X(BeginCommandBuffer) \
+    X(BindBufferMemory) X(CmdBindDescriptorSets) X(CmdBindPipeline) X(CmdDispatch) \
+    X(CmdPipelineBarrier) X(CmdPushConstants) X(CreateBuffer) X(CreateCommandPool) \
+    X(CreateComputePipelines) X(CreateDescriptorPool) X(CreateDescriptorSetLayout) \
+    X(CreateDevice) X(CreateFence) X(CreatePipelineLayout) X(CreateShaderModule) \
+    X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDescriptorPool) \
+    X(DestroyDescriptorSetLayout) X(DestroyDevice) X(DestroyFence) X(DestroyInstance) \
+    X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyShaderModule) X(DeviceWaitIdle) \
+    X(EndCommandBuffer) X(EnumerateDeviceExtensionProperties) X(EnumeratePhysicalDevices) \
+    X(FreeMemory) X(GetBufferMemoryRequirements) X(GetDeviceQueue) \
+    X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties) \
+    X(GetPhysicalDeviceQueueFamilyProperties) X(MapMemory) X(QueueSubmit) X(ResetFences) \
+    X(UpdateDescriptorSets) X(WaitForFences)
+// clang-format on
 
 #define FUNCTION_POINTER(name) PFN_vk##name name;
 typedef struct {

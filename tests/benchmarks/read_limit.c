@@ -36,6 +36,7 @@ static void *read_pieces(void *context) {
     return NULL;
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): ctypes looks it up
 uint64_t read_bytes(const char *data, int64_t bytes, int threads, int prefetch_distance) {
     int64_t skipped = (int64_t)(-(uintptr_t)data % LINE); // so that no load straddles two lines
     Reading reading = {data + skipped, bytes - skipped, prefetch_distance, 0, 0};

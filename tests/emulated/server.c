@@ -26,10 +26,8 @@ static void send(const void *source, size_t bytes) {
         exit(EXIT_FAILURE);
 }
 
-static void serve(void) {
-    const Kernels *supported[MAX_ISAS];
-    int isa_count = supported_kernels(supported);
-    activate_kernels(supported[word() % isa_count]);
+static void serve(const Kernels *best, const Kernels *other) {
+    activate_kernels(word() ? other : best);
     cpu_allow_shortcuts(word());
     tensorstats_set_num_threads((int)word());
 
@@ -70,9 +68,10 @@ static void serve(void) {
 
 int main(void) {
     const Kernels *supported[MAX_ISAS];
-    for (int i = 0, count = supported_kernels(supported); i < count; i++)
-        (void)printf(i + 1 < count ? "%s " : "%s\n", supported[i]->name);
+    if (supported_kernels(supported) < 2)
+        return EXIT_FAILURE;
+    (void)printf("%s %s\n", supported[0]->name, supported[1]->name);
     send("", 0);
     for (;;)
-        serve();
+        serve(supported[0], supported[1]);
 }

@@ -1,4 +1,4 @@
-"""The CPU back end, cross-compiled for 64-bit Arm and run under qemu, gives the reference's bits."""
+"""The CPU back end, cross-compiled for Arm and run under qemu, gives the reference's bits."""
 
 import itertools
 import subprocess

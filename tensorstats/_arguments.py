@@ -1,4 +1,4 @@
-"""Turns what users pass into plain NumPy views, for the extension, which calls these functions."""
+"""The less common forms of x, where, initial and out. The extension calls these functions."""
 
 from __future__ import annotations
 
@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tensorstats import _tensorstats
+from tensorstats._tensors import view
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-_DLPACK_CPU = 1
-_DLPACK_HOST_DEVICES = (_DLPACK_CPU, 3, 11)  # also the pinned memory of CUDA and of ROCm
 
 # Deciding overlap exactly can take exponential time. Past this effort, arrays count as overlapping.
 _OVERLAP_EFFORT = 100_000
@@ -29,43 +26,6 @@ class Operands(NamedTuple):
     hidden_by_where: NDArray[np.bool] | None
 
 
-def _from_dlpack(tensor: Any) -> NDArray[Any]:
-    if tensor.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
-        capsule = tensor.__dlpack__(max_version=(1, 0), dl_device=(_DLPACK_CPU, 0))
-    else:
-        try:
-            capsule = tensor.__dlpack__(max_version=(1, 0))
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = tensor.__dlpack__()
-    return _tensorstats.array_from_capsule(capsule)
-
-
-def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
-    if tensor.is_complex() or tensor.is_quantized:
-        raise TypeError(f"the tensor has the unsupported type {tensor.dtype}")
-    if tensor.is_nested or tensor.is_meta:
-        kind = "nested" if tensor.is_nested else "meta"
-        raise TypeError(f"a {kind} tensor has no block of elements to read")
-    tensor = tensor.detach().cpu()
-    # DLPack exports the stored elements and drops the flag that says they are negated.
-    return _from_dlpack(tensor), tensor.is_neg()
-
-
-def _view(x: Any) -> tuple[NDArray[Any], bool]:
-    """An array of the stored elements, and whether x stands for their negatives."""
-    if isinstance(x, np.ndarray):
-        return np.asarray(x), False
-    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
-        return _from_torch(x)
-    if hasattr(x, "__dlpack__"):
-        try:
-            return _from_dlpack(x), False
-        except (BufferError, RuntimeError):  # as from JAX, for an array on several devices
-            if not hasattr(x, "__array__"):
-                raise
-    return np.asarray(memoryview(x) if isinstance(x, bytes) else x), False
-
-
 def _hidden(x: object, shape: tuple[int, ...]) -> NDArray[np.bool] | None:
     # Nothing is a masked array until numpy.ma has been imported, which takes a while.
     if "numpy.ma" not in sys.modules or not isinstance(x, np.ma.MaskedArray):
@@ -74,7 +34,9 @@ def _hidden(x: object, shape: tuple[int, ...]) -> NDArray[np.bool] | None:
 
 
 def _selection(where: object, shape: tuple[int, ...]) -> NDArray[np.bool]:
-    mask, _ = _view(where)
+    mask, _ = view(where)
+    if mask.size == 0:  # an empty list has no type of its own
+        mask = mask.astype(np.bool)
     if mask.dtype != np.bool:
         raise TypeError(f"where must be boolean, not {mask.dtype}; pass `where=mask != 0`")
     try:
@@ -86,7 +48,7 @@ def _selection(where: object, shape: tuple[int, ...]) -> NDArray[np.bool]:
 
 
 def unpack(x: object, where: object) -> Operands:
-    data, negated = _view(x)
+    data, negated = view(x)
     if data.dtype == object and not isinstance(x, np.ndarray):
         raise TypeError(
             f"x is a {type(x).__name__}, which NumPy reads as the unsupported type object; "
@@ -98,16 +60,25 @@ def unpack(x: object, where: object) -> Operands:
 
 def as_number(initial: object) -> NDArray[Any]:
     """A 0-d array in native byte order."""
-    value, negated = _view(initial)
+    value, negated = view(initial)
     if value.ndim != 0:
         raise TypeError(f"initial must be one number, not of shape {value.shape}")
     if isinstance(initial, int) and value.dtype == object:
-        raise OverflowError(f"initial has {initial.bit_length()} bits; the limit is 64")
+        return np.asarray(float(initial))  # only a float type can hold it
     return np.asarray(-value if negated else value, value.dtype.newbyteorder("="))
 
 
 def _overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return np.may_share_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
+
+
+def _may_overlap_itself(array: NDArray[Any]) -> bool:
+    reach = array.itemsize
+    for step, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and step < reach:
+            return array.size > 0
+        reach += step * (extent - 1)
+    return False
 
 
 def check_out(
@@ -127,10 +98,8 @@ def check_out(
             raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
         if not array.flags.writeable:
             raise ValueError("out is read-only")
-        if array.size and any(
-            n > 1 and step == 0 for n, step in zip(shape, array.strides, strict=True)
-        ):
-            raise ValueError("out overlaps itself: it has a stride of 0")
+        if _may_overlap_itself(array):
+            raise ValueError(f"out overlaps itself: its strides are {array.strides}")
         if any(isinstance(source, np.ndarray) and _overlap(array, source) for source in sources):
             raise ValueError("out overlaps x or its mask, and inputs are never changed")
     if count == 2 and _overlap(*arrays):

@@ -1,0 +1,70 @@
+"""Plain NumPy views of arrays, buffers and other frameworks' tensors, without importing those."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats import _tensorstats
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_DLPACK_CPU = 1
+_DLPACK_HOST_DEVICES = (_DLPACK_CPU, 3, 11)  # also the pinned memory of CUDA and of ROCm
+
+
+def dtype_name(dtype: object) -> object:
+    """NumPy's name for a PyTorch dtype. Anything else is returned as it is."""
+    is_torch = (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype)
+    return str(dtype).removeprefix("torch.") if is_torch else dtype
+
+
+def _from_dlpack(tensor: Any) -> NDArray[Any]:
+    if tensor.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+        capsule = tensor.__dlpack__(max_version=(1, 0), dl_device=(_DLPACK_CPU, 0))
+    else:
+        try:
+            capsule = tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:  # a producer from before DLPack 1.0
+            capsule = tensor.__dlpack__()
+    return _tensorstats.array_from_capsule(capsule)
+
+
+def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
+    # Checked here since DLPack would pass off such types as uint4 for their 8-bit containers.
+    if dtype_name(tensor.dtype) not in _tensorstats.DTYPE_NAMES:
+        raise TypeError(f"the tensor has the unsupported type {tensor.dtype}")
+    layout = str(tensor.layout).removeprefix("torch.")
+    kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else layout
+    if kind != "strided":
+        raise TypeError(f"a {kind} tensor has no plain block of elements; pass a dense one")
+    tensor = tensor.detach().cpu()
+    array = _tensorstats.array_from_capsule(tensor.__dlpack__(max_version=(1, 0)))
+    # Sharded training frees a parameter's storage and leaves its views behind.
+    storage = tensor.untyped_storage()
+    if (
+        array.size
+        and np.lib.array_utils.byte_bounds(array)[1] > storage.data_ptr() + storage.nbytes()
+    ):
+        raise BufferError("the tensor has no data in memory: its storage was freed or shrunk")
+    # DLPack exports the stored elements and drops the flag that says they are negated.
+    return array, tensor.is_neg()
+
+
+def view(x: Any) -> tuple[NDArray[Any], bool]:
+    """An array of the stored elements, and whether x stands for their negatives."""
+    if isinstance(x, np.ndarray | np.generic):
+        return np.asarray(x), False
+    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+        return _from_torch(x)
+    if hasattr(x, "__dlpack__") and hasattr(x, "__dlpack_device__"):
+        try:
+            return _from_dlpack(x), False
+        except (BufferError, RuntimeError, TypeError):
+            # JAX cannot export an array that is on several devices, but can join it.
+            if not hasattr(x, "__array__"):
+                raise
+    return np.asarray(memoryview(x) if isinstance(x, bytes) else x), False

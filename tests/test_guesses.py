@@ -1,0 +1,99 @@
+"""Inputs that defeat each of the kernels' shortcuts, with proof that they did."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from checks import ISAS, check, check_all, counting, settings
+from samples import sample
+
+import tensorstats as ts
+
+OPS = ("stats", "sum", "var", "norm", "nansum")
+
+
+def steady(dtype, shape):
+    """Between 1 and 2, so that every guess holds."""
+    return (1 + np.random.default_rng(0).random(shape) * 0.99).astype(dtype)
+
+
+def events(counter, op, x, axis=None, **args):
+    """For each instruction set."""
+    found = []
+    for isa in ISAS:
+        with settings(isa, threads=1), counting() as taken:
+            getattr(ts, op)(x, axis, **args)
+        found.append(taken[counter])
+    return np.array(found)
+
+
+SURPRISES = {
+    "a larger value": 2.0**40,
+    "a value too small for a plain sum": 1.5 * 2.0**-70,
+    "a zero": 0.0,
+    "a negative zero": -0.0,
+    "a NaN": np.nan,
+    "an infinity": -np.inf,
+}
+
+
+@pytest.mark.parametrize("surprise", SURPRISES.values(), ids=SURPRISES)
+@pytest.mark.parametrize(
+    ("shape", "axis", "place"),
+    [((20_000,), 0, (9000,)), ((100, 600), 0, (70, 333)), ((200, 5), 1, (150, 3))],
+    ids=["along", "across", "transposed"],
+)
+def test_a_surprise_repeats_the_pass(surprise, shape, axis, place):
+    x = steady(np.float32, shape)
+    expected = events("wrong_guesses", "var", x, axis)
+    assert (expected <= 1).all()  # a run's first block has no bound to guess from
+    x[place] = surprise
+    if (
+        shape != (200, 5) or surprise != SURPRISES["a larger value"]
+    ):  # short rows find their own bound
+        assert (events("wrong_guesses", "var", x, axis) > expected).all()
+    for dtype in (ml_dtypes.bfloat16, np.float32, np.float64):
+        check_all(x.astype(dtype), axis, ops=OPS)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(4))
+def test_scales_that_change_from_block_to_block(dtype, seed):
+    rng = np.random.default_rng(seed)
+    reach = 60 if dtype == np.float32 else 330
+    scales = 2.0 ** rng.integers(-reach, reach, (80, 1)) * rng.integers(0, 4, (80, 1))
+    x = (sample("ordinary", np.float64, (80, 300), seed) * scales).astype(dtype)
+    assert (events("wrong_guesses", "stats", x, 1) > 20).all()
+    for axis in (None, 0, 1):
+        check_all(x, axis, ops=OPS)
+
+
+@pytest.mark.parametrize("gap", range(14, 80, 3))
+@pytest.mark.parametrize("length", [3, 33, 4096])
+def test_around_the_widest_span_that_sums_exactly(gap, length):
+    # The large values cancel, leaving the small one's every bit in the result.
+    x = np.full(length, 2 - 2**-23, np.float32)
+    x[length // 2 :] *= -1
+    x[length // 2 - 1 + length % 2] = (1 + 2**-23) * 2.0**-gap
+    x[-1] *= length % 2
+    check("stats", x)
+    check("sum", np.tile(x[:, None], 8), 0, dtype=np.float64)
+
+
+def test_a_plain_estimate_of_the_variance_that_cancels():
+    x = sample("offset", np.float32, (200, 3))
+    check_all(x, 1, ops=("var", "std"))
+    assert (events("read_again", "var", x, 1) == 0).all()
+
+
+def test_a_variance_that_even_the_balls_lose():
+    x = 1e12 + sample("ordinary", np.float64, (70, 30))
+    for axis, outputs in ((None, 1), (0, 30), (1, 70)):
+        check_all(x, axis, ops=("var", "std"))
+        assert (events("read_again", "var", x, axis) == outputs).all()
+
+
+def test_a_tie_that_only_the_radius_hides():
+    x = np.float32([2**100, 1, 2**-24, 2**-140, -(2**100)])
+    assert ts.sum(x) == 1 + 2**-23
+    check("sum", x)
+    assert (events("read_again", "sum", x) == 1).all()
