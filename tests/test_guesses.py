@@ -97,3 +97,12 @@ def test_a_tie_that_only_the_radius_hides():
     assert ts.sum(x) == 1 + 2**-23
     check("sum", x)
     assert (events("read_again", "sum", x) == 1).all()
+
+
+@pytest.mark.parametrize("huge", [2.0**300, 2.0**301, 1e160, 1e308, -(2**62)])
+@pytest.mark.parametrize("shape", [(2, 1), (3, 2), (10, 300), (70, 70)])
+def test_a_huge_value_does_not_spoil_the_zeros_after_it(huge, shape):
+    x = np.zeros(shape, type(huge))
+    x[0, 0] = huge
+    for axis in (None, 0, 1):
+        check_all(x, axis, ops=(*OPS, "mean"))

@@ -117,7 +117,7 @@ static void reduce_in_parts(Job *job) {
 
 static unsigned kernel_needs(const Reduction *reduction) {
     unsigned needs = reduction_needs(reduction);
-    // Squares of 64-bit values are never summed exactly, so only extrema can show a variance of 0.
+    // Squares of 64-bit values seldom sum exactly, so it takes extrema to show a variance of 0.
     bool wide_variance =
         (needs & NEED_SUM) && (needs & NEED_SQUARES) && dtype_size(reduction->input.dtype) == 8;
     return wide_variance ? needs | NEED_EXTREMA : needs;

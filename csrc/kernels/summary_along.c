@@ -107,7 +107,7 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
                 sums | (split_now ? SUM_SPLIT : 0), dtype);
 }
 
-// Too high a bound is sound, but would widen the radius.
+// Any higher bound up to 2^302 is sound, but too high a one would widen the radius.
 INLINE bool bound_suits(double bound, Span span) {
     double peak = span.peak[0];
     return span.unsafe[0] || peak == 0 || (peak <= bound && bound <= 64 * peak);
@@ -131,7 +131,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
             Span span = span_of(extent, 0, dtype);
             guesses->split = (needs & NEED_SUM) && needs_split(span, steps, dtype)[0];
             bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
-            if (span.peak[0] > 0)
+            if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
                 guesses->bound = bound_for(span.peak)[0];
             if (!suits || (guesses->split && !(sums & SUM_SPLIT)))
                 continue;

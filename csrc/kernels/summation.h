@@ -9,9 +9,10 @@
 // A *split* sum takes a power of two for M, and starts `high` at the pivot 4 n M. It stays within
 // a factor 2 of that and above every term, so term - (new high - old high) is exactly what the
 // addition lost (Dekker), at most 2^-52 of the pivot, and goes to `low`. Taking the pivot off again
-// is exact (Sterbenz), and so is adding up the lanes' highs, which share its unit. Only `low` can
-// round, and it reaches at most 2^-50 n^2 M. If that is at most 2^53 u the sum is exact. If not,
-// each addition on a term's way errs by at most 2^-53 of its result: 2^-53 * depth * reach in all.
+// is exact (Sterbenz), and so is adding up the lanes' highs, which are multiples of half its unit.
+// Only `low` can round, and it reaches at most 2^-50 n^2 M. If that is at most 2^53 u the sum is
+// exact. If not, each addition on a term's way errs by at most 2^-53 of its result: 2^-53 * depth *
+// reach in all.
 #pragma once
 
 #include <math.h>
@@ -82,8 +83,9 @@ INLINE Span span_of(Extent extent, int first, DType dtype) {
     span.unit = load_reals((const char *)&extent.bottom + first * dtype_size(dtype), dtype) /
                 (double)(1ULL << DTYPES[dtype].precision);
     if (dtype == DTYPE_FLOAT64) {
-        // With peaks within 2^-300 and 2^300, nothing later overflows. An exact sum then has a
-        // unit above 2^-410, and any other a radius that dwarfs what an underflow could lose.
+        // With peaks within 2^-300 and 2^300, and bounds only from those, nothing later overflows.
+        // An exact sum then has a unit above 2^-410, and any other a radius that dwarfs what an
+        // underflow could lose.
         Bits tiny = (Bits)((span.peak > 0) & (span.peak < 0x1p-300));
         span.peak = choose_real(tiny, splat_real(0x1p-300), span.peak);
         span.unsafe = (Bits)(span.peak > 0x1p300);
