@@ -121,7 +121,7 @@ static void share_out(Job *job, int64_t bytes) {
     int64_t length = job->plan.reduced.size;
     int64_t tasks = clamp(bytes / TASK_BYTES, 2, (int64_t)TASKS_PER_THREAD * schedule->threads);
     if (schedule->strips >= tasks) {
-        schedule->strips_per_task = larger(1, schedule->strips / (4 * tasks));
+        schedule->strips_per_task = larger(1, schedule->strips / tasks);
         return;
     }
     int64_t grain =

@@ -52,6 +52,7 @@ Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range ele
             panel.position = first;
             for (int row = 0; row < panel.row_count; row++)
                 panel.ahead[row] = later + (first + row) * batch.pitch;
+            batch.ahead = later + first * batch.pitch;
             batch.source = data + lane * stride + first * size;
             fill_panel(job, &batch, lanes);
             job->family->across(&strip, &panel);

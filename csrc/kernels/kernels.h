@@ -44,7 +44,8 @@ typedef struct {
     const char *source;
     ptrdiff_t stride;
     int length;
-    int lanes; // the number of source rows: a multiple of panel_chunk()
+    int lanes;         // the number of source rows: a multiple of panel_chunk()
+    const char *ahead; // where to prefetch half as many bytes
     char *target;
     ptrdiff_t pitch;
 } Transposition;

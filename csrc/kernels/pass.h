@@ -123,18 +123,18 @@ INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, u
 
 // The guesses.
 
-// Narrow floats are often zero, and their scan is cheap beside their sums.
 INLINE ScanMode cheapest_scan(unsigned needs, DType dtype) {
-    if (is_float(dtype))
-        return dtype_size(dtype) >= 4 ? SCAN_QUICK : SCAN_FULL;
-    return is_wide_integer(dtype) || (needs & (NEED_EXTREMA | NEED_NONZERO)) ? SCAN_FULL
-                                                                             : SCAN_QUICK;
+    if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) && !is_wide_integer(dtype))
+        return SCAN_SPAN;
+    // Narrow floats are often zero, and their scan is cheap beside their sums.
+    return is_float(dtype) && dtype_size(dtype) >= 4 ? SCAN_EXTREMA : SCAN_FULL;
 }
 
 INLINE ScanMode guess_scan(const Strip *strip, const uint8_t *selection, DType dtype) {
     if (selection || strip->guesses.nonfinite)
         return SCAN_SIFT;
-    return strip->guesses.zeros ? SCAN_FULL : cheapest_scan(strip->needs, dtype);
+    ScanMode scan = cheapest_scan(strip->needs, dtype);
+    return scan == SCAN_EXTREMA && strip->guesses.zeros ? SCAN_FULL : scan;
 }
 
 INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
@@ -150,11 +150,11 @@ INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
 INLINE bool scan_holds(Strip *strip, Extent extent, ScanMode scan, DType dtype) {
     if (!is_float(dtype) || scan == SCAN_SIFT)
         return true;
-    if (any_set(nonfinite_lanes(top_of(extent, dtype), dtype))) {
+    if (any_set(nonfinite_lanes(extent.top, dtype))) {
         strip->guesses.nonfinite = true;
         return false;
     }
-    if (scan == SCAN_QUICK && (strip->needs & ~NEED_EXTREMA) &&
+    if (scan == SCAN_EXTREMA && (strip->needs & ~NEED_EXTREMA) &&
         any_set(lanes_equal(extent.bottom, NO_LANES, dtype_size(dtype)))) {
         strip->guesses.zeros = true;
         return false;
@@ -162,27 +162,33 @@ INLINE bool scan_holds(Strip *strip, Extent extent, ScanMode scan, DType dtype) 
     return true;
 }
 
-// Calls loop(scan, sums, ...) with both modes as constants, compiling only the pairs that the type
-// can meet.
-#define WITH_SUM_CASE(needs, split, loop, scan, sums, dtype, ...) \
-    if ((sums) == sum_mode(needs, split, dtype))                  \
-    loop(scan, sum_mode(needs, split, dtype), __VA_ARGS__, dtype)
-#define WITH_SUM_MODE(...)                                               \
-    do {                                                                 \
-        WITH_SUM_CASE(NEED_SUM, false, __VA_ARGS__);                     \
-        else WITH_SUM_CASE(NEED_SUM, true, __VA_ARGS__);                 \
-        else WITH_SUM_CASE(NEED_SQUARES, false, __VA_ARGS__);            \
-        else WITH_SUM_CASE(NEED_SQUARES, true, __VA_ARGS__);             \
-        else WITH_SUM_CASE(NEED_SUM | NEED_ABSOLUTE, true, __VA_ARGS__); \
-        else WITH_SUM_CASE(0, false, __VA_ARGS__);                       \
-        else __builtin_unreachable();                                    \
+// Whether a pair of modes can occur, and so must be compiled. Extrema come with both sums or none.
+INLINE bool can_occur(ScanMode scan, unsigned sums, DType dtype) {
+    if (scan == SCAN_SIFT || scan == cheapest_scan(NEED_SUM, dtype))
+        return true;
+    return (scan == SCAN_FULL || scan == cheapest_scan(NEED_EXTREMA, dtype)) &&
+           (!sums || (sums & SUM_SQUARES));
+}
+
+// Calls loop(scan, sums, ..., dtype) with both modes as constants.
+#define WITH_MODES(loop, scan, sums, dtype, ...)                      \
+    do {                                                              \
+        WITH_SCAN(SCAN_SPAN, loop, scan, sums, dtype, __VA_ARGS__)    \
+        WITH_SCAN(SCAN_EXTREMA, loop, scan, sums, dtype, __VA_ARGS__) \
+        WITH_SCAN(SCAN_FULL, loop, scan, sums, dtype, __VA_ARGS__)    \
+        WITH_SCAN(SCAN_SIFT, loop, scan, sums, dtype, __VA_ARGS__)    \
+        __builtin_unreachable();                                      \
     } while (0)
-#define WITH_MODES(loop, scan, sums, dtype, ...)                           \
-    do {                                                                   \
-        if ((scan) == SCAN_QUICK && cheapest_scan(0, dtype) == SCAN_QUICK) \
-            WITH_SUM_MODE(loop, SCAN_QUICK, sums, dtype, __VA_ARGS__);     \
-        else if ((scan) != SCAN_SIFT)                                      \
-            WITH_SUM_MODE(loop, SCAN_FULL, sums, dtype, __VA_ARGS__);      \
-        else                                                               \
-            WITH_SUM_MODE(loop, SCAN_SIFT, sums, dtype, __VA_ARGS__);      \
-    } while (0)
+#define WITH_SCAN(...)                                     \
+    WITH_CASE(NEED_SUM, false, __VA_ARGS__)                \
+    WITH_CASE(NEED_SUM, true, __VA_ARGS__)                 \
+    WITH_CASE(NEED_SQUARES, false, __VA_ARGS__)            \
+    WITH_CASE(NEED_SQUARES, true, __VA_ARGS__)             \
+    WITH_CASE(NEED_SUM | NEED_ABSOLUTE, true, __VA_ARGS__) \
+    WITH_CASE(0, false, __VA_ARGS__)
+#define WITH_CASE(needs, split, SCAN, loop, scan, sums, dtype, ...)                  \
+    if (can_occur(SCAN, sum_mode(needs, split, dtype), dtype) && (scan) == (SCAN) && \
+        (sums) == sum_mode(needs, split, dtype)) {                                   \
+        loop(SCAN, sum_mode(needs, split, dtype), __VA_ARGS__, dtype);               \
+        break;                                                                       \
+    }

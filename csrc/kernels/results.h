@@ -107,6 +107,15 @@ INLINE bool store_estimate(const Destination *to, int lane, Ball x) {
     return !any_set(doubt);
 }
 
+// Returns false unless every lane is exactly a double, as plain sums are, and needs no care.
+INLINE bool store_plain(const Destination *to, int lane, Ball x) {
+    if (to->dtype != DTYPE_FLOAT32 || any_set((Bits)x.low | (Bits)x.radius))
+        return false;
+    Singles rounded = __builtin_convertvector(x.high, Singles);
+    memcpy(to->results + lane * sizeof(float), &rounded, sizeof rounded);
+    return true;
+}
+
 INLINE void store_counts(const Destination *to, int lane, Bits counts, Bits pending) {
     if (to->dtype == DTYPE_INT64)
         store_results(to, lane, counts, pending);

@@ -4,11 +4,12 @@
 #include "kernels/build.h"
 #include "kernels/elements.h"
 
-// Each is slower than the one before, and assumes less.
+// Only the last can cope with a NaN, an infinity or a mask. The others just notice the first two.
 typedef enum {
-    SCAN_QUICK, // floats: no zero, NaN or infinity. Integers: nothing is wanted but sums.
-    SCAN_FULL,  // no NaN or infinity
-    SCAN_SIFT,  // anything, and a mask
+    SCAN_SPAN,    // only what the sums need
+    SCAN_EXTREMA, // floats: the extrema too, and all else if there is no zero
+    SCAN_FULL,    // the count of nonzero elements too
+    SCAN_SIFT,
 } ScanMode;
 
 // What sifting leaves out, in the order of COLUMN_HIDDEN and the columns after it.
@@ -26,7 +27,8 @@ typedef struct {
 // What a scan found.
 typedef struct {
     Bits least, greatest; // sort keys
-    Bits bottom;          // floats: at most the least magnitude; only a quick scan counts zeros
+    Bits top;             // the largest magnitude, or for a negative integer 1 less
+    Bits bottom;          // floats: at most the least magnitude; only SCAN_EXTREMA counts zeros
 } Extent;
 
 INLINE Scan empty_scan(DType dtype) {
@@ -42,16 +44,19 @@ INLINE void scan_integers(Scan *scan, Bits elements, Bits live, DType dtype) {
 }
 
 INLINE void scan_floats(Scan *scan, Bits elements, Bits live, ScanMode mode, int size) {
+    Bits doubled = lanes_add(elements, elements, size);
+    if (mode != SCAN_EXTREMA)
+        scan->bottom = unsigned_min(scan->bottom, lanes_add(doubled, ALL_LANES, size), size);
+    scan->unsigned_max =
+        unsigned_max(scan->unsigned_max, mode == SCAN_SPAN ? doubled : elements, size);
+    if (mode == SCAN_SPAN)
+        return;
     scan->signed_max = lanes_max(scan->signed_max, elements | ~live, size);
     scan->unsigned_min = unsigned_min(scan->unsigned_min, elements | ~live, size);
-    scan->unsigned_max = unsigned_max(scan->unsigned_max, elements, size);
-    if (mode == SCAN_QUICK) {
+    if (mode == SCAN_EXTREMA)
         scan->signed_min = lanes_min(scan->signed_min, elements, size);
-        return;
-    }
-    Bits doubled = lanes_add(elements, elements, size);
-    scan->bottom = unsigned_min(scan->bottom, lanes_add(doubled, ALL_LANES, size), size);
-    scan->nonzero = lanes_add(scan->nonzero, unsigned_min(doubled, splat(1, size), size), size);
+    else
+        scan->nonzero = lanes_add(scan->nonzero, unsigned_min(doubled, splat(1, size), size), size);
 }
 
 // Takes a vector that is zero outside `present`. Returns it with zeros for all that is sifted out.
@@ -73,7 +78,7 @@ INLINE Bits scan_vector(Scan *scan, Bits elements, Bits present, Bits selected, 
     }
     if (is_float(dtype))
         scan_floats(scan, elements, live, mode, size);
-    else if (mode != SCAN_QUICK)
+    else if (mode != SCAN_SPAN)
         scan_integers(scan, elements, live, dtype);
     return elements;
 }
@@ -87,35 +92,41 @@ INLINE Bits sifted_out(const Scan *scan, int which, int size) {
     }
 }
 
+// A negative element's key is the complement of its magnitude, or for an integer of 1 less.
+INLINE Bits top_of(Bits least, Bits greatest, DType dtype) {
+    int size = dtype_size(dtype);
+    if (DTYPES[dtype].kind == KIND_UNSIGNED)
+        return sort_keys(greatest, dtype);
+    return lanes_max(lanes_max(greatest, ~least, size), NO_LANES, size);
+}
+
 // A lane with no element gets the highest key as its least, and the lowest as its greatest.
 INLINE Extent extent_of(const Scan *scan, ScanMode mode, DType dtype) {
     int size = dtype_size(dtype);
     if (!is_float(dtype))
-        return (Extent){scan->signed_min, scan->signed_max};
+        return (Extent){scan->signed_min, scan->signed_max,
+                        top_of(scan->signed_min, scan->signed_max, dtype)};
     Bits sign = lowest_keys(dtype);
+    // Halving wider lanes spills only into the sign bits. The bottom ends one too low, which is
+    // safe.
+    Extent extent = {.top = (Bits)((U64)scan->unsigned_max >> 1),
+                     .bottom = (Bits)((U64)scan->bottom >> 1) & ~sign};
+    if (mode == SCAN_SPAN)
+        return extent;
     Bits nearest_zero = scan->unsigned_min & ~sign; // among the positives, if there are any
-    Extent extent = {
-        choose(lanes_negative(scan->unsigned_max, size), scan->unsigned_max ^ ~sign, nearest_zero),
-        choose(lanes_negative(scan->signed_max, size), ~nearest_zero, scan->signed_max),
-    };
-    if (mode == SCAN_QUICK) // with no negatives, flipping the sign makes signed_min lose
+    extent.least =
+        choose(lanes_negative(scan->unsigned_max, size), scan->unsigned_max ^ ~sign, nearest_zero);
+    extent.greatest =
+        choose(lanes_negative(scan->signed_max, size), ~nearest_zero, scan->signed_max);
+    extent.top = top_of(extent.least, extent.greatest, dtype);
+    if (mode == SCAN_EXTREMA) // with no negatives, flipping the sign makes signed_min lose
         extent.bottom = unsigned_min(nearest_zero, scan->signed_min ^ sign, size);
-    else // one step too low, which is safe; halving wider lanes spills only into the sign bits
-        extent.bottom = (Bits)((U64)scan->bottom >> 1) & ~sign;
     return extent;
 }
 
 INLINE Extent join_extents(Extent a, Extent b, int size) {
     return (Extent){lanes_min(a.least, b.least, size), lanes_max(a.greatest, b.greatest, size),
-                    lanes_min(a.bottom, b.bottom, size)};
-}
-
-// The largest magnitude, or for a negative integer 1 less: the complement of its key.
-INLINE Bits top_of(Extent extent, DType dtype) {
-    int size = dtype_size(dtype);
-    if (DTYPES[dtype].kind == KIND_UNSIGNED)
-        return sort_keys(extent.greatest, dtype);
-    return lanes_max(lanes_max(extent.greatest, ~extent.least, size), NO_LANES, size);
+                    unsigned_max(a.top, b.top, size), lanes_min(a.bottom, b.bottom, size)};
 }
 
 // Widens a strip's extrema, or starts them, from a vector of sort keys for each.

@@ -36,7 +36,7 @@ INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, cons
     }
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         outcome->extents[i] = extent_of(&pass.scans[i], scan, dtype);
-        outcome->nonzero[i] = scan == SCAN_QUICK ? splat(rows, size) : pass.scans[i].nonzero;
+        outcome->nonzero[i] = scan < SCAN_FULL ? splat(rows, size) : pass.scans[i].nonzero;
         UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
             outcome->sifted_out[i][which] = sifted_out(&pass.scans[i], which, size);
     }
@@ -72,7 +72,7 @@ INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome,
             nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
         }
     }
-    strip->guesses.zeros = is_float(dtype) && scan != SCAN_QUICK && any_set(zeros);
+    strip->guesses.zeros = is_float(dtype) && scan >= SCAN_FULL && any_set(zeros);
     strip->guesses.nonfinite = scan == SCAN_SIFT && any_set(nonfinite);
 }
 
@@ -89,18 +89,37 @@ INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
     }
 }
 
-// Whether the guesses behind the sums held.
-INLINE bool sums_hold(Strip *strip, const Chunk *chunk, const Outcome *outcome, unsigned sums,
-                      DType dtype) {
-    Bits inexact = NO_LANES, exceeded = NO_LANES;
+// Whether the chunk's scan was careful enough. Also guesses whether its values need a split sum.
+INLINE bool review_scan(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
+                        DType dtype) {
+    // Joining the vectors first saves branches, and can only err towards caution.
+    Extent extent = outcome->extents[0];
+    UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
+        extent = join_extents(extent, outcome->extents[i], dtype_size(dtype));
+    if (!scan_holds(strip, extent, scan, dtype))
+        return false;
+    strip->guesses.split = (strip->needs & NEED_SUM) && needs_split(extent, chunk->rows, dtype);
+    return true;
+}
+
+INLINE bool within_bounds(const Chunk *chunk, const Outcome *outcome, DType dtype) {
+    Bits exceeded = NO_LANES;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Span span = chain_span(outcome, i, dtype);
-        inexact |= needs_split(span, chunk->rows, dtype);
         exceeded |= (Bits)(span.peak > chunk->bounds[i]) & ~span.unsafe;
     }
-    strip->guesses.split = (strip->needs & NEED_SUM) && any_set(inexact);
-    return !(has_pivot(sums, dtype) && any_set(exceeded)) &&
-           ((sums & SUM_SPLIT) || !strip->guesses.split);
+    return !any_set(exceeded);
+}
+
+INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
+                      const Outcome *summed, unsigned sums, DType dtype) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        int lane = chunk->lane + i * REAL_LANES;
+        fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(scanned, i, dtype),
+                    (Length){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
+        if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
+            store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
+    }
 }
 
 // Makes one pass in the given modes, and folds it into the strip. If a guess did not hold, corrects
@@ -108,26 +127,29 @@ INLINE bool sums_hold(Strip *strip, const Chunk *chunk, const Outcome *outcome, 
 INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DType dtype) {
     Outcome outcome;
     WITH_MODES(pass_over_chunk, scan, sums, dtype, &outcome, chunk);
-    Extent extent = outcome.extents[0];
-    UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
-        extent = join_extents(extent, outcome.extents[i], dtype_size(dtype));
-    if (!scan_holds(strip, extent, scan, dtype))
+    if (!review_scan(strip, chunk, &outcome, scan, dtype))
         return false;
     if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
-        if (!sums || !sums_hold(strip, chunk, &outcome, sums, dtype)) {
+        if (!sums || (strip->guesses.split && !(sums & SUM_SPLIT)) ||
+            (has_pivot(sums, dtype) && !within_bounds(chunk, &outcome, dtype))) {
             raise_bounds(chunk, &outcome, dtype);
             return false;
         }
-        UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-            int lane = chunk->lane + i * REAL_LANES;
-            fold_chains(strip, lane, outcome.chains[i], chunk->bounds[i],
-                        chain_span(&outcome, i, dtype), (Length){chunk->rows, chunk->rows + 1},
-                        chunk->fresh, sums, dtype);
-            if (!chunk->last)
-                store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
-        }
+        fold_sums(strip, chunk, &outcome, &outcome, sums, dtype);
     }
     fold_scans(strip, chunk, &outcome, scan, dtype);
+    return true;
+}
+
+// The same for lanes that have no bounds to guess from: a pass to scan, and a pass to sum.
+INLINE bool attempt_afresh(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
+    Outcome scanned, summed;
+    pass_over_chunk(SCAN_SPAN, 0, &scanned, chunk, dtype);
+    if (!review_scan(strip, chunk, &scanned, SCAN_SPAN, dtype) || strip->guesses.split)
+        return false;
+    raise_bounds(chunk, &scanned, dtype);
+    pass_over_chunk(SCAN_SPAN, sums, &summed, chunk, dtype);
+    fold_sums(strip, chunk, &scanned, &summed, sums, dtype);
     return true;
 }
 
@@ -168,13 +190,13 @@ INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_prog
     Strip strip = *shared_strip; // copies, which the stores cannot alias
     Progress progress = *shared_progress;
     strip.needs = needs;
-    ScanMode scan = cheapest_scan(needs, dtype);
+
     unsigned sums = sum_mode(needs, false, dtype);
     for (; progress.offset < panel->lanes; advance(&progress, panel, dtype)) {
         Chunk chunk = chunk_at(&strip, panel, progress, dtype);
-        if (chunk.fresh && has_pivot(sums, dtype))
-            attempt(&strip, &chunk, scan, 0, dtype); // only finds the bounds
-        if (!attempt(&strip, &chunk, scan, sums, dtype)) {
+        bool afresh = chunk.fresh && has_pivot(sums, dtype);
+        if (!(afresh ? attempt_afresh(&strip, &chunk, sums, dtype)
+                     : attempt(&strip, &chunk, SCAN_SPAN, sums, dtype))) {
             strip.guesses.misses++;
             break;
         }
@@ -184,7 +206,7 @@ INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_prog
 }
 
 INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
-    return guess_scan(strip, panel->selection, dtype) == cheapest_scan(strip->needs, dtype) &&
+    return guess_scan(strip, panel->selection, dtype) == SCAN_SPAN &&
            sum_mode(strip->needs, strip->guesses.split, dtype) ==
                sum_mode(strip->needs, false, dtype);
 }
@@ -192,10 +214,11 @@ INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
 INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
     for (Progress progress = {0}; progress.offset < panel->lanes;
          advance(&progress, panel, dtype)) {
-        if (is_float(dtype) && dtype_size(dtype) > 1 && is_hopeful(strip, panel, dtype)) {
+        if (is_float(dtype) && (dtype_size(dtype) == 2 || dtype_size(dtype) == 4) &&
+            is_hopeful(strip, panel, dtype)) {
             if (strip->needs == NEED_SUM)
                 hurry(strip, panel, &progress, NEED_SUM, dtype);
-            else if (strip->needs == (NEED_SUM | NEED_SQUARES) && dtype_size(dtype) < 8)
+            else if (strip->needs == (NEED_SUM | NEED_SQUARES))
                 hurry(strip, panel, &progress, NEED_SUM | NEED_SQUARES, dtype);
             if (progress.offset == panel->lanes)
                 return;

@@ -45,11 +45,11 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
 
 INLINE Extent extent_of_all_lanes(Extent extent, int size) {
     FOR_EACH_DISTANCE (distance, size)
-        extent = join_extents(extent,
-                              (Extent){exchange(extent.least, distance),
-                                       exchange(extent.greatest, distance),
-                                       exchange(extent.bottom, distance)},
-                              size);
+        extent = join_extents(
+            extent,
+            (Extent){exchange(extent.least, distance), exchange(extent.greatest, distance),
+                     exchange(extent.top, distance), exchange(extent.bottom, distance)},
+            size);
     return extent;
 }
 
@@ -68,7 +68,7 @@ INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, Sc
         strip->guesses.nonfinite |= which != SIFT_HIDDEN && count > 0;
         left_out += count;
     }
-    int64_t nonzero = scan == SCAN_QUICK ? run->length : lanes_total(outcome->nonzero, size);
+    int64_t nonzero = scan < SCAN_FULL ? run->length : lanes_total(outcome->nonzero, size);
     strip->guesses.zeros = is_float(dtype) && nonzero + left_out < run->length;
     if (strip->needs & NEED_NONZERO)
         fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
@@ -129,7 +129,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
             continue;
         if (sums) {
             Span span = span_of(extent, 0, dtype);
-            guesses->split = (needs & NEED_SUM) && needs_split(span, steps, dtype)[0];
+            guesses->split = (needs & NEED_SUM) && needs_split(extent, steps, dtype);
             bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
             if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
                 guesses->bound = bound_for(span.peak)[0];

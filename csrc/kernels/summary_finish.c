@@ -176,6 +176,9 @@ INLINE void finish_moments_as(Destination to, Statistic statistic) {
     bool try_estimate = is_float(to.dtype) && to.dtype != DTYPE_FLOAT64 && !strip.sifted &&
                         strip.size > 0 && (double)strip.size > ddof;
     for (int lane = 0; lane < strip.lanes; lane += REAL_LANES) {
+        if (try_estimate && statistic == STAT_SUM &&
+            store_plain(&to, lane, load_ball(&strip, COLUMN_SUM, lane)))
+            continue;
         if (try_estimate &&
             store_estimate(&to, lane, estimate(statistic, &strip, lane, (double)strip.size, ddof)))
             continue;

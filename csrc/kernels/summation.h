@@ -71,7 +71,7 @@ INLINE Span span_of(Extent extent, int first, DType dtype) {
         span.peak = splat_real((double)(1ULL << range_bits(dtype)));
         return span;
     }
-    Bits top = top_of(extent, dtype);
+    Bits top = extent.top;
     span.peak = load_reals((const char *)&top + first * dtype_size(dtype), dtype);
     if (is_wide_integer(dtype)) {
         span.peak += 1;
@@ -102,11 +102,17 @@ INLINE Bits may_round(Reals reach, Reals unit) {
     return (Bits)(reach > 0x1p53 * unit);
 }
 
-// The lanes for which a plain sum of `count` values is not provably exact.
-INLINE Bits needs_split(Span span, double count, DType dtype) {
-    if (dtype_size(dtype) == 8)
-        return ALL_LANES;
-    return always_plain(dtype, 1) ? NO_LANES : may_round(count * span.peak, span.unit);
+// Whether a plain sum of `count` values may round in some lane. Adding k to the exponent field of
+// the bottom gives at most 2^(k + precision) units, denormal or not.
+INLINE bool needs_split(Extent extent, int count, DType dtype) {
+    int size = dtype_size(dtype);
+    if (size == 8 || always_plain(dtype, 1))
+        return size == 8;
+    int count_bits = 31 - __builtin_clz(2 * larger(count, 1) - 1);
+    uint64_t headroom = (uint64_t)(53 - DTYPES[dtype].precision - count_bits)
+                        << fraction_bits(dtype);
+    return any_set(lanes_greater(lanes_subtract(extent.top, extent.bottom, size),
+                                 splat(headroom, size), size));
 }
 
 INLINE bool splits_squares(unsigned mode, DType dtype) {

@@ -56,10 +56,13 @@ INLINE void transpose_sized(const Transposition *job, int size) {
         default: break;
         }
     }
+    const char *ahead = job->ahead;
     for (int lane = 0; lane < job->lanes; lane += side) {
         for (int row = 0; row < job->length; row += side) {
             char *target = job->target + row * job->pitch + lane * size;
             const char *source = job->source + lane * job->stride + row * size;
+            prefetch_bytes(ahead, side * VECTOR_BYTES / 2);
+            ahead += side * VECTOR_BYTES / 2;
             int left = job->length - row;
             if (left >= side)
                 transpose_square(target, job->pitch, source, job->stride, side, side, size);
