@@ -1,4 +1,4 @@
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, type_check_only
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, Unpack
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -6,76 +6,47 @@ from tensorstats._devices import Device
 
 _Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 
-@type_check_only
+class _Options(TypedDict, total=False):
+    keepdims: bool
+    where: object
+    device: str | Device | None
+
+class _OutOptions(_Options, total=False):
+    out: NDArray[Any] | None
+
+class _TypedOptions(_OutOptions, total=False):
+    dtype: DTypeLike | None
+
 class _Total(Protocol):
     def __call__(
         self,
         x: object,
         axis: _Axis = None,
         *,
-        keepdims: bool = False,
-        where: object = None,
-        dtype: DTypeLike | None = None,
-        out: NDArray[Any] | None = None,
-        device: str | Device | None = None,
         overflow: Literal["raise", "wrap"] = "raise",
+        **options: Unpack[_TypedOptions],
     ) -> Any: ...
 
-@type_check_only
 class _Mean(Protocol):
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        where: object = None,
-        dtype: DTypeLike | None = None,
-        out: NDArray[Any] | None = None,
-        device: str | Device | None = None,
-    ) -> Any: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_TypedOptions]) -> Any: ...
 
-@type_check_only
 class _Spread(Protocol):
     def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        where: object = None,
-        dtype: DTypeLike | None = None,
-        out: NDArray[Any] | None = None,
-        device: str | Device | None = None,
-        ddof: float = 0,
+        self, x: object, axis: _Axis = None, *, ddof: float = 0, **options: Unpack[_TypedOptions]
     ) -> Any: ...
 
-@type_check_only
 class _Extremum(Protocol):
     def __call__(
         self,
         x: object,
         axis: _Axis = None,
         *,
-        keepdims: bool = False,
-        where: object = None,
-        out: NDArray[Any] | None = None,
-        device: str | Device | None = None,
         initial: object = None,
+        **options: Unpack[_OutOptions],
     ) -> Any: ...
 
-@type_check_only
 class _Index(Protocol):
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        where: object = None,
-        out: NDArray[Any] | None = None,
-        device: str | Device | None = None,
-    ) -> Any: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_OutOptions]) -> Any: ...
 
 sum: _Total
 prod: _Total
@@ -100,34 +71,18 @@ nanargmin: _Index
 nanargmax: _Index
 
 def norm(
-    x: object,
-    axis: _Axis = None,
-    *,
-    keepdims: bool = False,
-    where: object = None,
-    dtype: DTypeLike | None = None,
-    out: NDArray[Any] | None = None,
-    device: str | Device | None = None,
-    ord: float = 2,
+    x: object, axis: _Axis = None, *, ord: float = 2, **options: Unpack[_TypedOptions]
 ) -> Any: ...
 def minmax(
     x: object,
     axis: _Axis = None,
     *,
-    keepdims: bool = False,
-    where: object = None,
     out: tuple[NDArray[Any], NDArray[Any]] | None = None,
-    device: str | Device | None = None,
     initial: tuple[object, object] | None = None,
+    **options: Unpack[_Options],
 ) -> tuple[Any, Any]: ...
 def stats(
-    x: object,
-    axis: _Axis = None,
-    *,
-    keepdims: bool = False,
-    where: object = None,
-    ddof: float = 0,
-    device: str | Device | None = None,
+    x: object, axis: _Axis = None, *, ddof: float = 0, **options: Unpack[_Options]
 ) -> tuple[Any, ...]: ...
 
 class DeviceError(RuntimeError): ...

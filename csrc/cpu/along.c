@@ -21,8 +21,8 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
         run.length = (int)smaller(end - run.position, capacity);
         if (in_place) {
             run.data = data + cursor.at.of[OPERAND_DATA];
-            if (cursor_run(&cursor) > capacity &&
-                end - run.position > capacity) // align the runs to come
+            // A shorter first run aligns those that follow it.
+            if (smaller(cursor_run(&cursor), end - run.position) > capacity)
                 run.length -= (int)((uintptr_t)run.data % MAX_VECTOR_BYTES) / size;
             run.length = (int)smaller(run.length, cursor_run(&cursor));
             cursor_advance(&cursor, run.length);

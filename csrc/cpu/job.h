@@ -59,7 +59,6 @@ Range part_elements(const Job *job, int64_t part);
 // along.c, across.c and transposed.c: take a strip's elements into the scratch's columns.
 Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements);
 Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
-
 Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements);
 
 // settle.c: first vector code, then exact arithmetic for the lanes that it left pending.

@@ -146,10 +146,11 @@ void schedule_job(Job *job) {
     int64_t outputs = job->plan.kept.size;
     int64_t length = job->plan.reduced.size;
     int64_t bytes = outputs * (length * element_size(job) + 8); // a result is work too
-    *schedule =
-        (Schedule){SHAPE_ALONG,          .fold = 1,          .panel_rows = PANEL_ROWS, .threads = 1,
-                   .lanes = 1,           .segment = outputs, .strips_per_segment = 1,  .strips = 1,
-                   .strips_per_task = 1, .parts = 1,         .part_length = length};
+    *schedule = (Schedule){
+        SHAPE_ALONG,          .fold = 1,          .panel_rows = PANEL_ROWS, .threads = 1,
+        .lanes = 1,           .segment = outputs, .strips_per_segment = 1,  .strips = 1,
+        .strips_per_task = 1, .parts = 1,         .part_length = length,
+    };
     if (bytes >= PARALLEL_BYTES)
         schedule->threads = (int)smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
     if (outputs > 1)

@@ -1,13 +1,10 @@
-// One pass over a block, which scans and sums at once. It starts from guesses, taken from the
-// block before: that there is no NaN, that a plain sum will do, how large the values are. The scan
-// then shows whether they held. If one did not, the pass is run again from the cache.
+// One pass over a block, which scans and sums at once. Both kernel shapes loop over its step.
 #pragma once
 
 #include "kernels/summation.h"
 
 enum {
-    // Independent sums in flight, to cover an addition's latency: as many as there are registers
-    // for.
+    // Independent sums, to cover an addition's latency: as many as the registers hold.
     CHAINS = VECTOR_BYTES == 64 ? 4 : 2,
     MAX_STEP_CHAINS = 8,
     MAX_STEP_BYTES = CHAINS * VECTOR_BYTES,
@@ -64,7 +61,7 @@ INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype
     }
 }
 
-// Whole vectors become float16 first. The sums lack float8_scale(), which only a plain sum can.
+// Whole vectors become float16 first. ended_chains() applies float8_scale(), once.
 INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtype) {
     U16 halves[2];
     UNROLLED_FOR (int i = 0; i < 2; i++)
@@ -120,75 +117,3 @@ INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, u
     return (Chains){{.high = load_reals((const char *)&values + at, DTYPE_INT32)},
                     {.high = load_reals((const char *)&squares + at, DTYPE_INT32)}};
 }
-
-// The guesses.
-
-INLINE ScanMode cheapest_scan(unsigned needs, DType dtype) {
-    if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) && !is_wide_integer(dtype))
-        return SCAN_SPAN;
-    // Narrow floats are often zero, and their scan is cheap beside their sums.
-    return is_float(dtype) && dtype_size(dtype) >= 4 ? SCAN_EXTREMA : SCAN_FULL;
-}
-
-INLINE ScanMode guess_scan(const Strip *strip, const uint8_t *selection, DType dtype) {
-    if (selection || strip->guesses.nonfinite)
-        return SCAN_SIFT;
-    ScanMode scan = cheapest_scan(strip->needs, dtype);
-    return scan == SCAN_EXTREMA && strip->guesses.zeros ? SCAN_FULL : scan;
-}
-
-INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
-    if (!(needs & (NEED_SUM | NEED_SQUARES)))
-        return 0;
-    split =
-        dtype_size(dtype) == 8 || (!always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE)));
-    return SUM_VALUES | (split ? SUM_SPLIT : 0) | (needs & NEED_SQUARES ? SUM_SQUARES : 0) |
-           (needs & NEED_ABSOLUTE ? SUM_ABSOLUTE : 0);
-}
-
-// Whether the scan was careful enough for what it found. If not, corrects the guess.
-INLINE bool scan_holds(Strip *strip, Extent extent, ScanMode scan, DType dtype) {
-    if (!is_float(dtype) || scan == SCAN_SIFT)
-        return true;
-    if (any_set(nonfinite_lanes(extent.top, dtype))) {
-        strip->guesses.nonfinite = true;
-        return false;
-    }
-    if (scan == SCAN_EXTREMA && (strip->needs & ~NEED_EXTREMA) &&
-        any_set(lanes_equal(extent.bottom, NO_LANES, dtype_size(dtype)))) {
-        strip->guesses.zeros = true;
-        return false;
-    }
-    return true;
-}
-
-// Whether a pair of modes can occur, and so must be compiled. Extrema come with both sums or none.
-INLINE bool can_occur(ScanMode scan, unsigned sums, DType dtype) {
-    if (scan == SCAN_SIFT || scan == cheapest_scan(NEED_SUM, dtype))
-        return true;
-    return (scan == SCAN_FULL || scan == cheapest_scan(NEED_EXTREMA, dtype)) &&
-           (!sums || (sums & SUM_SQUARES));
-}
-
-// Calls loop(scan, sums, ..., dtype) with both modes as constants.
-#define WITH_MODES(loop, scan, sums, dtype, ...)                      \
-    do {                                                              \
-        WITH_SCAN(SCAN_SPAN, loop, scan, sums, dtype, __VA_ARGS__)    \
-        WITH_SCAN(SCAN_EXTREMA, loop, scan, sums, dtype, __VA_ARGS__) \
-        WITH_SCAN(SCAN_FULL, loop, scan, sums, dtype, __VA_ARGS__)    \
-        WITH_SCAN(SCAN_SIFT, loop, scan, sums, dtype, __VA_ARGS__)    \
-        __builtin_unreachable();                                      \
-    } while (0)
-#define WITH_SCAN(...)                                     \
-    WITH_CASE(NEED_SUM, false, __VA_ARGS__)                \
-    WITH_CASE(NEED_SUM, true, __VA_ARGS__)                 \
-    WITH_CASE(NEED_SQUARES, false, __VA_ARGS__)            \
-    WITH_CASE(NEED_SQUARES, true, __VA_ARGS__)             \
-    WITH_CASE(NEED_SUM | NEED_ABSOLUTE, true, __VA_ARGS__) \
-    WITH_CASE(0, false, __VA_ARGS__)
-#define WITH_CASE(needs, split, SCAN, loop, scan, sums, dtype, ...)                  \
-    if (can_occur(SCAN, sum_mode(needs, split, dtype), dtype) && (scan) == (SCAN) && \
-        (sums) == sum_mode(needs, split, dtype)) {                                   \
-        loop(SCAN, sum_mode(needs, split, dtype), __VA_ARGS__, dtype);               \
-        break;                                                                       \
-    }

@@ -43,7 +43,7 @@ typedef enum {
     COLUMN_PRODUCT_WRAPPED,
 } Column;
 
-// What the last block was like, and so the next probably is (kernels/pass.h).
+// What the last block was like, and so the next probably is (kernels/guesses.h).
 typedef struct {
     double bound; // on its magnitudes
     bool zeros, nonfinite;

@@ -1,5 +1,5 @@
 // Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
-#include "kernels/pass.h"
+#include "kernels/guesses.h"
 
 // A pass with its lanes combined, but for the counts.
 typedef struct {
@@ -120,7 +120,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
     int steps = (int)divide_up(run->length, step_lanes(dtype));
     for (;; guesses->misses++) {
         ScanMode scan = guess_scan(strip, run->selection, dtype);
-        unsigned sums = sum_mode(needs, guesses->split, dtype);
+        unsigned sums = guess_sums(strip, dtype);
         Reals bound = splat_real(guesses->bound);
         Outcome outcome;
         WITH_MODES(pass_over_run, scan, sums, dtype, &outcome, run, bound);

@@ -21,6 +21,13 @@ static int64_t word(void) {
     return value;
 }
 
+static int word_up_to(int limit) {
+    int64_t value = word();
+    if (value < 0 || value > limit)
+        exit(EXIT_FAILURE);
+    return (int)value;
+}
+
 static void send(const void *source, size_t bytes) {
     if (fwrite(source, 1, bytes, stdout) != bytes || fflush(stdout) != 0)
         exit(EXIT_FAILURE);
@@ -35,9 +42,9 @@ static void serve(const Kernels *best, const Kernels *other) {
     Input *input = &reduction.input;
     reduction.skip = (Skip)word();
     reduction.reduced_axes = word();
-    input->dtype = (DType)word();
-    input->mask_count = (int)word();
-    input->ndim = (int)word();
+    input->dtype = (DType)word_up_to(DTYPE_COUNT - 1);
+    input->mask_count = word_up_to(1);
+    input->ndim = word_up_to(MAX_DIMS);
     int64_t elements = 1, results = 1;
     for (int axis = input->ndim - 1; axis >= 0; axis--) {
         input->shape[axis] = word();
@@ -46,10 +53,10 @@ static void serve(const Kernels *best, const Kernels *other) {
         elements *= input->shape[axis];
         results *= reduction.reduced_axes >> axis & 1 ? 1 : input->shape[axis];
     }
-    reduction.output_count = (int)word();
+    reduction.output_count = word_up_to(MAX_OUTPUTS);
     for (int i = 0; i < reduction.output_count; i++) {
         reduction.outputs[i].statistic = (Statistic)word();
-        reduction.outputs[i].dtype = (DType)word();
+        reduction.outputs[i].dtype = (DType)word_up_to(DTYPE_COUNT - 1);
         reduction.outputs[i].data = calloc(results + 1, 8);
     }
     size_t bytes = elements * dtype_size(input->dtype);
