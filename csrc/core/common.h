@@ -9,11 +9,16 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are read as low bytes");
 _Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range");
 
-// Forced inlining is what turns a constant dtype argument into a specialised loop.
+// Forced inlining is what turns a constant dtype argument into a specialised loop, and unrolling
+// lets a small array of vectors live in registers. With sanitizers' checks in every copy, the
+// kernels would take far too long to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define INLINE static inline
+#define UNROLLED_FOR for
+#else
 #define INLINE static inline __attribute__((always_inline))
-
-// A loop over a small array of vectors, which can then live in registers.
 #define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
+#endif
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 

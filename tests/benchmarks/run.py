@@ -10,6 +10,7 @@ from pathlib import Path
 # Before the libraries load: an idle OpenMP worker would spin through the next timed call.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 sys.path.append(str(Path(__file__).parents[1]))
 
 import numpy as np
@@ -51,10 +52,10 @@ def on_avx2(call):
     return forced
 
 
-def time_ours(case, x, ours, rounds):
+def time_ours(case, x, ours, rivals, rounds):
     """Seconds for us, and for the baselines that must be taken at the same moment."""
     limit = readers(x)
-    calls = {"ours": ours, **limit}
+    calls = {"ours": ours, **limit, **rivals}
     if _tensorstats.get_isa() == "avx512":
         calls["avx2"] = on_avx2(ours)
     if "normal" in case.targets:
@@ -68,8 +69,10 @@ def run_case(case, options):
     work = (case.op, x, case.axis, case.where)
     ours = tensorstats_call(*work)
     peers = {name: call for name in options.peers if (call := PEERS[name](*work))}
-    times = time_ours(case, x, ours, options.rounds)
-    times |= best_times(peers, options.rounds, PEER_BUDGET)
+    times = best_times(peers, 2, PEER_BUDGET)
+    # The fastest peers then take turns with us. The slow ones would only lengthen the run.
+    close = [name for name in peers if times[name] < min(1.5 * min(times.values()), 0.15)]
+    times |= time_ours(case, x, ours, {name: peers[name] for name in close}, options.rounds)
     for baseline, names in (("peer", PEERS), ("NumPy and PyTorch", ("NumPy", "PyTorch"))):
         times[baseline] = min((times[name] for name in names if name in peers), default=np.nan)
     truths = None if options.no_errors else sampled_truths(*work)

@@ -5,7 +5,6 @@ import functools
 import math
 import subprocess
 import tempfile
-import time
 import timeit
 from pathlib import Path
 
@@ -17,19 +16,17 @@ PREFETCH_DISTANCES = (0, 4096, 16384)  # the limit is the best of these
 def best_times(calls, rounds, budget=math.inf):
     """Each call's least time. They take turns, so that a slow spell of the machine hits them all.
 
-    After a warm-up and two rounds, a call is dropped once it has used its budget of seconds.
+    Each is warmed up first, and is dropped once it has used its budget of seconds.
     """
-    timers = {}
+    timers, times = {}, {}
     for name, call in calls.items():
         call()
-        start = time.perf_counter()
-        call()
-        repeats = math.ceil(1e-3 / (time.perf_counter() - start))
-        timers[name] = (timeit.Timer(call), repeats)
-    times = {name: [] for name in calls}
+        timer = timeit.Timer(call)
+        times[name] = [timer.timeit(1)]
+        timers[name] = (timer, math.ceil(1e-3 / times[name][0]))
     for _ in range(rounds):
         for name, (timer, repeats) in timers.items():
-            if len(times[name]) < 2 or sum(times[name]) * repeats < budget:
+            if sum(times[name]) * repeats < budget:
                 times[name].append(timer.timeit(repeats) / repeats)
     return {name: min(taken) for name, taken in times.items()}
 

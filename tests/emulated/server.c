@@ -9,10 +9,11 @@
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 
-static void *receive(void *target, size_t bytes) {
-    if (!target || fread(target, 1, bytes, stdin) != bytes)
+enum { MAX_ELEMENTS_SENT = 1 << 20 };
+
+static void receive(void *target, size_t bytes) {
+    if (fread(target, 1, bytes, stdin) != bytes)
         exit(feof(stdin) ? EXIT_SUCCESS : EXIT_FAILURE);
-    return target;
 }
 
 static int64_t word(void) {
@@ -34,6 +35,8 @@ static void send(const void *source, size_t bytes) {
 }
 
 static void serve(const Kernels *best, const Kernels *other) {
+    static char data[8 * MAX_ELEMENTS_SENT], mask[MAX_ELEMENTS_SENT];
+    static char outputs[MAX_OUTPUTS][8 * MAX_ELEMENTS_SENT];
     activate_kernels(word() ? other : best);
     cpu_allow_shortcuts(word());
     tensorstats_set_num_threads((int)word());
@@ -47,30 +50,29 @@ static void serve(const Kernels *best, const Kernels *other) {
     input->ndim = word_up_to(MAX_DIMS);
     int64_t elements = 1, results = 1;
     for (int axis = input->ndim - 1; axis >= 0; axis--) {
-        input->shape[axis] = word();
+        input->shape[axis] = word_up_to(MAX_ELEMENTS_SENT);
         input->strides[axis] = elements * dtype_size(input->dtype);
         input->masks[0].strides[axis] = elements;
         elements *= input->shape[axis];
         results *= reduction.reduced_axes >> axis & 1 ? 1 : input->shape[axis];
     }
+    if (elements > MAX_ELEMENTS_SENT || results > MAX_ELEMENTS_SENT)
+        exit(EXIT_FAILURE);
     reduction.output_count = word_up_to(MAX_OUTPUTS);
     for (int i = 0; i < reduction.output_count; i++) {
         reduction.outputs[i].statistic = (Statistic)word();
         reduction.outputs[i].dtype = (DType)word_up_to(DTYPE_COUNT - 1);
-        reduction.outputs[i].data = calloc(results + 1, 8);
+        reduction.outputs[i].data = outputs[i];
     }
-    size_t bytes = elements * dtype_size(input->dtype);
-    input->data = receive(malloc(bytes + 1), bytes);
-    input->masks[0].data = receive(malloc(elements + 1), elements * input->mask_count);
+    receive(data, elements * dtype_size(input->dtype));
+    receive(mask, elements * input->mask_count);
+    input->data = data;
+    input->masks[0].data = mask;
 
     int64_t status = cpu_reduce(&reduction);
     send(&status, sizeof status);
-    for (int i = 0; i < reduction.output_count; i++) {
-        send(reduction.outputs[i].data, results * dtype_size(reduction.outputs[i].dtype));
-        free(reduction.outputs[i].data);
-    }
-    free((void *)input->data);
-    free((void *)input->masks[0].data);
+    for (int i = 0; i < reduction.output_count; i++)
+        send(outputs[i], results * dtype_size(reduction.outputs[i].dtype));
 }
 
 int main(void) {
