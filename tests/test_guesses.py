@@ -39,18 +39,17 @@ SURPRISES = {
 @pytest.mark.parametrize("surprise", SURPRISES.values(), ids=SURPRISES)
 @pytest.mark.parametrize(
     ("shape", "axis", "place"),
-    [((20_000,), 0, (9000,)), ((100, 600), 0, (70, 333)), ((200, 5), 1, (150, 3))],
+    [((20_000,), 0, (9000,)), ((100, 600), 0, (70, 333)), ((200, 100), 1, (150, 70))],
     ids=["along", "across", "transposed"],
 )
 def test_a_surprise_repeats_the_pass(surprise, shape, axis, place):
     x = steady(np.float32, shape)
-    expected = events("wrong_guesses", "var", x, axis)
-    assert (expected <= 1).all()  # a run's first block has no bound to guess from
+    ops = ["stats"] if surprise == 0 else ["stats", "var"]  # only stats counts zeros
+    expected = {op: events("wrong_guesses", op, x, axis) for op in ops}
     x[place] = surprise
-    if (
-        shape != (200, 5) or surprise != SURPRISES["a larger value"]
-    ):  # short rows find their own bound
-        assert (events("wrong_guesses", "var", x, axis) > expected).all()
+    for op in ops:
+        assert (expected[op] <= 1).all()  # a run's first block has no bound to guess from
+        assert (events("wrong_guesses", op, x, axis) > expected[op]).all()
     for dtype in (ml_dtypes.bfloat16, np.float32, np.float64):
         check_all(x.astype(dtype), axis, ops=OPS)
 

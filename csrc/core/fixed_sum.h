@@ -27,10 +27,10 @@ INLINE void fixed_sum_add(FixedSum *sum, Term term) {
         fixed_sum_carry(sum);
 }
 
-INLINE void fixed_sum_add_square(FixedSum *sum, Term term) {
-    unsigned __int128 square = (unsigned __int128)term.magnitude * term.magnitude;
-    fixed_sum_add(sum, (Term){(uint64_t)square, 2 * term.exponent, false});
-    fixed_sum_add(sum, (Term){(uint64_t)(square >> 64), 2 * term.exponent + 64, false});
+INLINE void fixed_sum_add_wide(FixedSum *sum, unsigned __int128 magnitude, int exponent,
+                               bool negative) {
+    fixed_sum_add(sum, (Term){(uint64_t)magnitude, exponent, negative});
+    fixed_sum_add(sum, (Term){(uint64_t)(magnitude >> 64), exponent + 64, negative});
 }
 
 void fixed_sum_merge(FixedSum *sum, const FixedSum *other);

@@ -57,15 +57,34 @@ static double decode(Reals *values, int vectors, DType dtype, unsigned needs, co
     return any_set(unsafe) ? -1 : largest_lane(peak);
 }
 
-static void add_one_by_one(Sums *sums, DType dtype, unsigned needs, const char *block, int length) {
+static void add_doubles(Sums *sums, unsigned needs, const char *block, int length) {
     for (int i = 0; i < length; i++) {
-        Term term = element_term(load_element(block + 8 * i, 8), dtype);
+        Term term = element_term(load_element(block + 8 * i, 8), DTYPE_FLOAT64);
         term.negative &= !(needs & NEED_ABSOLUTE);
         if (needs & NEED_SUM)
             fixed_sum_add(&sums->values, term);
         if (needs & NEED_SQUARES)
-            fixed_sum_add_square(&sums->squares, term);
+            fixed_sum_add_wide(&sums->squares, (unsigned __int128)term.magnitude * term.magnitude,
+                               2 * term.exponent, false);
     }
+}
+
+// Integers share one exponent, so a block's totals fit a few registers.
+INLINE void add_integers(Sums *sums, DType dtype, unsigned needs, const char *block, int length) {
+    __int128 total = 0;
+    unsigned __int128 low_squares = 0, high_squares = 0;
+    for (int i = 0; i < length; i++) {
+        uint64_t bits = load_element(block + 8 * i, 8);
+        uint64_t magnitude = magnitude_bits(bits, dtype);
+        unsigned __int128 square = (unsigned __int128)magnitude * magnitude;
+        total += is_signed_integer(dtype) && !(needs & NEED_ABSOLUTE) ? (__int128)(int64_t)bits
+                                                                      : magnitude;
+        low_squares += (uint64_t)square;
+        high_squares += square >> 64;
+    }
+    fixed_sum_add_wide(&sums->values, total < 0 ? -total : total, 0, total < 0);
+    fixed_sum_add_wide(&sums->squares, low_squares, 0, false);
+    fixed_sum_add_wide(&sums->squares, high_squares, 64, false);
 }
 
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
@@ -79,7 +98,12 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
     double peak = decode(values, vectors, dtype, needs, block);
     if (peak < 0) { // only 64-bit types get here
         count_event(COUNTER_SCALAR_BLOCKS, 1);
-        add_one_by_one(sums, dtype, needs, block, length);
+        if (dtype == DTYPE_INT64)
+            add_integers(sums, DTYPE_INT64, needs, block, length);
+        else if (dtype == DTYPE_UINT64)
+            add_integers(sums, DTYPE_UINT64, needs, block, length);
+        else
+            add_doubles(sums, needs, block, length);
         return;
     }
     if (needs & NEED_SQUARES) {

@@ -61,6 +61,14 @@ INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype
     }
 }
 
+// The source holds a step's elements as the type `stored`.
+INLINE void add_elements(Pass *pass, const char *source, DType stored, unsigned sums, DType dtype) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        add_to_chains(&pass->chains[i],
+                      load_reals(source + i * REAL_LANES * dtype_size(stored), stored), sums,
+                      dtype);
+}
+
 // Whole vectors become float16 first. ended_chains() applies float8_scale(), once.
 INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtype) {
     U16 halves[2];
@@ -68,8 +76,7 @@ INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtyp
         halves[i] =
             FLOAT8_AS_FLOAT16((U16)load_widened(source + i * VECTOR_BYTES / 2, 1, 2, true), dtype);
     THROUGH_MEMORY(halves);
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-        add_to_chains(&pass->chains[i], load_float16((const Shorts *)halves + i), sums, dtype);
+    add_elements(pass, (const char *)halves, DTYPE_FLOAT16, sums, dtype);
 }
 
 // Only the first `bytes` bytes are present, and zeros follow them.
@@ -97,9 +104,7 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
     else if (size == 1)
         add_float8(pass, source, sums, dtype);
     else
-        UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-            add_to_chains(&pass->chains[i], load_reals(source + i * REAL_LANES * size, dtype), sums,
-                          dtype);
+        add_elements(pass, source, dtype, sums, dtype);
 }
 
 INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, unsigned sums,

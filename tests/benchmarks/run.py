@@ -124,7 +124,7 @@ def main():
         "-k", "--only", default="", help="a regular expression for rows, or 'sizes'"
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--no-errors", action="store_true", help="skip the slow exact reference")
     options = parser.parse_args()
