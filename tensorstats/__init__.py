@@ -38,11 +38,13 @@ except ModuleNotFoundError as error:
 
 from tensorstats._config import __version__ as __version__
 from tensorstats._config import get_num_threads, set_num_threads, show_config
+from tensorstats._device_array import DeviceArray, to_device
 from tensorstats._devices import Device, devices
 from tensorstats._stats import Stats, stats
 
 __all__ = [
     "Device",
+    "DeviceArray",
     "DeviceError",
     "Stats",
     "absmax",
@@ -72,5 +74,6 @@ __all__ = [
     "std",
     "sum",
     "sumsq",
+    "to_device",
     "var",
 ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tensorstats._tensors import view
+from tensorstats._device_array import DeviceArray, is_on, mask_of, to_device
+from tensorstats._devices import CPU_INDEX
+from tensorstats._pages import Pages, describe, needs_pages
+from tensorstats._tensors import stand_in, view
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,24 +19,29 @@ _OVERLAP_EFFORT = 100_000
 
 
 class Operands(NamedTuple):
-    """csrc/python/inputs.c reads these by position. The masks have the shape of the data."""
+    """csrc/python/inputs.c reads these by position.
+
+    Masks on the host have the shape of the data. For elements that are elsewhere there is a
+    stand-in, with their memory on the device or their pages.
+    """
 
     data: NDArray[Any]
     negated: bool
     where: NDArray[np.bool] | None
     hidden_by_x: NDArray[np.bool] | None
     hidden_by_where: NDArray[np.bool] | None
+    device: int
+    memory: object = None
+    where_memory: object = None
+    pages: Pages | None = None
 
 
 def _hidden(x: object, shape: tuple[int, ...]) -> NDArray[np.bool] | None:
-    # Nothing is a masked array until numpy.ma has been imported, which takes a while.
-    if "numpy.ma" not in sys.modules or not isinstance(x, np.ma.MaskedArray):
-        return None
-    return None if x.mask is np.ma.nomask else np.broadcast_to(x.mask, shape)
+    mask = mask_of(x)
+    return None if mask is None else np.broadcast_to(mask, shape)
 
 
-def _selection(where: object, shape: tuple[int, ...]) -> NDArray[np.bool]:
-    mask, _ = view(where)
+def _selection(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.bool]:
     if mask.size == 0:  # an empty list has no type of its own
         mask = mask.astype(np.bool)
     if mask.dtype != np.bool:
@@ -47,15 +54,48 @@ def _selection(where: object, shape: tuple[int, ...]) -> NDArray[np.bool]:
         ) from None
 
 
-def unpack(x: object, where: object) -> Operands:
+def _host_data(x: object) -> tuple[NDArray[Any], bool]:
     data, negated = view(x)
     if data.dtype == object and not isinstance(x, np.ndarray):
         raise TypeError(
             f"x is a {type(x).__name__}, which NumPy reads as the unsupported type object; "
             "pass floats, or integers of at most 64 bits"
         )
-    selection = None if where is None or where is True else _selection(where, data.shape)
-    return Operands(data, negated, selection, _hidden(x, data.shape), _hidden(where, data.shape))
+    return data, negated
+
+
+def _paged(x: Any, where: Any, device: int) -> Operands:
+    """x and its masks share their pages, so that all are read in one order."""
+    hiding = tuple(mask for mask in map(mask_of, (x, where)) if mask is not None)
+    if not needs_pages(x):
+        data, negated = _host_data(x)
+        x = x if negated else data
+    if where is not None:
+        where = where if needs_pages(where) else view(where)[0]
+        _selection(describe(where), tuple(x.shape))
+    pages = Pages(x, where, hiding)
+    flags = stand_in(pages.stand_in.shape, np.dtype(np.bool)) if pages.masked else None
+    return Operands(pages.stand_in, False, flags, None, None, device, pages=pages)
+
+
+def unpack(x: object, where: object, device: int | None = None) -> Operands:
+    if device is None:
+        device = x._index if isinstance(x, DeviceArray) else CPU_INDEX
+    where = None if where is True else where
+    if is_on(x, device):
+        data, negated, memory = x._stand_in, False, x._memory
+        where = to_device(where, x.device) if needs_pages(where) else where
+    elif needs_pages(x) or needs_pages(where):
+        return _paged(x, where, device)
+    else:
+        (data, negated), memory = _host_data(x), None
+    hidden = _hidden(x, data.shape)
+    if is_on(where, device) and hidden is None:
+        _selection(where._stand_in, data.shape)
+        flags = stand_in((1,) * (data.ndim - where.ndim) + where.shape, np.dtype(np.bool))
+        return Operands(data, negated, flags, None, None, device, memory, where._memory)
+    selection = None if where is None else _selection(view(where)[0], data.shape)
+    return Operands(data, negated, selection, hidden, _hidden(where, data.shape), device, memory)
 
 
 def as_number(initial: object) -> NDArray[Any]:
@@ -92,7 +132,7 @@ def check_out(
     for array in arrays:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"out must be a NumPy array, not {type(array).__name__}")
-        if _hidden(array, array.shape) is not None:
+        if mask_of(array) is not None:
             raise TypeError("out is a masked array, whose mask would hide results; pass out.data")
         if array.shape != shape:
             raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tensorstats import _tensorstats
 from tensorstats._tensorstats import DeviceError
 
-_CPU_INDEX = -1
+CPU_INDEX = -1
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ def device_index(device: object) -> int:
         raise TypeError(f"device must be a name such as 'cpu' or 'vulkan', not {device!r}")
     key = name.lower()
     if key == "cpu":
-        return _CPU_INDEX
+        return CPU_INDEX
     if key.partition(":")[0] != "vulkan":
         raise DeviceError(f"unknown device {name!r}; use 'cpu', 'vulkan' or 'vulkan:N'")
-    names = [found.name for found in vulkan_devices()]
+    names = [f"vulkan:{index}" for index in range(len(_tensorstats.vulkan_devices()))]
     if key != "vulkan" and key not in names:
         raise DeviceError(f"there is no device {name!r}; use one of: cpu, {', '.join(names)}")
     return 0 if key == "vulkan" else names.index(key)

@@ -18,8 +18,8 @@ _DLPACK_HOST_DEVICES = (_DLPACK_CPU, 3, 11)  # also the pinned memory of CUDA an
 
 def dtype_name(dtype: object) -> object:
     """NumPy's name for a PyTorch dtype. Anything else is returned as it is."""
-    is_torch = (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype)
-    return str(dtype).removeprefix("torch.") if is_torch else dtype
+    of_torch = (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype)
+    return str(dtype).removeprefix("torch.") if of_torch else dtype
 
 
 def _from_dlpack(tensor: Any) -> NDArray[Any]:
@@ -33,7 +33,11 @@ def _from_dlpack(tensor: Any) -> NDArray[Any]:
     return _tensorstats.array_from_capsule(capsule)
 
 
-def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
+def is_torch(x: object) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def _check_torch(tensor: Any) -> None:
     # Checked here since DLPack would pass off such types as uint4 for their 8-bit containers.
     if dtype_name(tensor.dtype) not in _tensorstats.DTYPE_NAMES:
         raise TypeError(f"the tensor has the unsupported type {tensor.dtype}")
@@ -41,6 +45,10 @@ def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else layout
     if kind != "strided":
         raise TypeError(f"a {kind} tensor has no plain block of elements; pass a dense one")
+
+
+def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
+    _check_torch(tensor)
     tensor = tensor.detach().cpu()
     array = _tensorstats.array_from_capsule(tensor.__dlpack__(max_version=(1, 0)))
     # Sharded training frees a parameter's storage and leaves its views behind.
@@ -54,11 +62,28 @@ def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     return array, tensor.is_neg()
 
 
+def is_on_accelerator(x: Any) -> bool:
+    if is_torch(x):
+        _check_torch(x)
+        return not x.is_cpu
+    if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack_device__"):
+        return False
+    try:
+        return x.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES
+    except (BufferError, RuntimeError, TypeError):  # view() knows what to do with these
+        return False
+
+
+def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """The shape and type of elements that are elsewhere, in the memory of one."""
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
+
+
 def view(x: Any) -> tuple[NDArray[Any], bool]:
     """An array of the stored elements, and whether x stands for their negatives."""
     if isinstance(x, np.ndarray | np.generic):
         return np.asarray(x), False
-    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+    if is_torch(x):
         return _from_torch(x)
     if hasattr(x, "__dlpack__") and hasattr(x, "__dlpack_device__"):
         try:

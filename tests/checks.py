@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import textwrap
 from collections import Counter
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -55,14 +57,14 @@ def settings(isa=None, threads=None, shortcuts=True):
         _tensorstats.allow_shortcuts(True)
 
 
-def every_cpu_path(threads=(None,)):
-    """Each instruction set, both as shipped and with every output sent down the exact path."""
-    return [
-        {"isa": isa, "threads": count, "shortcuts": shortcuts}
-        for isa in ISAS
-        for count in threads
-        for shortcuts in (True, False)
-    ]
+@contextlib.contextmanager
+def device_limits(**ceilings):
+    """csrc/vulkan/backend.h lists the limits."""
+    _tensorstats.shrink_limits(**ceilings)
+    try:
+        yield
+    finally:
+        _tensorstats.shrink_limits()
 
 
 @contextlib.contextmanager
@@ -71,6 +73,48 @@ def counting():
     before, taken = _tensorstats.counters(), Counter()
     yield taken
     taken.update({name: count - before[name] for name, count in _tensorstats.counters().items()})
+
+
+@dataclass(frozen=True)
+class OnCpu:
+    isa: str
+    threads: int | None
+    shortcuts: bool
+
+    def __call__(self, op, x, axis=None, **args):
+        with settings(self.isa, self.threads, self.shortcuts):
+            return getattr(ts, op)(x, axis, **args)
+
+
+@dataclass(frozen=True)
+class OnVulkan:
+    """Also proves that shaders read every element."""
+
+    resident: bool
+
+    def __call__(self, op, x, axis=None, **args):
+        if self.resident:
+            x = ts.to_device(x)
+        if self.resident and args.get("where") is not None:
+            args["where"] = ts.to_device(args["where"])
+        with counting() as taken:
+            result = getattr(ts, op)(x, axis, **args, device="vulkan")
+        assert taken["shader_elements"] == np.prod(np.shape(x))
+        return result
+
+
+VULKAN_PATHS = [OnVulkan(resident=False), OnVulkan(resident=True)]
+
+
+def every_path(threads=(None,)):
+    """Ways to call ts.<op>: on Vulkan, and on each instruction set both as shipped and with every
+    output sent down the exact path."""
+    return VULKAN_PATHS + [
+        OnCpu(isa, count, shortcuts)
+        for isa in ISAS
+        for count in threads
+        for shortcuts in (True, False)
+    ]
 
 
 def assert_within_one_unit(actual, expected, op, x, axis, where):
@@ -85,7 +129,7 @@ def assert_within_one_unit(actual, expected, op, x, axis, where):
 
 
 def check(op, x, axis=None, threads=(None,), **args):
-    """ts.<op> gives the reference's bits, or its exception, on every path through the CPU code."""
+    """ts.<op> gives the reference's bits, or its exception, on every path."""
     try:
         expected = (
             reference.stats(x, axis, **args)
@@ -94,13 +138,12 @@ def check(op, x, axis=None, threads=(None,), **args):
         )
     except (OverflowError, ValueError) as error:
         expected = error
-    for path in every_cpu_path(threads):
-        with settings(**path):
-            if isinstance(expected, Exception):
-                with pytest.raises(type(expected), match=op):
-                    getattr(ts, op)(x, axis, **args)
-                continue
-            actual = getattr(ts, op)(x, axis, **args)
+    for path in every_path(threads):
+        if isinstance(expected, Exception):
+            with pytest.raises(type(expected), match=op):
+                path(op, x, axis, **args)
+            continue
+        actual = path(op, x, axis, **args)
         context = f"{op} of {x.dtype}{x.shape} over {axis} with {path}"
         if op == "stats":
             assert_same_stats(actual, expected, context)
@@ -141,3 +184,19 @@ def run_script(source, **options):
         "import numpy as np, tensorstats as ts\n"
     )
     return run_python("-c", prelude + textwrap.dedent(source), **options)
+
+
+def peak_memory():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def extra_memory(set_up, call):
+    """The bytes that a call adds to the peak of a fresh process."""
+    script = f"""
+        from checks import peak_memory
+        open("/proc/self/clear_refs", "w").write("5")  # resets the peak
+        before = peak_memory()
+        {call}
+        print(peak_memory() - before)
+    """
+    return int(run_script(textwrap.dedent(set_up) + "\n" + textwrap.dedent(script)).stdout)

@@ -14,3 +14,9 @@ settings.load_profile("seeded")
 # Every Vulkan test runs under the validation layer, which reports on standard output.
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+
+
+@pytest.fixture(autouse=True)
+def _validation_is_silent(capfd):
+    yield
+    assert "Validation" not in capfd.readouterr().out

@@ -4,7 +4,7 @@ import ml_dtypes
 import pytest
 import reference
 from activations import activations
-from checks import ISAS, assert_same_stats, counting, settings
+from checks import ISAS, VULKAN_PATHS, assert_same_stats, counting, settings
 
 import tensorstats as ts
 
@@ -25,5 +25,6 @@ def test_the_same_bits_on_every_device(name, dtype):
                 assert_same_stats(ts.stats(tensor), expected, f"{isa} on {threads} threads")
                 assert_same_stats(ts.stats(tensor, channels), per_channel)
             assert (taken["pool_jobs"] > 0) == (threads > 1)
-    if dtype == "float32":
-        assert_same_stats(ts.stats(tensor, device="vulkan"), expected, "on Vulkan")
+    for path in VULKAN_PATHS:
+        assert_same_stats(path("stats", tensor), expected, path)
+        assert_same_stats(path("stats", tensor, channels), per_channel, path)

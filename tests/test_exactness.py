@@ -1,4 +1,4 @@
-"""Every result has the reference's bits, on every instruction set and on the exact path."""
+"""Every result has the reference's bits, on every instruction set, the exact path and Vulkan."""
 
 import math
 from fractions import Fraction
@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from checks import ISAS, assert_same_bits, check, check_all, counting, every_cpu_path, settings
+from checks import ISAS, assert_same_bits, check, check_all, counting, every_path, settings
 from reference import DTYPES, FLOATS, INTEGERS
 from samples import SAMPLES, cancelling, sample
 
@@ -19,13 +19,25 @@ every_sample = pytest.mark.parametrize("kind", SAMPLES)
 ONE_OF_EACH_KERNEL = ("stats", "sum", "norm", "max", "argmin", "nanargmax")
 
 
-@every_dtype
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param(d, marks=[pytest.mark.every_driver] * (d == np.float32)) for d in DTYPES],
+    ids=str,
+)
 @every_sample
 def test_every_reduction_in_both_kernel_shapes(dtype, kind):
     x = sample(kind, dtype, (9, 70))
     check_all(x)
     check_all(x, 1)
     check_all(np.ascontiguousarray(x.T), 0)
+
+
+@pytest.mark.every_driver
+@every_dtype
+def test_statistics_of_every_kind_of_data_in_one_array(dtype):
+    x = np.stack([sample(kind, dtype, 1200) for kind in SAMPLES])
+    check("stats", x, 1)
+    check("stats", x)
 
 
 @every_dtype
@@ -54,10 +66,9 @@ def test_every_number_of_leftover_columns(dtype):
     x = sample("with_specials", dtype, (3, 130))
     for op in ("nansum", "nanvar", "min", "argmax", "count_nonzero"):
         expected = reference.reduce(op, x, 0)
-        for path in every_cpu_path():
-            with settings(**path):
-                for width in range(1, x.shape[1] + 1):
-                    assert_same_bits(getattr(ts, op)(x[:, :width], 0), expected[:width], path)
+        for path in every_path():
+            for width in range(1, x.shape[1] + 1):
+                assert_same_bits(path(op, x[:, :width], 0), expected[:width], path)
 
 
 @pytest.mark.parametrize("dtype", [d for d in DTYPES if d.itemsize <= 2], ids=str)
@@ -68,14 +79,14 @@ def test_every_bit_pattern(dtype):
     values = reference.numbers(patterns).astype(np.float64)
     values[np.isnan(values)] = np.nan
     pairs = np.stack([patterns, np.zeros_like(patterns)])
-    for path in every_cpu_path():
-        with settings(**path):
-            assert_same_bits(ts.sum(pairs, 0, dtype=np.float64), values + 0.0, path)
-            assert_same_bits(ts.sumsq(pairs, 0, dtype=np.float64), values * values, path)
-            assert_same_bits(ts.prod(patterns, (), dtype=np.float64), values, path)
-            assert_same_bits(ts.max(patterns, (), out=np.empty(len(values))), values, path)
+    for path in every_path():
+        assert_same_bits(path("sum", pairs, 0, dtype=np.float64), values + 0.0, path)
+        assert_same_bits(path("sumsq", pairs, 0, dtype=np.float64), values * values, path)
+        assert_same_bits(path("prod", patterns, (), dtype=np.float64), values, path)
+        assert_same_bits(path("max", patterns, (), out=np.empty(len(values))), values, path)
 
 
+@pytest.mark.every_driver
 @pytest.mark.parametrize("dtype", [d for d in FLOATS if d.itemsize <= 2], ids=str)
 def test_every_midpoint_of_the_small_result_types(dtype):
     patterns = np.arange(256**dtype.itemsize // 2).astype(f"u{dtype.itemsize}").view(dtype)
@@ -87,9 +98,8 @@ def test_every_midpoint_of_the_small_result_types(dtype):
     even = np.where(np.arange(len(midpoints)) % 2, above, below)
     for nudge, expected in ((-(2.0**-200), below), (0, even), (2.0**-200, above)):
         terms = np.stack([midpoints, np.full_like(midpoints, nudge)])
-        for path in every_cpu_path():
-            with settings(**path):
-                assert_same_bits(ts.sum(terms, 0, dtype=dtype), expected, path)
+        for path in every_path():
+            assert_same_bits(path("sum", terms, 0, dtype=dtype), expected, path)
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64], ids=str)
@@ -115,6 +125,7 @@ def test_square_roots_on_and_near_a_tie(leg, nudge):
     x = np.array([m * m - n * n, 2 * m * n, nudge])
     for scale in (1, 2.0**-20):
         check("norm", x * scale, dtype=np.float32)
+        check("norm", np.stack([x, -x]) * scale, 1, dtype=np.float32)
     hypotenuse_of_25_bits = np.array([3000**2 - 2999**2, 2 * 3000 * 2999, nudge])
     assert ts.norm(hypotenuse_of_25_bits, dtype=np.float32) == 3000**2 + 2999**2 + (
         1 if nudge else -1
@@ -134,7 +145,9 @@ def test_total_cancellation(dtype):
 def test_the_largest_values(dtype):
     largest = float(ml_dtypes.finfo(dtype).max)
     for values in ([1, 1, -1], [1] * 5000, [1, -1] * 2500, [-1, -1]):
-        check_all((largest * np.array(values)).astype(dtype), ops=("stats", *reference.MOMENTS))
+        x = (largest * np.array(values)).astype(dtype)
+        check_all(x, ops=("stats", *reference.MOMENTS))
+        check("stats", np.stack([x, x]), 1)
 
 
 @every_dtype
@@ -181,6 +194,7 @@ def test_wrapping(dtype, result):
 )
 def test_overflow_is_judged_on_the_final_value(op, values, dtype):
     check(op, np.array(values, dtype))
+    check(op, np.array([values, values], dtype), 1)
 
 
 @pytest.mark.parametrize("ddof", [1, 2, 0.5, 0.1, -3, 4, 5, 1e-300])

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from checks import assert_same_bits, check, every_cpu_path, settings
+from checks import assert_same_bits, check, every_path
 from reference import FLOATS, INTEGERS
 
 import tensorstats as ts
@@ -39,9 +39,8 @@ FAULTS = {
 
 @pytest.mark.parametrize(("op", "x", "axis", "right"), FAULTS.values(), ids=FAULTS)
 def test_reported_input(op, x, axis, right):
-    for path in every_cpu_path():
-        with settings(**path):
-            assert_same_bits(getattr(ts, op)(x, axis), right, path)
+    for path in every_path():
+        assert_same_bits(path(op, x, axis), right, path)
 
 
 def test_an_integer_product_does_not_wrap_silently():
@@ -65,14 +64,13 @@ def test_a_nan_or_a_signed_zero_counts_wherever_it_sits(dtype):
     marked = np.eye(150, dtype=bool)
     with_nan = np.where(marked, -np.nan, 4.0).astype(dtype)
     positive_zero = np.where(marked, 0.0, -0.0).astype(dtype)
-    for path in every_cpu_path():
+    for path in every_path():
         for axis in (0, 1):
-            with settings(**path):
-                for op in (ts.min, ts.max, ts.absmax):
-                    assert_same_bits(op(with_nan, axis), np.full(150, math.nan).astype(dtype))
-                assert_same_bits(ts.argmin(with_nan, axis), np.arange(150))
-                assert_same_bits(ts.max(positive_zero, axis), np.zeros(150, dtype))
-                assert_same_bits(ts.min(-positive_zero, axis), -np.zeros(150, dtype))
+            for op in ("min", "max", "absmax"):
+                assert_same_bits(path(op, with_nan, axis), np.full(150, math.nan).astype(dtype))
+            assert_same_bits(path("argmin", with_nan, axis), np.arange(150))
+            assert_same_bits(path("max", positive_zero, axis), np.zeros(150, dtype))
+            assert_same_bits(path("min", -positive_zero, axis), -np.zeros(150, dtype))
 
 
 @pytest.mark.parametrize("dtype", [d for d in INTEGERS if d.kind == "i"], ids=str)

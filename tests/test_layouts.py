@@ -9,45 +9,11 @@ import reference
 from checks import ISAS, assert_same_bits, assert_same_stats, check, check_all, settings
 from hypothesis import given
 from hypothesis import strategies as st
+from layouts import calls
 from reference import DTYPES
-from samples import SAMPLES, cancelling, sample
+from samples import cancelling, sample
 
 import tensorstats as ts
-
-
-def misaligned(x):
-    moved = np.empty(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
-    moved[...] = x
-    return moved
-
-
-def byte_swapped(x):
-    unsigned = x.view(f"u{x.itemsize}")
-    return unsigned.byteswap().view(x.dtype.newbyteorder())
-
-
-@st.composite
-def views(draw, dtype, kind, shape):
-    """An array of this shape with any axis order, steps and broadcast axes."""
-    order = draw(st.permutations(range(len(shape))))
-    steps = [draw(st.sampled_from([1, 1, 1, -1, 2, -3, 0])) for _ in shape]
-    stored = [shape[axis] * abs(steps[axis]) if steps[axis] else 1 for axis in order]
-    base = sample(kind, dtype, stored, draw(st.integers(0, 99)))
-    base = draw(st.sampled_from([np.asarray, np.asarray, misaligned, byte_swapped]))(base)
-    stepped = base.transpose(np.argsort(order))[(*(slice(None, None, s or 1) for s in steps), ...)]
-    return np.broadcast_to(stepped, shape)
-
-
-@st.composite
-def calls(draw, extents, most_elements):
-    shapes = st.lists(st.sampled_from(extents), max_size=4)
-    shape = draw(shapes.filter(lambda shape: np.prod(shape) <= most_elements))
-    x = draw(views(draw(st.sampled_from(DTYPES)), draw(st.sampled_from(list(SAMPLES))), shape))
-    axes = [a - draw(st.sampled_from([0, x.ndim])) for a in range(x.ndim) if draw(st.booleans())]
-    axis = draw(st.sampled_from([None, tuple(axes), tuple(axes[::-1]), *axes[:1]]))
-    mask_shape = [draw(st.sampled_from([n, 1])) for n in shape][draw(st.integers(0, 1)) :]
-    where = draw(st.none() | views(np.dtype(bool), "ordinary", mask_shape))
-    return x, axis, {"where": where, "keepdims": draw(st.booleans())}
 
 
 @given(calls([0, 1, 2, 3, 5, 9, 33, 70], 1500))

@@ -10,7 +10,7 @@ import pytest
 import reference
 import threadpoolctl
 import torch
-from checks import assert_same_stats, counting, every_cpu_path, run_script, settings
+from checks import assert_same_stats, counting, every_path, extra_memory, run_script, settings
 from samples import cancelling, sample
 
 import tensorstats as ts
@@ -129,9 +129,8 @@ def test_the_callers_float_mode_is_neither_used_nor_changed(kind, dtype):
     assert torch.set_flush_denormal(True)
     libm.fesetround(upward)
     try:
-        for path in every_cpu_path():
-            with settings(**path):
-                results += [(axis, ts.stats(x, axis)) for axis in expected]
+        for path in every_path():
+            results += [(axis, path("stats", x, axis)) for axis in expected]
         widened = ts.max(x, out=np.empty(()))
         ts.max(x, 0, out=(copied := np.empty(100)[::2]))
         ts.sum(x, 0, dtype=dtype, out=(cast := np.empty(50)))
@@ -161,17 +160,11 @@ def test_the_callers_float_mode_is_neither_used_nor_changed(kind, dtype):
     ],
 )
 def test_extra_memory_stays_under_16_mib(call):
-    result = run_script(f"""
-        import numpy.ma, re
-        def peak():
-            return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    set_up = """
+        import numpy.ma
         x = np.random.default_rng(0).random((8192, 8192), "f4")
         mask = x > 0.1
         out = np.ones(x.size // 2, "f4")
         ts.set_num_threads(1024)
-        open("/proc/self/clear_refs", "w").write("5")  # resets the peak
-        before = peak()
-        {call}
-        print(peak() - before)
-    """)
-    assert int(result.stdout) < 16 * 2**20
+    """
+    assert extra_memory(set_up, call) < 16 * 2**20

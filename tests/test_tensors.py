@@ -11,6 +11,7 @@ import reference
 import torch
 from checks import assert_same_bits, assert_same_stats, run_script
 from samples import sample
+from stand_ins import Accelerator, OldProducer
 
 import tensorstats as ts
 from tensorstats._arguments import unpack
@@ -124,30 +125,6 @@ def view_of_freed_storage():
 def test_tensors_that_cannot_be_read(make, error, cause):
     with pytest.raises(error, match=cause):
         ts.sum(make())
-
-
-class OldProducer:
-    """Knows only DLPack 0.8."""
-
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack_device__(self):
-        return (1, 0)
-
-    def __dlpack__(self, stream=None):
-        return self.array.__dlpack__()
-
-
-class Accelerator(OldProducer):
-    """Stands in for a CUDA tensor: it gives up its data only when asked for a copy on the host."""
-
-    def __dlpack_device__(self):
-        return (2, 0)
-
-    def __dlpack__(self, *, max_version=None, dl_device=None):
-        assert dl_device == (1, 0)
-        return self.array.copy().__dlpack__(max_version=max_version)
 
 
 @pytest.mark.parametrize("producer", [OldProducer, Accelerator])

@@ -41,3 +41,8 @@ INLINE int64_t divide_up(int64_t value, int64_t divisor) {
 INLINE int64_t round_up(int64_t value, int64_t multiple) {
     return divide_up(value, multiple) * multiple;
 }
+
+// The greatest power of two that is at most `value`, or else 1.
+INLINE int64_t power_of_two_within(int64_t value) {
+    return 1LL << (63 - __builtin_clzll(larger(value, 1)));
+}

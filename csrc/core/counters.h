@@ -11,9 +11,13 @@
     X(READ_AGAIN, "read_again")           /* outputs whose elements were summed a second time */ \
     X(SCALAR_BLOCKS, "scalar_blocks")     /* blocks of that second sum taken one by one */       \
     X(POOL_JOBS, "pool_jobs")             /* times that the thread pool was woken */             \
-    X(DISPATCHES, "dispatches")           /* Vulkan submissions */                               \
+    X(PIPELINES, "pipelines")             /* Vulkan pipelines built */                           \
+    X(SUBMISSIONS, "submissions")         /* batches of Vulkan commands */                       \
     X(SHADER_ELEMENTS, "shader_elements") /* elements that shaders report having read */         \
-    X(SHADER_REPASSES, "shader_repasses") /* passes for values outside the first window */
+    X(SHADER_SPILLS, "shader_spills")     /* strips with elements outside their windows */       \
+    X(SHADER_RESULTS, "shader_results")   /* outputs that a shader rounded */                    \
+    X(BYTES_TO_DEVICE, "bytes_to_device") /* of elements and masks */                            \
+    X(BYTES_FROM_DEVICE, "bytes_from_device") /* of elements, results and records */
 
 #define COUNTER_ENUMERATOR(id, name) COUNTER_##id,
 typedef enum { FOR_EACH_COUNTER(COUNTER_ENUMERATOR) COUNTER_COUNT } Counter;

@@ -43,12 +43,35 @@ static void normalize(const Input *input, char *tile, int64_t count) {
     }
 }
 
+// Copies elements or, for OPERAND_MASK, their flags.
+static void gather_pages(Pager *pager, int operand, int size, Cursor *cursor, int64_t count,
+                         char *tile) {
+    ptrdiff_t stride = cursor->nest->loops[0].stride.of[operand];
+    for (int64_t done = 0, run; done < count; done += run) {
+        int64_t element = cursor->at.of[operand] / size;
+        if ((element < pager->first || element >= pager->end) && !pager->turn_to(pager, element)) {
+            memset(tile, 0, count * size);
+            return;
+        }
+        run = smaller(cursor_run(cursor), count - done);
+        run = smaller(run, divide_up((pager->end - element) * size, larger(stride, 1)));
+        const char *page = operand == OPERAND_DATA ? pager->data : pager->flags;
+        copy_strided(tile + done * size, size, page + (element - pager->first) * size, stride, run,
+                     size);
+        cursor_advance(cursor, run);
+    }
+}
+
 void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                      int64_t count, char *tile) {
     const Input *input = plan->input;
     int size = dtype_size(input->dtype);
     Cursor cursor;
     cursor_start(&cursor, nest, base, first);
+    if (input->pager) {
+        gather_pages(input->pager, OPERAND_DATA, size, &cursor, count, tile);
+        return;
+    }
     for (int64_t done = 0, run; done < count; done += run) {
         run = smaller(cursor_run(&cursor), count - done);
         copy_strided(tile + done * size, size, input->data + cursor.at.of[OPERAND_DATA],
@@ -76,9 +99,13 @@ static void apply_mask(uint8_t *tile, const char *flags, ptrdiff_t stride, bool 
 
 bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                       int64_t count, uint8_t *tile) {
-    memset(tile, 1, count);
     Cursor cursor;
     cursor_start(&cursor, nest, base, first);
+    if (plan->input->pager) {
+        gather_pages(plan->input->pager, OPERAND_MASK, 1, &cursor, count, (char *)tile);
+        return !memchr(tile, 0, count);
+    }
+    memset(tile, 1, count);
     for (int64_t done = 0, run; done < count; done += run) {
         run = smaller(cursor_run(&cursor), count - done);
         for (int i = 0; i < plan->input->mask_count; i++) {
@@ -91,7 +118,7 @@ bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, i
     return !memchr(tile, 0, count);
 }
 
-void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results,
+void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results, int pitch,
                      const Output *output) {
     int size = dtype_size(output->dtype);
     Cursor cursor;
@@ -99,8 +126,8 @@ void scatter_results(const Plan *plan, int64_t first, int64_t count, const char 
     for (int64_t done = 0, run; done < count; done += run) {
         run = smaller(cursor_run(&cursor), count - done);
         copy_strided(output->data + cursor.at.of[OPERAND_OUTPUT] * size,
-                     plan->kept.loops[0].stride.of[OPERAND_OUTPUT] * size, results + done * size,
-                     size, run, size);
+                     plan->kept.loops[0].stride.of[OPERAND_OUTPUT] * size, results + done * pitch,
+                     pitch, run, size);
         cursor_advance(&cursor, run);
     }
 }

@@ -12,6 +12,6 @@ void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, in
 bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                       int64_t count, uint8_t *tile);
 
-// Copies results to their places in an output.
-void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results,
+// Copies results, which lie `pitch` bytes apart, to their places in an output.
+void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results, int pitch,
                      const Output *output);

@@ -26,7 +26,7 @@ static bool continues(const Loop *inner, const Loop *outer) {
     return true;
 }
 
-static void merge_loops(Nest *nest, int element_size) {
+void merge_loops(Nest *nest, int element_size) {
     if (nest->depth == 0 || nest->size == 0)
         nest->loops[0] = (Loop){nest->size, {{[OPERAND_DATA] = element_size, 1}}};
     int last = 0;
@@ -39,9 +39,7 @@ static void merge_loops(Nest *nest, int element_size) {
     nest->depth = last + 1;
 }
 
-void plan_reduction(Plan *plan, const Reduction *reduction) {
-    const Input *input = &reduction->input;
-    bool positional = statistic_needs(reduction->outputs[0].statistic) & NEED_POSITION;
+INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bool positional) {
     plan->input = input;
     plan->origin = (Offsets){0};
     plan->kept.depth = plan->reduced.depth = 0;
@@ -52,7 +50,7 @@ void plan_reduction(Plan *plan, const Reduction *reduction) {
         Loop loop = {input->shape[axis], {{[OPERAND_DATA] = input->strides[axis]}}};
         for (int mask = 0; mask < input->mask_count; mask++)
             loop.stride.of[OPERAND_MASK + mask] = input->masks[mask].strides[axis];
-        if (reduction->reduced_axes >> axis & 1) {
+        if (reduced_axes >> axis & 1) {
             insert_loop(&plan->reduced, &plan->origin, loop, !positional);
         } else {
             loop.stride.of[OPERAND_OUTPUT] = plan->kept.size;
@@ -61,4 +59,13 @@ void plan_reduction(Plan *plan, const Reduction *reduction) {
     }
     merge_loops(&plan->kept, dtype_size(input->dtype));
     merge_loops(&plan->reduced, dtype_size(input->dtype));
+}
+
+void plan_reduction(Plan *plan, const Reduction *reduction) {
+    plan_loops(plan, &reduction->input, reduction->reduced_axes,
+               statistic_needs(reduction->outputs[0].statistic) & NEED_POSITION);
+}
+
+void plan_copy(Plan *plan, const Input *input) {
+    plan_loops(plan, input, UINT64_MAX, true);
 }

@@ -31,11 +31,17 @@ typedef struct {
 
 void plan_reduction(Plan *plan, const Reduction *reduction);
 
+// One output, whose elements are all of the input's in C order.
+void plan_copy(Plan *plan, const Input *input);
+
+// Joins each loop that only carries on from the one inside it.
+void merge_loops(Nest *nest, int element_size);
+
 // Whether steps of the nest's innermost loop can be read in place as an array.
 INLINE bool is_dense(const Plan *plan, const Nest *nest) {
     const Input *input = plan->input;
     return nest->loops[0].stride.of[OPERAND_DATA] == dtype_size(input->dtype) && !input->swapped &&
-           !input->negated;
+           !input->negated && !input->pager;
 }
 
 // A place in a nest.

@@ -75,9 +75,23 @@ INLINE unsigned statistic_needs(Statistic statistic) {
 // Which of the selected elements a statistic leaves out.
 typedef enum { SKIP_NOTHING, SKIP_NAN, SKIP_NONFINITE } Skip;
 
+// Memory on a Vulkan device. An operand that lies there has no `data`, and is dense but for
+// broadcasting.
+typedef struct Resident Resident;
+
+// Elements that reach the host a page at a time. An input with a pager has no `data` and at most
+// one mask. Both are dense with the kept axes outermost, so that one thread reads them in order.
+typedef struct Pager Pager;
+struct Pager {
+    int64_t first, end; // the elements at hand
+    const char *data, *flags;
+    bool (*turn_to)(Pager *pager, int64_t element); // after a failure the results are void
+};
+
 // Booleans of the input's shape.
 typedef struct {
     const char *data;
+    const Resident *resident; // only if there is no other mask
     ptrdiff_t strides[MAX_DIMS];
     bool hides; // true leaves an element out, as in a masked array
 } Mask;
@@ -85,6 +99,8 @@ typedef struct {
 typedef struct {
     DType dtype;
     const char *data;
+    const Resident *resident;
+    Pager *pager;
     int ndim;
     int64_t shape[MAX_DIMS];
     ptrdiff_t strides[MAX_DIMS];

@@ -151,7 +151,7 @@ void schedule_job(Job *job) {
         .lanes = 1,           .segment = outputs, .strips_per_segment = 1,  .strips = 1,
         .strips_per_task = 1, .parts = 1,         .part_length = length,
     };
-    if (bytes >= PARALLEL_BYTES)
+    if (bytes >= PARALLEL_BYTES && !job->plan.input->pager)
         schedule->threads = (int)smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
     if (outputs > 1)
         cut_strips(schedule, outputs, shape_job(job));

@@ -10,7 +10,8 @@ void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_
     for (int i = 0; i < job->reduction->output_count; i++) {
         const Output *output = &job->reduction->outputs[i];
         job->family->finish(strip, output, scratch->results);
-        scatter_results(&job->plan, first_output, strip->lanes, scratch->results, output);
+        scatter_results(&job->plan, first_output, strip->lanes, scratch->results,
+                        dtype_size(output->dtype), output);
     }
 }
 
@@ -112,7 +113,9 @@ static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, 
         return write_results(reduction, &tally, sums, base.of[OPERAND_OUTPUT]);
     doubts->tallies[doubts->count] = tally;
     doubts->bases[doubts->count++] = base;
-    return doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts) : STATUS_OK;
+    bool alone = reduction->input.pager; // several outputs side by side would keep turning pages
+    return alone || doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts)
+                                                   : STATUS_OK;
 }
 
 Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {

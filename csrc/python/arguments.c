@@ -122,6 +122,7 @@ static bool read_ord(Call *call, PyObject *ord) {
 }
 
 static bool read_device(Call *call, PyObject *device) {
+    call->device = CPU_DEVICE;
     if (is_text(device, "cpu"))
         return true;
     PyObject *index = call_package("tensorstats._devices", "device_index", "(O)", device);
@@ -136,7 +137,7 @@ bool read_options(Call *call) {
     PyObject *const *given = call->arguments;
     int keepdims = given[ARG_KEEPDIMS] ? PyObject_IsTrue(given[ARG_KEEPDIMS]) : 0;
     call->keepdims = keepdims > 0;
-    call->device = CPU_DEVICE;
+    call->device = WHERE_THE_DATA_LIVES;
     call->reduction.ddof = 0;
     call->reduction.wrap = false;
     return keepdims >= 0 && (!given[ARG_DDOF] || read_ddof(call, given[ARG_DDOF])) &&

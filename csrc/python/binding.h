@@ -14,13 +14,45 @@
 #include <numpy/arrayobject.h>
 
 #include "core/reduction.h"
+#include "vulkan/backend.h"
 
 // Raises, and returns false.
 #define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)
 
+#define WITHOUT_GIL(statement)                       \
+    do {                                             \
+        PyThreadState *thread = PyEval_SaveThread(); \
+        statement;                                   \
+        PyEval_RestoreThread(thread);                \
+    } while (0)
+
+// Makes a call to a back end, which fills in `fault` if it returns false.
+#define RETURN_NONE_IF(call)    \
+    Fault fault;                \
+    bool done;                  \
+    WITHOUT_GIL(done = (call)); \
+    return done || raise_fault(&fault) ? Py_NewRef(Py_None) : NULL
+
 // module.c
 
+// Takes the item's reference. After a failure the list is NULL.
+void append(PyObject **list, PyObject *item);
+
+// devices.c
+
 extern PyObject *DeviceError;
+extern PyMethodDef device_methods[];
+
+bool load_devices(void);
+bool raise_fault(const Fault *fault);
+
+// What a capsule from allocate() holds.
+Resident *resident_in(PyObject *capsule);
+
+// inputs.c
+
+// As a whole array on the host, with no mask.
+bool describe_array(Input *input, PyArrayObject *array);
 
 // package.c
 

@@ -2,17 +2,14 @@
 #include "python/call.h"
 
 #include "cpu/cpu.h"
-#include "vulkan/backend.h"
 
 // Below this many elements, letting go of the GIL costs more than the work.
 enum { BRIEF_CALL = 4096 };
 
-static bool raise_status(const Call *call, Status status, const Fault *fault) {
+static bool raise_status(const Call *call, const Fault *fault) {
     const Function *function = call->function;
-    switch (status) {
+    switch (fault->status) {
     case STATUS_OK: return true;
-    case STATUS_NO_MEMORY:
-        return RAISE(PyExc_MemoryError, "%s ran out of working memory", function->name);
     case STATUS_OVERFLOW:
         return RAISE(PyExc_OverflowError, "the result of %s does not fit %s%s", function->name,
                      DTYPES[call->reduction.outputs[0].dtype].name,
@@ -25,20 +22,26 @@ static bool raise_status(const Call *call, Status status, const Fault *fault) {
             function->skip == SKIP_NAN && !(function->arguments >> ARG_INITIAL & 1) ? " or all-NaN"
                                                                                     : "",
             function->arguments >> ARG_INITIAL & 1 ? "; pass initial" : "");
-    default: return RAISE(DeviceError, "%s", fault->message);
+    default: return raise_fault(fault);
     }
 }
 
-static bool run(const Call *call) {
+static bool run(Call *call) {
+    bool paged = call->reduction.input.pager;
+    if (!check_not_turning())
+        return false;
+    if (paged)
+        open_pages(call);
     bool brief = call->device == CPU_DEVICE && call->elements > 0 && call->elements < BRIEF_CALL;
     PyThreadState *thread = brief ? NULL : PyEval_SaveThread();
     Fault fault;
-    Status status = call->device == CPU_DEVICE
-                        ? cpu_reduce(&call->reduction)
-                        : vulkan_reduce(call->device, &call->reduction, &fault);
+    if (call->device == CPU_DEVICE)
+        fault.status = cpu_reduce(&call->reduction);
+    else if (vulkan_reduce(call->device, &call->reduction, &fault))
+        fault.status = STATUS_OK;
     if (thread)
         PyEval_RestoreThread(thread);
-    return raise_status(call, status, &fault);
+    return (!paged || close_pages(call)) && raise_status(call, &fault);
 }
 
 PyObject *call_function(const Function *function, PyObject *const *values, Py_ssize_t positional,

@@ -25,7 +25,15 @@ typedef struct {
     unsigned arguments; // a bit for each Argument that it takes
 } Function;
 
-enum { CPU_DEVICE = -1 };
+enum { CPU_DEVICE = -1, WHERE_THE_DATA_LIVES = -2 };
+
+// Turns the pages of a tensorstats._pages.Pages.
+typedef struct {
+    Pager pager;
+    PyObject *pages;     // borrowed
+    PyObject *page;      // owned
+    PyObject *raised[3]; // by the first turn that failed
+} PageTurner;
 
 typedef struct {
     const Function *function;
@@ -40,6 +48,7 @@ typedef struct {
 
     uint64_t scalars[MAX_OUTPUTS];
     int64_t elements;
+    PageTurner turner; // set only if the input has a pager
     Reduction reduction;
 } Call;
 
@@ -56,6 +65,13 @@ bool read_options(Call *call);
 
 // inputs.c
 bool read_input(Call *call);
+
+// pages.c
+void open_pages(Call *call);
+bool close_pages(Call *call);
+
+// Python code that runs during a turn cannot start another reduction on the same thread.
+bool check_not_turning(void);
 
 // outputs.c
 bool prepare_outputs(Call *call);

@@ -1,52 +1,101 @@
 // Describes x and its masks to the back ends. tensorstats/_arguments.py turns anything but a plain
-// array into plain arrays first.
+// array into Operands first.
 #include "python/call.h"
 
-static bool describe_data(Call *call, PyArrayObject *array) {
-    Input *input = &call->reduction.input;
-    if (!dtype_from_descriptor(PyArray_DESCR(array), "x", &input->dtype))
-        return false;
+enum {
+    FIELD_DATA,
+    FIELD_NEGATED,
+    FIELD_MASKS, // `where` itself, then the two that hide
+    FIELD_DEVICE = FIELD_MASKS + MAX_MASKS,
+    FIELD_MEMORY,
+    FIELD_MASK_MEMORY,
+    FIELD_PAGES,
+};
+
+bool describe_array(Input *input, PyArrayObject *array) {
     input->data = PyArray_BYTES(array);
+    input->resident = NULL;
+    input->pager = NULL;
     input->ndim = PyArray_NDIM(array);
     input->swapped = PyArray_ISBYTESWAPPED(array);
-    call->elements = 1;
+    input->negated = false;
+    input->mask_count = 0;
     for (int axis = 0; axis < input->ndim; axis++) {
         input->shape[axis] = PyArray_DIM(array, axis);
         input->strides[axis] = PyArray_STRIDE(array, axis);
-        call->elements *= input->shape[axis];
     }
+    return dtype_from_descriptor(PyArray_DESCR(array), "x", &input->dtype);
+}
+
+static bool describe_data(Call *call, PyArrayObject *array) {
+    Input *input = &call->reduction.input;
+    if (!describe_array(input, array))
+        return false;
+    call->elements = 1;
+    for (int axis = 0; axis < input->ndim; axis++)
+        call->elements *= input->shape[axis];
     return call->elements <= MAX_ELEMENTS ||
            RAISE(PyExc_ValueError, "x has %lld elements; the limit is 2**48",
                  (long long)call->elements);
 }
 
-// The mask is boolean, and already broadcast to the shape of x.
+// The mask is boolean. Unless it is a stand-in, it is already broadcast to the shape of x.
 static void describe_mask(Input *input, PyArrayObject *array, bool hides) {
     Mask *mask = &input->masks[input->mask_count++];
     mask->data = PyArray_BYTES(array);
+    mask->resident = NULL;
     mask->hides = hides;
     for (int axis = 0; axis < input->ndim; axis++)
         mask->strides[axis] = PyArray_STRIDE(array, axis);
+}
+
+// Strides in C order, or 0 along axes where the stand-in has one element.
+static void lay_out_densely(ptrdiff_t *strides, PyArrayObject *stand_in) {
+    ptrdiff_t stride = PyArray_ITEMSIZE(stand_in);
+    for (int axis = PyArray_NDIM(stand_in) - 1; axis >= 0; axis--) {
+        strides[axis] = PyArray_DIM(stand_in, axis) > 1 ? stride : 0;
+        stride *= PyArray_DIM(stand_in, axis);
+    }
+}
+
+static void *field(const Call *call, int index) {
+    PyObject *item = PyTuple_GetItem(call->arrays, index);
+    return item == Py_None ? NULL : item;
+}
+
+static void describe_places(Call *call) {
+    Input *input = &call->reduction.input;
+    call->device = (int)PyLong_AsLong(field(call, FIELD_DEVICE));
+    if (field(call, FIELD_MEMORY)) {
+        input->resident = resident_in(field(call, FIELD_MEMORY));
+        lay_out_densely(input->strides, field(call, FIELD_DATA));
+    }
+    if (field(call, FIELD_MASK_MEMORY)) {
+        input->masks[0].resident = resident_in(field(call, FIELD_MASK_MEMORY));
+        lay_out_densely(input->masks[0].strides, field(call, FIELD_MASKS));
+    }
+    call->turner.pages = field(call, FIELD_PAGES);
+    input->pager = call->turner.pages ? &call->turner.pager : NULL;
 }
 
 bool read_input(Call *call) {
     Input *input = &call->reduction.input;
     PyObject *x = call->arguments[ARG_X];
     PyObject *where = call->arguments[ARG_WHERE];
-    input->mask_count = 0;
-    input->negated = false;
-    if (PyArray_CheckExact(x) && !where)
+    if (PyArray_CheckExact(x) && !where) {
+        call->device = (int)larger(call->device, CPU_DEVICE);
         return describe_data(call, (PyArrayObject *)x);
-
-    call->arrays =
-        call_package("tensorstats._arguments", "unpack", "(OO)", x, where ? where : Py_None);
-    if (!call->arrays || !describe_data(call, (PyArrayObject *)PyTuple_GetItem(call->arrays, 0)))
-        return false;
-    input->negated = PyTuple_GetItem(call->arrays, 1) == Py_True;
-    for (int i = 0; i < MAX_MASKS; i++) { // `where` itself, then the two that hide
-        PyObject *mask = PyTuple_GetItem(call->arrays, 2 + i);
-        if (mask != Py_None)
-            describe_mask(input, (PyArrayObject *)mask, i > 0);
     }
+    PyObject *device =
+        call->device == WHERE_THE_DATA_LIVES ? Py_NewRef(Py_None) : PyLong_FromLong(call->device);
+    call->arrays = call_package("tensorstats._arguments", "unpack", "(OON)", x,
+                                where ? where : Py_None, device);
+    if (!call->arrays || !describe_data(call, field(call, FIELD_DATA)))
+        return false;
+    input->negated = field(call, FIELD_NEGATED) == Py_True;
+    for (int i = 0; i < MAX_MASKS; i++)
+        if (field(call, FIELD_MASKS + i))
+            describe_mask(input, field(call, FIELD_MASKS + i), i > 0);
+    describe_places(call);
     return true;
 }

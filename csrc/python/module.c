@@ -6,12 +6,8 @@
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
-#include "vulkan/backend.h"
 
-PyObject *DeviceError;
-
-// Takes the item's reference. After a failure the list is NULL.
-static void append(PyObject **list, PyObject *item) {
+void append(PyObject **list, PyObject *item) {
     if (!item || PyList_Append(*list, item) < 0)
         Py_CLEAR(*list);
     Py_XDECREF(item);
@@ -67,22 +63,12 @@ static PyObject *read_counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return Py_BuildValue("{" FOR_EACH_COUNTER(COUNTER_FORMAT) "}" FOR_EACH_COUNTER(COUNTER_ITEM));
 }
 
-static PyObject *vulkan_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    DeviceInfo devices[MAX_VULKAN_DEVICES];
-    Fault fault;
-    PyThreadState *thread = PyEval_SaveThread();
-    int count = vulkan_list_devices(devices, &fault);
-    PyEval_RestoreThread(thread);
-    if (count == 0)
-        return PyErr_Format(DeviceError, "%s", fault.message);
-    PyObject *list = PyList_New(0);
-    for (int i = 0; list && i < count; i++)
-        append(&list, Py_BuildValue("ss", devices[i].description, devices[i].kind));
-    return list;
-}
-
-static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    vulkan_shut_down(); // whoever holds its lock needs no GIL to finish
+static PyObject *check_type(PyObject *Py_UNUSED(module), PyObject *argument) {
+    PyArrayObject *array;
+    DType dtype;
+    if (!PyArg_Parse(argument, "O!", &PyArray_Type, &array) ||
+        !dtype_from_descriptor(PyArray_DESCR(array), "x", &dtype))
+        return NULL;
     Py_RETURN_NONE;
 }
 
@@ -94,8 +80,7 @@ static PyMethodDef setting_methods[] = {
     {"set_isa", set_isa, METH_O},
     {"allow_shortcuts", allow_shortcuts, METH_O},
     {"counters", read_counters, METH_NOARGS},
-    {"vulkan_devices", vulkan_devices, METH_NOARGS},
-    {"shut_down_vulkan", shut_down_vulkan, METH_NOARGS},
+    {"check_type", check_type, METH_O},
     {"array_from_capsule", array_from_capsule, METH_O},
     {NULL},
 };
@@ -104,18 +89,15 @@ static PyMethodDef setting_methods[] = {
 PyMODINIT_FUNC PyInit__tensorstats(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensorstats._tensorstats", NULL, -1,
                                      reduction_methods};
-    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !intern_argument_names())
+    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !load_devices() ||
+        !intern_argument_names())
         return NULL;
-    DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
-                                            "A device is missing, or could not do the work.",
-                                            PyExc_RuntimeError, NULL);
 #define DTYPE_FORMAT(...) "s"
 #define DTYPE_NAME(context, id, name, ...) , name
-    PyObject *names =
-        DeviceError ? Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ))
-                    : NULL;
+    PyObject *names = Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ));
     PyObject *module = names ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, setting_methods) < 0 ||
+                   PyModule_AddFunctions(module, device_methods) < 0 ||
                    PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||

@@ -74,7 +74,7 @@ static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
 }
 
 // A call that fails must leave `out` as it was, so the back end writes there only if no result
-// can be refused.
+// can be refused, and nothing can stop it halfway.
 static bool can_write_into(const Call *call, const Output *output, PyArrayObject *out) {
     bool may_overflow =
         !is_float(output->dtype) && !call->reduction.wrap &&
@@ -85,6 +85,7 @@ static bool can_write_into(const Call *call, const Output *output, PyArrayObject
                             (call->reduction.input.mask_count > 0 || call->elements == 0 ||
                              call->reduction.skip == SKIP_NAN);
     return call->reduction.output_count == 1 && !may_overflow && !may_find_nothing &&
+           call->device == CPU_DEVICE && !call->reduction.input.pager &&
            PyArray_IS_C_CONTIGUOUS(out) &&
            PyArray_EquivTypes(PyArray_DESCR(out), descriptor_of(output->dtype));
 }

@@ -1,22 +1,52 @@
 // The back end of a build made without the Vulkan SDK.
 #include "vulkan/backend.h"
 
-static const Fault NOT_BUILT = {
-    "this copy of tensorstats was built without the Vulkan SDK; install its headers and glslc "
-    "(on Debian: libvulkan-dev and glslc), then reinstall tensorstats"};
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 
-int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault) {
-    (void)devices;
-    *fault = NOT_BUILT;
-    return 0;
+static bool refuse(Fault *fault) {
+    *fault = (Fault){STATUS_DEVICE_ERROR,
+                     .message = "this copy of tensorstats was built without the Vulkan SDK; "
+                                "install its headers and glslc (on Debian: libvulkan-dev and "
+                                "glslc), then reinstall tensorstats"};
+    return false;
 }
 
-Status vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
-    (void)device;
-    (void)reduction;
-    *fault = NOT_BUILT;
-    return STATUS_DEVICE_ERROR;
+int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
+    return refuse(fault);
+}
+
+Resident *vulkan_allocate(int device, int64_t bytes, Fault *fault) {
+    refuse(fault);
+    return NULL;
+}
+
+void vulkan_free(Resident *resident) {
+}
+
+bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
+    return refuse(fault);
+}
+
+void vulkan_watch_for_interrupts(bool (*is_interrupted)(void)) {
+}
+
+bool vulkan_shrink_limits(const Limits *ceilings, Fault *fault) {
+    return refuse(fault);
 }
 
 void vulkan_shut_down(void) {
 }
+// NOLINTEND(misc-unused-parameters, readability-non-const-parameter)

@@ -1,35 +1,82 @@
-// Owns the instance and the devices, behind one lock.
+// Owns the instance and the devices, and lets one call at a time use them.
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "core/float_mode.h"
-#include "vulkan/stats.h"
+#include "vulkan/baseline.h"
+#include "vulkan/reduce.h"
+#include "vulkan/resident.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local bool holds_lock;
+static _Thread_local FloatMode callers_float_mode;
 static _Atomic pid_t owner; // the process that first used Vulkan
-static bool shut_down;
 static Instance instance;
 static Device devices[MAX_VULKAN_DEVICES];
+static Limits ceilings;
 
-// A forked child inherits handles, and perhaps the lock, without the threads behind them. Any
+// A forked child inherits handles, and perhaps a lock, without the threads behind them. Any
 // Vulkan call there could hang.
 static bool is_owner(void) {
     pid_t first = 0;
     return atomic_compare_exchange_strong(&owner, &first, getpid()) || first == getpid();
 }
 
+static void leave(void) {
+    restore_float_mode(callers_float_mode);
+    holds_lock = false;
+    pthread_mutex_unlock(&lock);
+}
+
 // Holds the lock, with the instance open, if it returns true.
 static bool enter(Fault *fault) {
+    fault->device_lost = false;
     if (!is_owner())
         return fail(fault, "Vulkan cannot be used in a process forked after it was started; use "
                            "the \"spawn\" start method, or device=\"cpu\"");
+    if (holds_lock)
+        return fail(fault, "a signal handler cannot use Vulkan while the call that it interrupted "
+                           "does; use device=\"cpu\"");
     pthread_mutex_lock(&lock);
-    bool ready = shut_down ? fail(fault, "Vulkan has been shut down, because Python is exiting")
-                           : instance.handle || open_instance(&instance, fault);
+    holds_lock = true;
+    callers_float_mode = enter_default_float_mode();
+    bool ready = check_open_to_work(fault) && (instance.handle || open_instance(&instance, fault));
     if (!ready)
-        pthread_mutex_unlock(&lock);
+        leave();
     return ready;
+}
+
+static bool prepare_device(int index, Fault *fault) {
+    if (index >= instance.adapter_count)
+        return fail(fault, "there is no device vulkan:%d; see tensorstats.devices()", index);
+    Device *device = &devices[index];
+    if (device->lost)
+        return fail(fault, "the device was lost in an earlier call, with all arrays on it; restart "
+                           "Python, or use device=\"cpu\"");
+    if (!device->handle && !open_device(device, &instance.adapters[index], fault))
+        return false;
+    set_limits(device, &ceilings);
+    return true;
+}
+
+// Unless it returns NULL, leave_device() must follow.
+static Device *enter_device(int index, Fault *fault) {
+    if (!enter(fault))
+        return NULL;
+    if (prepare_device(index, fault))
+        return &devices[index];
+    leave();
+    return NULL;
+}
+
+static bool leave_device(Device *device, bool succeeded, Fault *fault) {
+    if (!succeeded) {
+        abandon_work(&device->queue, fault);
+        device->lost = fault->device_lost;
+    }
+    leave();
+    return succeeded;
 }
 
 int vulkan_list_devices(DeviceInfo infos[MAX_VULKAN_DEVICES], Fault *fault) {
@@ -38,60 +85,61 @@ int vulkan_list_devices(DeviceInfo infos[MAX_VULKAN_DEVICES], Fault *fault) {
     int count = instance.adapter_count;
     for (int i = 0; i < count; i++)
         infos[i] = instance.adapters[i].info;
-    pthread_mutex_unlock(&lock);
+    leave();
     return count;
 }
 
-static bool is_supported(const Reduction *reduction, const Plan *plan, Fault *fault) {
-    DType dtype = reduction->input.dtype;
-    if (reduction_needs(reduction) & (NEED_ABSOLUTE | NEED_POSITION | NEED_PRODUCT))
-        return fail(fault, "Vulkan cannot yet compute products, positions or 1-norms; use "
-                           "device=\"cpu\"");
-    if (dtype != DTYPE_FLOAT32)
-        return fail(fault, "Vulkan takes only float32 so far, not %s; use device=\"cpu\"",
-                    DTYPES[dtype].name);
-    if (plan->kept.size != 1)
-        return fail(fault, "Vulkan reduces only whole tensors so far; drop axis, or use "
-                           "device=\"cpu\"");
-    if (reduction->input.mask_count > 0)
-        return fail(fault, "Vulkan cannot yet apply where or a masked array's mask; use "
-                           "device=\"cpu\"");
+bool vulkan_reduce(int index, const Reduction *reduction, Fault *fault) {
+    Device *device = enter_device(index, fault);
+    return device && leave_device(device, reduce_on_device(device, reduction, fault), fault);
+}
+
+Resident *vulkan_allocate(int index, int64_t bytes, Fault *fault) {
+    Device *device = enter_device(index, fault);
+    Resident *resident = device ? allocate_resident(device, bytes, fault) : NULL;
+    return device && leave_device(device, resident, fault) ? resident : NULL;
+}
+
+void vulkan_free(Resident *resident) {
+    if (is_owner())
+        free_resident(resident);
+}
+
+static Device *enter_home(const Resident *resident, Fault *fault) {
+    return enter_device((int)(resident->device - devices), fault);
+}
+
+bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
+    Device *device = enter_home(resident, fault);
+    return device && leave_device(device, upload(resident, first_byte, input, fault), fault);
+}
+
+bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
+    Device *device = enter_home(resident, fault);
+    return device && leave_device(device, download(resident, target, fault), fault);
+}
+
+bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
+    Device *device = enter_home(resident, fault);
+    return device && leave_device(device, run_baseline(resident, sums, steps, fault), fault);
+}
+
+bool vulkan_shrink_limits(const Limits *lower, Fault *fault) {
+    if (!enter(fault))
+        return false;
+    ceilings = *lower;
+    leave();
     return true;
 }
 
-static bool run(int index, const Plan *plan, Tally *tally, Sums *sums, Fault *fault) {
-    if (index >= instance.adapter_count)
-        return fail(fault, "there is no device vulkan:%d; see tensorstats.devices()", index);
-    Device *device = &devices[index];
-    if ((device->handle || open_device(device, &instance.adapters[index], &STATS_SHADER, fault)) &&
-        total_on_device(device, plan, tally, sums, fault))
-        return true;
-    close_device(device);
-    return false;
-}
-
-Status vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
-    Plan plan;
-    plan_reduction(&plan, reduction);
-    if (!is_supported(reduction, &plan, fault) || !enter(fault))
-        return STATUS_DEVICE_ERROR;
-    Tally tally;
-    Sums sums;
-    FloatMode mode = enter_default_float_mode();
-    bool totalled = run(device, &plan, &tally, &sums, fault);
-    pthread_mutex_unlock(&lock);
-    Status status = totalled ? write_results(reduction, &tally, &sums, 0) : STATUS_DEVICE_ERROR;
-    restore_float_mode(mode);
-    return status;
-}
-
 void vulkan_shut_down(void) {
-    if (!is_owner())
+    if (!is_owner() || holds_lock)
         return;
+    refuse_further_work();
     pthread_mutex_lock(&lock);
+    evict_residents();
     for (int i = 0; i < instance.adapter_count; i++)
         close_device(&devices[i]);
     close_instance(&instance);
-    shut_down = true;
     pthread_mutex_unlock(&lock);
 }

@@ -1,4 +1,5 @@
-// The Vulkan back end. It starts on first use, and any thread may call it.
+// The Vulkan back end. It starts on first use, and any thread may call it. A function that returns
+// false or NULL has filled in the fault.
 #pragma once
 
 #include "core/reduction.h"
@@ -6,9 +7,11 @@
 
 enum { MAX_VULKAN_DEVICES = 32 };
 
-// Why Vulkan could not do something, and what would help.
+// Why Vulkan could not do something.
 typedef struct {
-    char message[400];
+    Status status;
+    bool device_lost;
+    char message[400]; // for STATUS_DEVICE_ERROR: the cause, and what would help
 } Fault;
 
 typedef struct {
@@ -19,8 +22,38 @@ typedef struct {
 // Lists the devices, best first. Returns their number; when that is 0, the fault says why.
 int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault);
 
-// Writes the reduction's outputs. STATUS_DEVICE_ERROR comes with a fault.
-Status vulkan_reduce(int device, const Reduction *reduction, Fault *fault);
+// Writes the reduction's outputs. Any resident operand is on this device.
+bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault);
+
+Resident *vulkan_allocate(int device, int64_t bytes, Fault *fault);
+void vulkan_free(Resident *resident);
+
+// Copies a host array's elements, in C order, to the resident memory from `first_byte` on.
+bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault);
+bool vulkan_download(const Resident *resident, char *target, Fault *fault);
+
+// For the benchmark: only reads an array, or sums it inexactly, `steps` times 16 bytes per thread.
+bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault);
+
+// A long call asks `is_interrupted` between submissions, and ends with STATUS_INTERRUPTED if so.
+void vulkan_watch_for_interrupts(bool (*is_interrupted)(void));
+
+// X(name): what bounds the work on a device. Each but the last is a power of two.
+#define FOR_EACH_LIMIT(X)                                                   \
+    X(block_bytes)    /* in one allocation, and so in one binding */        \
+    X(staging_bytes)  /* that cross to or from the host in one batch */     \
+    X(batch_elements) /* that one batch reads, so that no watchdog fires */ \
+    X(threads)        /* that fill the device */                            \
+    X(lanes)          /* neighbouring threads whose loads coalesce */       \
+    X(memory_bytes)   /* in all resident arrays */
+
+#define LIMIT_FIELD(name) int64_t name;
+typedef struct {
+    FOR_EACH_LIMIT(LIMIT_FIELD)
+} Limits;
+
+// For tests: lowers the limits of every device to these. A field that is 0 lowers nothing.
+bool vulkan_shrink_limits(const Limits *ceilings, Fault *fault);
 
 // Frees everything, for good. Some drivers crash at exit unless this happens before their own
 // destructors run.

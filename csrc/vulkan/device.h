@@ -1,38 +1,22 @@
-// An open device. It has two slots for work, so that the host fills one while the other runs.
+// An open device, and how much work suits it.
 #pragma once
 
-#include "vulkan/memory.h"
-#include "vulkan/pipeline.h"
+#include "vulkan/queue.h"
 
-enum { SLOT_COUNT = 2 };
-
-// A shader, and the room that one dispatch of it needs.
-typedef struct {
-    const uint32_t *code;
-    size_t code_bytes;
-    size_t input_bytes, output_bytes;
-} Shader;
-
-typedef struct {
-    Buffer input, output;
-    VkDescriptorSet descriptors;
-    VkCommandBuffer commands;
-    VkFence done;
-} Slot;
+enum { RECORD_BYTES = 64 << 20 };
 
 typedef struct {
     VkDevice handle; // null while closed
-    VkQueue queue;
-    VkCommandPool command_pool;
-    VkDescriptorPool descriptor_pool;
-    Pipeline pipeline;
-    Slot slots[SLOT_COUNT];
+    const Adapter *adapter;
+    bool lost;
+    Limits limits;
+    Queue queue;
+    Buffer records;
+    _Atomic int64_t resident_bytes, resident_blocks;
 } Device;
 
-// After any failure, here or below, the device must be closed. It may then be opened again.
-bool open_device(Device *device, const Adapter *adapter, const Shader *shader, Fault *fault);
+bool open_device(Device *device, const Adapter *adapter, Fault *fault);
 void close_device(Device *device);
 
-bool submit_slot(const Device *device, const Slot *slot, uint32_t constant, uint32_t groups,
-                 Fault *fault);
-bool await_slot(const Device *device, const Slot *slot, Fault *fault);
+// Takes the device's own limits, less any lower ceilings.
+void set_limits(Device *device, const Limits *ceilings);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #ifdef __APPLE__
 #define LOADER_NAME "libvulkan.1.dylib"
@@ -21,6 +22,11 @@ bool fail(Fault *fault, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(fault->message, sizeof fault->message, format, arguments);
     va_end(arguments);
+    return stop(fault, STATUS_DEVICE_ERROR);
+}
+
+bool stop(Fault *fault, Status status) {
+    fault->status = status;
     return false;
 }
 
@@ -31,6 +37,7 @@ bool succeeded(VkResult result, const char *function, Fault *fault) {
     case VK_ERROR_OUT_OF_DEVICE_MEMORY:
         return fail(fault, "%s ran out of memory; free some, or use device=\"cpu\"", function);
     case VK_ERROR_DEVICE_LOST:
+        fault->device_lost = true;
         return fail(fault, "the device was lost in %s; restart Python, or use device=\"cpu\"",
                     function);
     default: return fail(fault, "%s failed with VkResult %d; " DRIVER_CURE, function, result);
@@ -74,6 +81,29 @@ static bool find_compute_queue(Adapter *adapter) {
     return false;
 }
 
+// A software driver's heap is a made-up figure, and its allocations fail only when first touched.
+static int64_t memory_bytes(const Adapter *adapter) {
+    if (adapter->type == VK_PHYSICAL_DEVICE_TYPE_CPU)
+        return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t largest = 0;
+    for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++)
+        if (adapter->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            largest = larger(largest, (int64_t)adapter->memory.memoryHeaps[i].size);
+    return largest;
+}
+
+static Adapter describe_adapter(VkPhysicalDevice handle,
+                                const VkPhysicalDeviceProperties *properties, const char *kind) {
+    Adapter adapter = {handle, properties->deviceType,
+                       .max_binding_bytes = properties->limits.maxStorageBufferRange,
+                       .max_allocations = properties->limits.maxMemoryAllocationCount,
+                       .info.kind = kind};
+    memcpy(adapter.info.description, properties->deviceName, sizeof properties->deviceName);
+    vk.GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
+    adapter.memory_bytes = memory_bytes(&adapter);
+    return adapter;
+}
+
 static void find_adapters(Instance *instance) {
     static const struct {
         VkPhysicalDeviceType type;
@@ -93,8 +123,7 @@ static void find_adapters(Instance *instance) {
         for (uint32_t i = 0; i < count; i++) {
             VkPhysicalDeviceProperties properties;
             vk.GetPhysicalDeviceProperties(handles[i], &properties);
-            Adapter adapter = {handles[i], .info.kind = kinds[kind].name};
-            memcpy(adapter.info.description, properties.deviceName, sizeof properties.deviceName);
+            Adapter adapter = describe_adapter(handles[i], &properties, kinds[kind].name);
             if (properties.deviceType == kinds[kind].type &&
                 properties.apiVersion >= VK_API_VERSION_1_1 && find_compute_queue(&adapter))
                 instance->adapters[instance->adapter_count++] = adapter;

@@ -1,15 +1,25 @@
-// Storage buffers that the host has mapped.
+// Buffers, each with an allocation of its own.
 #pragma once
 
 #include "vulkan/loader.h"
 
+enum { BUFFER_PADDING = 16 }; // a buffer's size is a multiple of this
+
 typedef struct {
     VkBuffer handle;
     VkDeviceMemory memory;
-    void *data;
+    void *data; // NULL unless the host has mapped it
 } Buffer;
 
+typedef struct {
+    VkBuffer buffer;
+    VkDeviceSize offset, bytes;
+    char *data;
+} Region;
+
+typedef enum { ON_DEVICE, MAPPED_BY_HOST } Placement;
+
 // After a failure the buffer must still be destroyed.
-bool create_buffer(Buffer *buffer, const Adapter *adapter, VkDevice device, size_t bytes,
-                   bool host_reads, Fault *fault);
-void destroy_buffer(const Buffer *buffer, VkDevice device);
+bool create_buffer(Buffer *buffer, const Adapter *adapter, VkDevice device, int64_t bytes,
+                   Placement placement, Fault *fault);
+void destroy_buffer(Buffer *buffer, VkDevice device);

@@ -1,17 +1,49 @@
-// A compute shader with an input buffer, an output buffer and one 32-bit push constant.
+// The shaders' pipelines, built on first use and kept. All have the bindings of shaders/layout.h.
 #pragma once
 
+#include "layout.h"
 #include "vulkan/loader.h"
 
-enum { BINDING_COUNT = 2 };
+typedef enum {
+    SHADER_SUMMARY,
+    SHADER_POSITION,
+    SHADER_PRODUCT,
+    SHADER_MERGE,
+    SHADER_FINISH,
+    SHADER_BASELINE,
+} Shader;
+
+// A shader, and the values of its specialisation constants.
+typedef struct {
+    Shader shader;
+    struct {
+        ElementType type;
+        Word digits, features;
+    } constants;
+} Variant;
+
+typedef struct Pipeline Pipeline;
 
 typedef struct {
+    VkDevice device;
     VkDescriptorSetLayout bindings;
     VkPipelineLayout layout;
-    VkPipeline handle;
-} Pipeline;
+    Pipeline *built; // a list
+} Pipelines;
 
-// After a failure the pipeline must still be destroyed.
-bool create_pipeline(Pipeline *pipeline, VkDevice device, const uint32_t *code, size_t code_bytes,
-                     Fault *fault);
-void destroy_pipeline(const Pipeline *pipeline, VkDevice device);
+// After a failure they must still be closed.
+bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault);
+void close_pipelines(Pipelines *pipelines);
+
+// Null after a failure.
+VkPipeline find_pipeline(Pipelines *pipelines, const Variant *variant, Fault *fault);
+
+INLINE VkDescriptorType binding_type(int binding) {
+    return binding == BINDING_PARAMETERS ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+                                         : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
+
+INLINE ElementType element_type(DType dtype) {
+    return (ElementType){8 * dtype_size(dtype), DTYPES[dtype].precision,
+                         is_float(dtype) || is_signed_integer(dtype), dtype == DTYPE_BOOL};
+}

@@ -18,6 +18,7 @@ import torch
 from accuracy import sampled_truths, worst_error
 from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
+from tables import print_header, print_row, verdict
 from timing import best_times, readers
 
 import tensorstats as ts
@@ -25,22 +26,6 @@ from tensorstats import _tensorstats
 
 PEER_BUDGET = 0.3  # seconds for each peer in each row
 AVX2_TARGET = 0.6
-
-
-def print_row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def print_header(*titles):
-    print()
-    print_row(*titles)
-    print("|---" * len(titles) + "|")
-
-
-def verdict(ratio, target, baseline, at_most=False):
-    """Such as "0.93 x L (0.9)", in bold when the target is missed."""
-    text = f"{ratio:.2f} x {baseline} ({target:g})"
-    return text if (ratio <= target if at_most else ratio >= target) else f"**{text}**"
 
 
 def on_avx2(call):

@@ -1,0 +1,131 @@
+// What tensorstats/_devices.py and _device_array.py need of the Vulkan back end. The GIL is let go
+// around every call, since the holder of the back end's lock may be waiting for it.
+#include "python/binding.h"
+
+static const char CAPSULE_NAME[] = "tensorstats.resident";
+
+PyObject *DeviceError;
+
+static bool has_signal_raised(void) {
+    PyGILState_STATE lock = PyGILState_Ensure();
+    bool raised = PyErr_CheckSignals() < 0;
+    PyGILState_Release(lock);
+    return raised;
+}
+
+bool load_devices(void) {
+    vulkan_watch_for_interrupts(has_signal_raised);
+    DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
+                                            "A device is missing, or could not do the work.",
+                                            PyExc_RuntimeError, NULL);
+    return DeviceError;
+}
+
+bool raise_fault(const Fault *fault) {
+    switch (fault->status) {
+    case STATUS_INTERRUPTED: return false; // the signal's handler has raised
+    case STATUS_NO_MEMORY: return RAISE(PyExc_MemoryError, "tensorstats ran out of working memory");
+    default: return RAISE(DeviceError, "%s", fault->message);
+    }
+}
+
+static PyObject *vulkan_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    DeviceInfo devices[MAX_VULKAN_DEVICES];
+    Fault fault;
+    int count;
+    WITHOUT_GIL(count = vulkan_list_devices(devices, &fault));
+    PyObject *list = count > 0 || raise_fault(&fault) ? PyList_New(0) : NULL;
+    for (int i = 0; list && i < count; i++)
+        append(&list, Py_BuildValue("ss", devices[i].description, devices[i].kind));
+    return list;
+}
+
+Resident *resident_in(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+}
+
+// A converter for PyArg_ParseTuple.
+static int to_resident(PyObject *capsule, void *resident) {
+    *(Resident **)resident = resident_in(capsule);
+    return *(Resident **)resident != NULL;
+}
+
+static void free_capsule(PyObject *capsule) {
+    vulkan_free(resident_in(capsule));
+}
+
+static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int device;
+    long long bytes;
+    if (!PyArg_ParseTuple(arguments, "iL", &device, &bytes))
+        return NULL;
+    Fault fault;
+    Resident *resident;
+    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, &fault));
+    if (!resident && !raise_fault(&fault))
+        return NULL;
+    PyObject *capsule = PyCapsule_New(resident, CAPSULE_NAME, free_capsule);
+    if (!capsule)
+        vulkan_free(resident);
+    return capsule;
+}
+
+static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Resident *resident;
+    long long first_byte;
+    PyArrayObject *array;
+    int negated;
+    Input input;
+    if (!PyArg_ParseTuple(arguments, "O&LO!p", to_resident, &resident, &first_byte, &PyArray_Type,
+                          &array, &negated) ||
+        !describe_array(&input, array))
+        return NULL;
+    input.negated = negated;
+    RETURN_NONE_IF(vulkan_upload(resident, first_byte, &input, &fault));
+}
+
+// Into a new array of the resident one's size.
+static PyObject *download(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Resident *resident;
+    PyArrayObject *array;
+    if (!PyArg_ParseTuple(arguments, "O&O!", to_resident, &resident, &PyArray_Type, &array))
+        return NULL;
+    RETURN_NONE_IF(vulkan_download(resident, PyArray_BYTES(array), &fault));
+}
+
+static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Resident *resident;
+    int sums, steps;
+    if (!PyArg_ParseTuple(arguments, "O&pi", to_resident, &resident, &sums, &steps))
+        return NULL;
+    RETURN_NONE_IF(vulkan_run_baseline(resident, sums, steps, &fault));
+}
+
+static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *arguments,
+                               PyObject *keywords) {
+#define LIMIT_NAME(name) #name,
+#define LIMIT_FORMAT(name) "L"
+#define LIMIT_ADDRESS(name) , &ceilings.name
+    static char *names[] = {FOR_EACH_LIMIT(LIMIT_NAME) NULL};
+    Limits ceilings = {0};
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$" FOR_EACH_LIMIT(LIMIT_FORMAT),
+                                     names FOR_EACH_LIMIT(LIMIT_ADDRESS)))
+        return NULL;
+    RETURN_NONE_IF(vulkan_shrink_limits(&ceilings, &fault));
+}
+
+static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    WITHOUT_GIL(vulkan_shut_down());
+    Py_RETURN_NONE;
+}
+
+PyMethodDef device_methods[] = {
+    {"vulkan_devices", vulkan_devices, METH_NOARGS},
+    {"allocate", allocate, METH_VARARGS},
+    {"upload", upload, METH_VARARGS},
+    {"download", download, METH_VARARGS},
+    {"run_baseline", run_baseline, METH_VARARGS},
+    {"shrink_limits", (PyCFunction)(void (*)(void))shrink_limits, METH_VARARGS | METH_KEYWORDS},
+    {"shut_down_vulkan", shut_down_vulkan, METH_NOARGS},
+    {NULL},
+};

@@ -1,0 +1,42 @@
+// One reduction on a device. Strip by strip, it clears records, feeds boxes of elements to them,
+// merges each output's records into one, and turns those into results.
+#pragma once
+
+#include "vulkan/box.h"
+#include "vulkan/device.h"
+#include "vulkan/records.h"
+
+typedef struct {
+    Device *device;
+    const Reduction *reduction;
+    Plan plan;
+    Word features; // the WANTS_ among them
+    RecordShape record;
+    bool rounds_on_host;
+    int64_t threads, lanes;
+    int64_t strip_outputs, box_elements; // at most
+} Job;
+
+INLINE Region area_region(const Job *job, Area area) {
+    return (Region){job->device->records.handle, area.start * sizeof(Word),
+                    (VkDeviceSize)area.record_count * job->record.words * sizeof(Word)};
+}
+
+INLINE Region all_records(const Job *job) {
+    return (Region){job->device->records.handle, 0, RECORD_BYTES};
+}
+
+// feed.c
+
+// Adds all of a strip's elements to records, which it places in `area`.
+bool feed_strip(const Job *job, const Box *strip, Area *area, Fault *fault);
+
+// results.c
+
+bool can_round_on_device(const Reduction *reduction);
+
+// What crosses to the host for each output.
+int64_t result_bytes(const Job *job);
+
+// Arranges for the results of the outputs from `first` on to be written, from their records.
+bool collect_results(const Job *job, Area area, int64_t first, Fault *fault);

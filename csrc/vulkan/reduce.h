@@ -1,0 +1,6 @@
+// Runs a reduction on an open device.
+#pragma once
+
+#include "vulkan/device.h"
+
+bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault);

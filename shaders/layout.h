@@ -1,0 +1,160 @@
+// What the shaders and their host agree on. Both GLSL and C include this file, so each struct is
+// laid out alike by C and by std140: pairs on multiples of 8 bytes, structs on multiples of 16.
+#ifndef LAYOUT_H
+#define LAYOUT_H
+
+#ifdef GL_core_profile
+#define Word uint
+#define Pair uvec2
+#else
+#include <stdint.h>
+typedef uint32_t Word;
+typedef uint64_t Pair;
+typedef struct ElementType ElementType;
+typedef struct BoxLoop BoxLoop;
+typedef struct Area Area;
+typedef struct Walk Walk;
+typedef struct Merge Merge;
+typedef struct Recipe Recipe;
+typedef struct Finish Finish;
+typedef struct Baseline Baseline;
+#endif
+
+#define GROUP_THREADS 128 // the most that every device allows
+
+#define BINDING_PARAMETERS 0
+#define BINDING_DATA 1 // elements to read, or results to write
+#define BINDING_MASK 2
+#define BINDING_RECORDS 3
+#define BINDING_COUNT 4
+
+// Specialisation constants. The first four are the fields of an ElementType.
+#define CONSTANT_TYPE 0
+#define CONSTANT_DIGITS 4
+#define CONSTANT_FEATURES 5
+#define CONSTANT_COUNT 6
+
+#define WANTS_EXTREMA 1
+#define WANTS_NONZERO 2
+#define WANTS_SUM 4
+#define WANTS_SQUARES 8
+#define WANTS_MAGNITUDES 16 // the sum is of magnitudes
+#define WANTS_PRODUCT 32
+#define WANTS_POSITION 64
+#define READS_MASK 128
+#define READS_VECTORS 256 // whole steps are dense, and start on multiples of 16 bytes
+
+// A thread takes a step of adjacent elements at a time, and a round of steps from each run. The
+// bounds on its sums rest on these figures, and so does that on its loops: a round is at most 500
+// passes, so a thread stays far below the 65,535 at which lavapipe silently stops.
+#define STEP_ELEMENTS 8
+#define ROUND_STEPS 16
+#define ROUND_ELEMENTS (STEP_ELEMENTS * ROUND_STEPS)
+#define MAX_ROUNDS 64    // in one dispatch
+#define MAX_BOX_LOOPS 30 // each has 2 steps or more, and a box at most 2^30 elements
+#define MERGE_FAN_IN 32
+
+// Each thread adds to a record of its own, so there are no atomics, barriers or subgroups. All
+// zeros is the record of no elements.
+#define RECORD_HEAD 0   // 4 words: extrema, a position or a product's significand
+#define RECORD_COUNTS 4 // a pair of words for each COUNT_
+#define RECORD_TAIL 18  // the digits of the sum, then of the squares; or the rest of a product
+#define PRODUCT_TAIL_WORDS 5
+
+#define COUNT_VISITED 0 // selected or not; the proof that no loop was cut short
+#define COUNT_SELECTED 1
+#define COUNT_NAN 2
+#define COUNT_POSINF 3
+#define COUNT_NEGINF 4
+#define COUNT_NONZERO 5 // finite or not
+#define COUNT_SPILLED 6 // finite elements that were added one by one
+#define COUNT_KINDS 7
+
+// A sum is a row of signed digits, least first, in units of the type's least positive value or of
+// its square. Adding to it touches this many digits above those of the elements.
+#define DIGIT_BITS 24
+#define CARRY_DIGITS 3
+
+struct ElementType {
+    Word bits;
+    Word significand_bits; // with the implicit one; 0 for an integer
+    Word is_signed;
+    Word is_bool;
+};
+
+// Records of `outputs` outputs, each in some parts, stored word by word so that neighbouring
+// threads touch neighbouring memory. `lanes` parts of one output lie side by side.
+struct Area {
+    Word start, record_count, outputs, lanes;
+};
+
+struct BoxLoop {
+    Word extent, data_stride, mask_stride, unused;
+    Pair place_stride; // among the area's outputs if the loop is kept, else in C-order position
+    Pair unused_pair;
+};
+
+// The parameters of summary.comp, position.comp and product.comp. They read a box of elements: for
+// each output, some runs. A tile is the part of a run that the lanes cover in one round.
+struct Walk {
+    Area area;
+    Word data_start, mask_start, first_output, outputs;
+    Pair first_position;
+    Word kept_loops, all_loops;
+    Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
+    Word skips_nan, seeks_least, unused, unused_too;
+    BoxLoop run;
+    BoxLoop loops[MAX_BOX_LOOPS]; // the kept ones, then those over runs
+};
+
+struct Merge {
+    Area source, target;
+    Word features, square_word, record_words, unused;
+};
+
+#define QUANTITY_COUNT 0 // plus a COUNT_
+#define QUANTITY_FINITE_COUNT 7
+#define QUANTITY_ZERO_COUNT 8
+#define QUANTITY_POSITION 9
+#define QUANTITY_PRODUCT 10
+#define QUANTITY_LEAST 11
+#define QUANTITY_GREATEST 12
+#define QUANTITY_LARGEST 13 // in magnitude
+#define QUANTITY_SUM 14
+#define QUANTITY_SQUARES 15
+#define QUANTITY_SPREAD 16 // n * squares - sum^2
+
+// How one statistic follows from a record. Elements fill the top bits of their pair or word.
+struct Recipe {
+    ElementType type;
+    Pair initial;
+    Word has_initial, quantity;
+    Word averages, takes_root, first_word, unused;
+};
+
+#define MAX_RECIPES 15
+#define DDOF_FRACTION_BITS 8
+
+// finish.comp sets these words to 1, ahead of its results.
+#define FLAG_OVERFLOW 0
+#define FLAG_EMPTY_SLICE 1
+#define FLAG_INCOMPLETE 2
+#define FLAG_SPILLED 3
+#define FLAG_COUNT 4
+
+struct Finish {
+    Area area; // one part for each output
+    ElementType type;
+    Pair visited, ddof;
+    Word square_word, record_words, skips_nan, skips_infinity;
+    Word wraps, unused;
+    Pair unused_pair;
+    Recipe recipes[MAX_RECIPES];
+};
+
+// Each thread takes `steps` of the 16-byte quads, in turn with the other `lanes` of its team.
+struct Baseline {
+    Word quads, steps, lanes, unused;
+};
+
+#endif

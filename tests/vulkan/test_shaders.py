@@ -1,0 +1,160 @@
+"""Work that is cut up, spilled and stretched to the shaders' bounds still gives the CPU's bits."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import reference
+import torch
+from checks import (
+    VULKAN_PATHS,
+    assert_same_bits,
+    assert_same_stats,
+    check,
+    counting,
+    device_limits,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+from layouts import calls
+from samples import cancelling, sample
+
+import tensorstats as ts
+
+ROUND = 128  # elements that a thread takes between two looks at its window
+DISPATCH = 64 * ROUND  # and at most in one dispatch
+SOME_DTYPES = [np.dtype(d) for d in ("i1", "bfloat16", "f4", "f8")]
+
+
+def check_against_cpu(op, x, axis=None, **args):
+    """Returns the counters of the call on resident data."""
+    expected = getattr(ts, op)(x, axis, **args)
+    for path in VULKAN_PATHS:
+        with counting() as taken:
+            actual = path(op, x, axis, **args)
+        if op == "stats":
+            assert_same_stats(actual, expected.to_dict(), path)
+        else:
+            assert_same_bits(actual, expected, path)
+    return taken
+
+
+small_limits = st.fixed_dictionaries(
+    {
+        "block_bytes": st.sampled_from([0, 2**10, 2**14]),
+        "staging_bytes": st.sampled_from([0, 2**9, 2**13]),
+        "batch_elements": st.sampled_from([0, 2**9, 2**13]),
+        "threads": st.sampled_from([0, 1, 2**4, 2**8]),
+        "lanes": st.sampled_from([0, 1, 2]),
+    }
+)
+
+
+@pytest.mark.every_driver
+@given(calls([1, 2, 3, 8, 17, 64, 300, 1100, 5000], 40_000, SOME_DTYPES), small_limits)
+def test_any_layout_under_any_limits(call, limits):
+    x, axis, args = call
+    with device_limits(**limits):
+        if np.all(ts.stats(x, axis, **args).size):
+            check_against_cpu("argmax", x, axis, **args)
+        check_against_cpu("stats", x, axis, **args)
+
+
+@pytest.mark.parametrize("limit", ["block_bytes", "staging_bytes", "batch_elements"])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_each_limit_forces_more_batches(limit, axis):
+    x = sample("with_specials", np.float32, (200, 333))
+    signs = np.where(x < 0, -1, 1).astype(np.int8)
+    roomy = check_against_cpu("stats", x, axis)
+    with device_limits(**{limit: 1024}):
+        assert check_against_cpu("stats", x, axis)["submissions"] > 2 * roomy["submissions"]
+        check_against_cpu("prod", signs, axis)
+        check_against_cpu("nanargmin", x, axis, where=x != 0)
+
+
+def test_a_host_array_crosses_once_in_pieces():
+    x = sample("ordinary", np.float32, (2000, 999))
+    with device_limits(staging_bytes=2**18), counting() as taken:
+        ts.sum(x.T, 0, device="vulkan")
+    assert taken["bytes_to_device"] == x.nbytes
+    assert taken["submissions"] >= x.nbytes // 2**18
+
+
+def test_an_array_larger_than_a_binding():
+    x = np.resize(sample("with_specials", np.float32, 1_000_003), (2**12 + 3, 2**13 + 1))
+    x[-1, -1] = 1e30
+    assert x.nbytes > 128 * 2**20  # lavapipe's limit, and the least that Vulkan allows
+    for axis in (None, 0, 1):
+        check_against_cpu("stats", x, axis)
+
+
+def test_a_million_short_rows_are_rounded_on_the_device():
+    x = sample("long_tailed", np.float32, (2**20 + 5, 3))
+    assert check_against_cpu("std", x, 1)["shader_results"] == len(x)
+
+
+def test_lazy_negation():
+    x = sample("with_specials", np.float32, (30, 40))
+    check_against_cpu("stats", torch._neg_view(torch.from_numpy(x)), 1)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64], ids=str)
+@pytest.mark.parametrize("axis", [None, 0, 1])
+class TestSpills:
+    def spills(self, x, axis):
+        check("stats", x, axis)
+        return check_against_cpu("stats", x, axis)["shader_spills"] > 0
+
+    def steady(self, dtype):
+        return (1 + np.random.default_rng(0).random((40, 600))).astype(dtype)
+
+    @pytest.mark.parametrize("value", [0.0, -0.0, np.nan, np.inf, -3])
+    def test_none_for_zeros_or_specials(self, dtype, axis, value):
+        x = self.steady(dtype)
+        x[20, 333] = value
+        assert not self.spills(x, axis)
+
+    @pytest.mark.parametrize("value", [2.0**40, -(2.0**-60), 2.0**-130])
+    def test_a_lone_value_outside_the_window(self, dtype, axis, value):
+        x = self.steady(dtype)
+        x[20, 333] = value
+        assert self.spills(x, axis)
+
+    @pytest.mark.parametrize("threads", [0, 1])
+    def test_a_window_that_has_to_move(self, dtype, axis, threads):
+        scales = 2.0 ** (50 * (np.arange(24_000) // 500 % 4) - 100).reshape(40, 600)
+        with device_limits(threads=threads):
+            assert self.spills((self.steady(np.float64) * scales).astype(dtype), axis)
+            assert self.spills(cancelling(dtype, 3000).reshape(10, 600), axis)
+
+
+@pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)
+def test_the_top_of_every_window_overflows_nothing(dtype):
+    """One thread takes a whole dispatch of the largest elements that its window admits."""
+    info, unsigned = ml_dtypes.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
+    exponents = np.unique(np.linspace(0, 2**info.nexp - 2, 255).astype(np.uint64))[:, None]
+    exponents = np.repeat(exponents, DISPATCH + ROUND, 1)
+    exponents[:, :8] = np.maximum(exponents[:, :8], 4) - 4  # a window reaches 4 binades above these
+    x = (((exponents + 1) << info.nmant) - 1).astype(unsigned).view(dtype)
+    with device_limits(threads=1):
+        for signed in (x, -x):
+            check_against_cpu("stats", signed, 1)
+
+
+@pytest.mark.parametrize("dtype", reference.INTEGERS[1:], ids=str)
+def test_the_largest_integers_overflow_nothing(dtype):
+    limits = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    with device_limits(threads=1):
+        check_against_cpu("stats", np.repeat(limits[:, None], 3 * DISPATCH, 1), 1)
+
+
+@pytest.mark.every_driver
+@pytest.mark.parametrize("op", ["stats", "argmax", "prod"])
+def test_the_longest_loops_stay_below_lavapipes_cap(op):
+    """One thread, with every element refused and read again, or with many loops to step through.
+    A loop that was cut short would raise, or change the result."""
+    x = sample("finite_bits", np.float64, (2, 9 * DISPATCH))
+    x = np.sign(x) if op == "prod" else x
+    deep = np.broadcast_to(x[0, : 2**15].reshape((2,) * 15), (2,) * 16)
+    with device_limits(threads=1):
+        check_against_cpu(op, x, 1, where=x != 1)
+        check_against_cpu(op, deep, tuple(range(0, 16, 2)))
