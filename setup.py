@@ -21,6 +21,7 @@ FLAGS = [
     "-fno-fast-math",
     "-fno-math-errno",
     "-fno-strict-aliasing",
+    "-fopenmp-simd",  # only its pragmas: there is no OpenMP runtime
     "-fvisibility=hidden",
     "-pthread",
     "-Wall",

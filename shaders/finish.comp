@@ -10,6 +10,7 @@
 
 #include "number.glsl"
 #include "product.glsl"
+#include "staircase.glsl"
 #include "sums.glsl"
 
 layout(binding = BINDING_PARAMETERS) uniform Parameters {
@@ -131,7 +132,8 @@ Value nonfinite_moment() {
 }
 
 Number read_total() {
-    bool of_sum = recipe.quantity == QUANTITY_SUM, of_spread = recipe.quantity == QUANTITY_SPREAD;
+    bool of_sum = recipe.quantity == QUANTITY_SUM || recipe.quantity == QUANTITY_LEVEL;
+    bool of_spread = recipe.quantity == QUANTITY_SPREAD;
     Row row = find_row(record, of_sum ? RECORD_TAIL : finish.square_word,
                        of_sum ? finish.square_word : finish.record_words);
     Row other = find_row(record, RECORD_TAIL, of_spread ? finish.square_word : RECORD_TAIL);
@@ -161,7 +163,25 @@ Value moment() {
     return Value(FINITE, recipe.takes_root != 0 ? square_root(number, bits) : number);
 }
 
+uint staircase_of(Slicing slicing, uint index) {
+    if (slicing.channels == 0)
+        return 0;
+    uint channel = (slicing.first_channel + index) % slicing.channels;
+    bool is_long = channel >= slicing.short_channels;
+    uint slice = slicing.short_slice + uint(is_long);
+    return uint((channel - (is_long ? slicing.short_channels : 0)) % slice < slice / 16 * 16);
+}
+
+uvec2 requantize(Number sum) {
+    uint stair = find_stair(staircase_of(finish.slicing, gl_GlobalInvocationID.x),
+                            sum.negative ? negate(sum.wrapped) : sum.wrapped);
+    raise_if(stair == 0 || stair == STAIRCASE_RISES, FLAG_OVERFLOW);
+    return element_on(stair, recipe.type);
+}
+
 uvec2 round_value(Value value) {
+    if (recipe.quantity == QUANTITY_LEVEL)
+        return requantize(value.number);
     if (is_float(recipe.type))
         return value.kind == NAN        ? canonical_nan(recipe.type)
                : value.kind == INFINITE ? infinity(recipe.type, value.number.negative)

@@ -17,6 +17,9 @@ typedef struct Walk Walk;
 typedef struct Merge Merge;
 typedef struct Recipe Recipe;
 typedef struct Finish Finish;
+typedef struct Slicing Slicing;
+typedef struct Addend Addend;
+typedef struct Fill Fill;
 typedef struct Baseline Baseline;
 #endif
 
@@ -24,7 +27,7 @@ typedef struct Baseline Baseline;
 
 #define BINDING_PARAMETERS 0
 #define BINDING_DATA 1 // elements to read, or results to write
-#define BINDING_MASK 2
+#define BINDING_MASK 2 // or staircases
 #define BINDING_RECORDS 3
 #define BINDING_COUNT 4
 
@@ -123,6 +126,7 @@ struct Merge {
 #define QUANTITY_SUM 14
 #define QUANTITY_SQUARES 15
 #define QUANTITY_SPREAD 16 // n * squares - sum^2
+#define QUANTITY_LEVEL 17  // the sum's place on a staircase
 
 // How one statistic follows from a record. Elements fill the top bits of their pair or word.
 struct Recipe {
@@ -142,6 +146,14 @@ struct Recipe {
 #define FLAG_SPILLED 3
 #define FLAG_COUNT 4
 
+#define STAIRCASE_RISES 257
+
+// Which outputs take the second staircase: see stretch_at() in csrc/core/requantizer.c. All zeros
+// sends every output to the first.
+struct Slicing {
+    Word first_channel, channels, short_slice, short_channels;
+};
+
 struct Finish {
     Area area; // one part for each output
     ElementType type;
@@ -149,7 +161,24 @@ struct Finish {
     Word square_word, record_words, skips_nan, skips_infinity;
     Word wraps, unused;
     Pair unused_pair;
+    Slicing slicing;
     Recipe recipes[MAX_RECIPES];
+};
+
+// For floats, magnitude * 2^shift. For integers, the magnitude is the value modulo 2^64.
+struct Addend {
+    Pair magnitude;
+    Word shift, negative;
+};
+
+// The parameters of progression.comp.
+struct Fill {
+    ElementType type;
+    Addend start, step;
+    Pair first_index;
+    Word first_word, threads;
+    Word exponent, first_exponent; // of the addends' unit, for later elements and for element 0
+    Word is_quantized, unused;
 };
 
 // Each thread takes `steps` of the 16-byte quads, in turn with the other `lanes` of its team.

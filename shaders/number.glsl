@@ -39,26 +39,6 @@ Number number_of(uvec2 integer) {
     return number_of(uvec4(integer, 0, 0), 0, false);
 }
 
-// Builds a Number from its digits, least first. At least 233 leading bits are kept.
-struct DigitStream {
-    Number recent; // the last digits, be they 0 or not
-    Number result; // `recent` as of the last digit that was not 0
-};
-
-// The digit weighs 2^exponent.
-void push_digit(inout DigitStream stream, uint digit, int exponent) {
-    const uint UP = 32 - DIGIT_BITS;
-    Number bits = stream.recent;
-    bits.has_more = bits.has_more || bits.low.x << UP != 0;
-    bits.low = shift_right(bits.low, DIGIT_BITS) | uvec4(0, 0, 0, bits.high.x << UP);
-    bits.high = shift_right(bits.high, DIGIT_BITS) | uvec4(0, 0, 0, digit << UP);
-    bits.exponent = exponent + DIGIT_BITS - 1;
-    bits.wrapped |= uint(exponent) < 64 ? shift_left(widen(digit), exponent) : uvec2(0);
-    stream.recent = bits;
-    if (digit != 0)
-        stream.result = bits;
-}
-
 // Long division, to `bits` correct bits or one more. Those depend on only as many bits of the
 // dividend as they and the divisor have together, which must be at most 233.
 Number divide(Number dividend, Number divisor, uint bits) {

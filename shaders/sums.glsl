@@ -1,5 +1,25 @@
 // Reads the exact sums of a record as Numbers.
 
+// Builds a Number from its digits, least first. At least 233 leading bits are kept.
+struct DigitStream {
+    Number recent; // the last digits, be they 0 or not
+    Number result; // `recent` as of the last digit that was not 0
+};
+
+// The digit weighs 2^exponent.
+void push_digit(inout DigitStream stream, uint digit, int exponent) {
+    const uint UP = 32 - DIGIT_BITS;
+    Number bits = stream.recent;
+    bits.has_more = bits.has_more || bits.low.x << UP != 0;
+    bits.low = shift_right(bits.low, DIGIT_BITS) | uvec4(0, 0, 0, bits.high.x << UP);
+    bits.high = shift_right(bits.high, DIGIT_BITS) | uvec4(0, 0, 0, digit << UP);
+    bits.exponent = exponent + DIGIT_BITS - 1;
+    bits.wrapped |= uint(exponent) < 64 ? shift_left(widen(digit), exponent) : uvec2(0);
+    stream.recent = bits;
+    if (digit != 0)
+        stream.result = bits;
+}
+
 // The digits from `first` to before `end` of the row at `word`. All others are 0.
 struct Row {
     uint word;

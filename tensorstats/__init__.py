@@ -40,6 +40,8 @@ from tensorstats._config import __version__ as __version__
 from tensorstats._config import get_num_threads, set_num_threads, show_config
 from tensorstats._device_array import DeviceArray, to_device
 from tensorstats._devices import Device, devices
+from tensorstats._quantized_mean import quantized_mean
+from tensorstats._ranges import arange, arange_length
 from tensorstats._stats import Stats, stats
 
 __all__ = [
@@ -48,6 +50,8 @@ __all__ = [
     "DeviceError",
     "Stats",
     "absmax",
+    "arange",
+    "arange_length",
     "argmax",
     "argmin",
     "count_nonzero",
@@ -68,6 +72,7 @@ __all__ = [
     "nanvar",
     "norm",
     "prod",
+    "quantized_mean",
     "set_num_threads",
     "show_config",
     "stats",

@@ -122,7 +122,7 @@ def _may_overlap_itself(array: NDArray[Any]) -> bool:
 
 
 def check_out(
-    out: object, count: int, shape: tuple[int, ...], inputs: Operands | NDArray[Any]
+    out: object, count: int, shape: tuple[int, ...], inputs: tuple[object, ...] | NDArray[Any]
 ) -> tuple[NDArray[Any], ...]:
     """`out` as a tuple of `count` arrays that results can safely be written to."""
     arrays = out if isinstance(out, tuple) else (out,)

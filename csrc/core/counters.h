@@ -15,7 +15,7 @@
     X(SUBMISSIONS, "submissions")         /* batches of Vulkan commands */                       \
     X(SHADER_ELEMENTS, "shader_elements") /* elements that shaders report having read */         \
     X(SHADER_SPILLS, "shader_spills")     /* strips with elements outside their windows */       \
-    X(SHADER_RESULTS, "shader_results")   /* outputs that a shader rounded */                    \
+    X(SHADER_RESULTS, "shader_results")   /* outputs that a shader wrote   */                    \
     X(BYTES_TO_DEVICE, "bytes_to_device") /* of elements and masks */                            \
     X(BYTES_FROM_DEVICE, "bytes_from_device") /* of elements, results and records */
 

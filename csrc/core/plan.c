@@ -39,7 +39,8 @@ void merge_loops(Nest *nest, int element_size) {
     nest->depth = last + 1;
 }
 
-INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bool positional) {
+INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bool positional,
+                       bool by_channel) {
     plan->input = input;
     plan->origin = (Offsets){0};
     plan->kept.depth = plan->reduced.depth = 0;
@@ -54,7 +55,7 @@ INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bo
             insert_loop(&plan->reduced, &plan->origin, loop, !positional);
         } else {
             loop.stride.of[OPERAND_OUTPUT] = plan->kept.size;
-            insert_loop(&plan->kept, &plan->origin, loop, true);
+            insert_loop(&plan->kept, &plan->origin, loop, !by_channel);
         }
     }
     merge_loops(&plan->kept, dtype_size(input->dtype));
@@ -62,10 +63,12 @@ INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bo
 }
 
 void plan_reduction(Plan *plan, const Reduction *reduction) {
+    const Requantizer *requantizer = reduction->requantizer;
     plan_loops(plan, &reduction->input, reduction->reduced_axes,
-               statistic_needs(reduction->outputs[0].statistic) & NEED_POSITION);
+               statistic_needs(reduction->outputs[0].statistic) & NEED_POSITION,
+               requantizer && requantizer->arithmetic == ARITHMETIC_TFLITE_OPTIMIZED);
 }
 
 void plan_copy(Plan *plan, const Input *input) {
-    plan_loops(plan, input, UINT64_MAX, true);
+    plan_loops(plan, input, UINT64_MAX, true, false);
 }

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     const Input *input;
     Offsets origin;
-    Nest kept;
+    Nest kept;    // in C order when a result depends on its channel, else in memory order
     Nest reduced; // in C order when the reduction asks for a position, else in memory order
 } Plan;
 

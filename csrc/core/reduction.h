@@ -1,7 +1,7 @@
 // One call, as the binding hands it to a back end.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/requantizer.h"
 
 enum {
     MAX_DIMS = 64, // NumPy's own limit
@@ -35,6 +35,7 @@ typedef enum {
     STAT_ARGMIN,
     STAT_ARGMAX,
     STAT_PROD,
+    STAT_QUANTIZED_MEAN,
 } Statistic;
 
 enum { MAX_OUTPUTS = STAT_RMS + 1 };
@@ -58,7 +59,8 @@ INLINE unsigned statistic_needs(Statistic statistic) {
     case STAT_MAX:
     case STAT_ABSMAX: return NEED_EXTREMA;
     case STAT_SUM:
-    case STAT_MEAN: return NEED_SUM;
+    case STAT_MEAN:
+    case STAT_QUANTIZED_MEAN: return NEED_SUM;
     case STAT_VAR:
     case STAT_STD: return NEED_SUM | NEED_SQUARES;
     case STAT_NORM:
@@ -123,7 +125,8 @@ typedef struct {
     uint64_t reduced_axes; // a bit for each axis
     Skip skip;
     double ddof;
-    bool wrap; // integer results are taken modulo 2^bits
+    bool wrap;                      // integer results are taken modulo 2^bits
+    const Requantizer *requantizer; // only for STAT_QUANTIZED_MEAN
     int output_count;
     Output outputs[MAX_OUTPUTS];
 } Reduction;

@@ -133,6 +133,15 @@ static Status moment(const Sample *sample, const Output *output, uint64_t *bits)
     return STATUS_OK;
 }
 
+static Status quantized_mean(const Sample *sample, int64_t index, uint64_t *bits) {
+    const Requantizer *to = sample->reduction->requantizer;
+    uint64_t sum;
+    round_value(&sample->sum, DTYPE_INT64, true, &sum);
+    double level = level_of(to, (double)(int64_t)sum, stretch_at(to, index).ties_go_up);
+    *bits = level_element(saturate(level), to->dtype);
+    return is_defined(level) ? STATUS_OK : STATUS_OVERFLOW;
+}
+
 Status write_results(const Reduction *reduction, const Tally *tally, const Sums *sums,
                      int64_t index) {
     Sample sample;
@@ -146,7 +155,9 @@ Status write_results(const Reduction *reduction, const Tally *tally, const Sums 
         unsigned needs = statistic_needs(output->statistic);
         uint64_t bits;
         Status status;
-        if (needs & (NEED_SUM | NEED_SQUARES))
+        if (output->statistic == STAT_QUANTIZED_MEAN)
+            status = quantized_mean(&sample, index, &bits);
+        else if (needs & (NEED_SUM | NEED_SQUARES))
             status = moment(&sample, output, &bits);
         else if (needs & NEED_EXTREMA)
             status = extremum(&sample, output, &bits);

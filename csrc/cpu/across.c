@@ -13,13 +13,14 @@ typedef struct {
     bool row_masked;
     int pitch; // lanes, in whole chunks
     bool fresh;
+    ptrdiff_t onward; // from a row of the last panel to what is probably read next
 } Feeder;
 
 typedef struct {
     int count;
     int64_t position;
-    const char *data[PANEL_ROWS]; // of the first lane
-    Offsets bases[PANEL_ROWS];    // only where lanes or masks must be gathered
+    const char *data[MAX_PANEL_ROWS]; // of the first lane
+    Offsets bases[MAX_PANEL_ROWS];    // only where lanes or masks must be gathered
 } Rows;
 
 static const char *row_data(const Feeder *feeder, const Offsets *row) {
@@ -43,14 +44,14 @@ static void take_rows(const Feeder *feeder, Cursor *cursor, int64_t *position, i
     int fold = job->schedule.fold;
     int wanted = job->schedule.panel_rows;
     rows->position = *position;
-    int64_t steps = (int64_t)wanted * fold;
-    if (feeder->in_place && job->plan.input->mask_count == 0 &&
-        steps <= smaller(end - *position, cursor_run(cursor))) {
+    int64_t steps = smaller((int64_t)wanted * fold, end - *position);
+    if (feeder->in_place && job->plan.input->mask_count == 0 && steps > 0 &&
+        steps <= cursor_run(cursor)) {
         const char *first = row_data(feeder, &cursor->at);
         ptrdiff_t stride = fold * job->plan.reduced.loops[0].stride.of[OPERAND_DATA];
-        for (int row = 0; row < wanted; row++)
+        rows->count = (int)steps >> __builtin_ctz(fold);
+        for (int row = 0; row < rows->count; row++)
             rows->data[row] = first + row * stride;
-        rows->count = wanted;
         *position += steps;
         cursor_advance(cursor, steps);
         return;
@@ -84,8 +85,7 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
     panel->lanes = lanes / chunk * chunk;
     for (int row = 0; row < rows->count; row++) {
         panel->rows[row] = rows->data[row];
-        panel->ahead[row] =
-            row < next->count ? next->data[row] : panel->rows[row] + (ptrdiff_t)lanes * size;
+        panel->ahead[row] = row < next->count ? next->data[row] : panel->rows[row] + feeder->onward;
     }
     job->family->across(&feeder->strip, panel);
     if (panel->lanes == lanes)
@@ -170,6 +170,11 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
     feeder.in_place = is_dense(plan, &plan->kept) && outputs.count <= cursor_run(&cursor);
     feeder.row_masked = feeder.in_place && masks_take_whole_rows(job);
     feeder.pitch = (int)round_up(lanes, panel_chunk(job->kernels->vector_bytes, element_size(job)));
+
+    int64_t row_bytes = (int64_t)lanes * element_size(job);
+    bool rows_touch = plan->reduced.loops[0].stride.of[OPERAND_DATA] * fold == row_bytes;
+    feeder.onward =
+        row_bytes * (rows_touch ? smaller(elements.count / fold, job->schedule.panel_rows) : 1);
 
     int64_t position = elements.first;
     int64_t end = elements.first + elements.count / fold * fold;

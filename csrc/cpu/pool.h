@@ -4,7 +4,10 @@
 
 #include "core/common.h"
 
-enum { MAX_THREADS = 1024 };
+enum {
+    MAX_THREADS = 1024,
+    MAX_JOB_THREADS = 64, // that one call really uses
+};
 
 // The most threads that one call may use, its own included. Exported for threadpoolctl.
 __attribute__((visibility("default"))) int tensorstats_get_num_threads(void);

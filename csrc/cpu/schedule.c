@@ -5,9 +5,8 @@
 #include "cpu/pool.h"
 
 enum {
-    // With 200 KiB of scratch in use for each thread, or 400 in wide strips, these three keep a
-    // call under 16 MiB.
-    MAX_JOB_THREADS = 64,
+    // With 200 KiB of scratch in use for each thread, or 400 in wide strips, MAX_JOB_THREADS and
+    // these two keep a call under 16 MiB.
     MAX_WIDE_STRIP_THREADS = 32,
     MAX_SHARED_BYTES = 1 << 20, // for the strips that parts merge into
 
@@ -86,8 +85,12 @@ static int64_t shape_across(Job *job) {
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
     // Memory likes long rows. They mean more folds into a larger state, which pays if it is simple.
     bool is_light = job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
-    if (in_place && is_light && width > STRIP_LANES &&
-        schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
+    if (in_place && job->needs == NEED_SUM && element_size(job) == 1 &&
+        !is_float(plan->input->dtype)) { // a fold costs as much as a dozen rows of bytes
+        rows = schedule->panel_rows = MAX_PANEL_ROWS;
+        lanes = schedule->threads <= MAX_WIDE_STRIP_THREADS ? MAX_STRIP_LANES : lanes;
+    } else if (in_place && is_light && width > STRIP_LANES &&
+               schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
         lanes = MAX_STRIP_LANES;
         rows = schedule->panel_rows = WIDE_PANEL_ROWS;
     }

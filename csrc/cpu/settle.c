@@ -7,6 +7,7 @@
 #include "cpu/job.h"
 
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
+    strip->first_output = first_output;
     for (int i = 0; i < job->reduction->output_count; i++) {
         const Output *output = &job->reduction->outputs[i];
         job->family->finish(strip, output, scratch->results);

@@ -14,6 +14,8 @@ extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(p
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
+void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
+void PER_ISA(write_progression)(const Progression *range, int64_t first, int count, char *target);
 void PER_ISA(transpose)(const Transposition *job, int size);
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length);

@@ -2,6 +2,7 @@
 // instruction set, and each build ends in one Kernels table.
 #pragma once
 
+#include "core/progression.h"
 #include "core/totals.h"
 #include "kernels/strip.h"
 
@@ -11,6 +12,7 @@ enum {
 
     MAX_PANEL_ROWS = 64,
     EXACT_BLOCK = 1024,
+    PROGRESSION_BLOCK = 1024,
 };
 
 // Consecutive elements of one output.
@@ -36,7 +38,6 @@ typedef struct {
     bool fresh, last; // these lanes have no state yet; they get no rows after these
     int64_t position; // of the first row, among an output's elements
     int64_t position_step;
-
 } Panel;
 
 // Dense rows of `length` elements, `stride` bytes apart, become `length` rows, `pitch` bytes apart.
@@ -72,6 +73,8 @@ typedef struct {
     // room for 4 * EXACT_BLOCK doubles.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                         const uint8_t *selection, int length);
+    // Writes up to PROGRESSION_BLOCK elements of a range that is not quantized.
+    void (*write_progression)(const Progression *range, int64_t first, int count, char *target);
 } Kernels;
 
 // Lanes count in their elements' own width, so a run of bytes is held to 128 vectors.

@@ -60,7 +60,8 @@ typedef struct {
     char *columns;   // strip_bytes(lanes) of them
     ptrdiff_t pitch; // from one column to the next
     Guesses guesses;
-    bool any_pending; // until then, COLUMN_PENDING is not valid
+    int64_t first_output; // in the plan's order; set only for finishing
+    bool any_pending;     // until then, COLUMN_PENDING is not valid
 } Strip;
 
 // Vectors may run past the last lane. The extra line also keeps columns in different cache sets.

@@ -1,4 +1,5 @@
 // Counts, extrema and sums across the rows of a panel. Each lane is an output.
+#include "kernels/byte_columns.h"
 #include "kernels/chunk.h"
 
 // The panel is read down its columns, but the next one is fetched along its rows: memory is a
@@ -59,6 +60,10 @@ INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
 }
 
 INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
+    if (only_sums_bytes(strip, panel, dtype)) {
+        sum_byte_columns(*strip, panel, dtype);
+        return;
+    }
     for (Progress progress = {0}; progress.offset < panel->lanes;
          advance(&progress, panel, dtype)) {
         if (is_hopeful(strip, panel, dtype)) {

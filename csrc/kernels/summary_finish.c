@@ -211,6 +211,7 @@ void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results) 
     case STAT_NORM: finish_moments(to, STAT_NORM); break;
     case STAT_RMS: finish_moments_as(to, STAT_RMS); break;
     case STAT_SUMSQ: finish_moments(to, STAT_SUMSQ); break;
+    case STAT_QUANTIZED_MEAN: PER_ISA(finish_quantized_mean)(strip, results); break;
     default: finish_counts(&to, output->statistic);
     }
 }

@@ -11,4 +11,5 @@ const Kernels PER_ISA(kernels) = {
     .product = &PER_ISA(product_family),
     .transpose = PER_ISA(transpose),
     .add_exactly = PER_ISA(add_exactly),
+    .write_progression = PER_ISA(write_progression),
 };

@@ -5,7 +5,7 @@
 
 static const char *const NAMES[ARG_COUNT] = {"x",      "axis", "keepdims", "where",
                                              "device", "out",  "dtype",    "overflow",
-                                             "ddof",   "ord",  "initial"};
+                                             "ddof",   "ord",  "initial",  "quantization"};
 static PyObject *interned_names[ARG_COUNT];
 
 bool intern_argument_names(void) {
@@ -83,12 +83,11 @@ bool read_axes(Call *call) {
     return true;
 }
 
-static bool is_text(PyObject *value, const char *text) {
+bool is_text(PyObject *value, const char *text) {
     return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, text) == 0;
 }
 
-// NaN for anything but a real number.
-static double number_or_nan(PyObject *value) {
+double number_or_nan(PyObject *value) {
     double number = PyFloat_AsDouble(value);
     if (number != -1 || !PyErr_Occurred())
         return number;

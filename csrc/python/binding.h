@@ -49,6 +49,22 @@ bool raise_fault(const Fault *fault);
 // What a capsule from allocate() holds.
 Resident *resident_in(PyObject *capsule);
 
+// arguments.c
+
+bool is_text(PyObject *value, const char *text);
+
+// NaN for anything but a real number.
+double number_or_nan(PyObject *value);
+
+// quantization.c
+
+bool read_scale(PyObject *value, const char *name, double *scale);
+bool read_zero_point(PyObject *value, const char *name, DType dtype, int *zero_point);
+
+// progression.c
+
+extern PyMethodDef progression_methods[];
+
 // inputs.c
 
 // As a whole array on the host, with no mask.

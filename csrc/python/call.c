@@ -11,6 +11,8 @@ static bool raise_status(const Call *call, const Fault *fault) {
     switch (fault->status) {
     case STATUS_OK: return true;
     case STATUS_OVERFLOW:
+        if (call->reduction.requantizer)
+            return raise_undefined_mean(call);
         return RAISE(PyExc_OverflowError, "the result of %s does not fit %s%s", function->name,
                      DTYPES[call->reduction.outputs[0].dtype].name,
                      function->arguments >> ARG_OVERFLOW & 1
@@ -57,8 +59,8 @@ PyObject *call_function(const Function *function, PyObject *const *values, Py_ss
         call.results[i] = NULL;
     }
     bool done = match_arguments(&call, values, positional, keywords) && read_options(&call) &&
-                read_input(&call) && read_axes(&call) && prepare_outputs(&call) &&
-                read_initial(&call) && run(&call);
+                read_input(&call) && read_axes(&call) && read_quantization(&call) &&
+                prepare_outputs(&call) && read_initial(&call) && run(&call);
     PyObject *result = done ? deliver_outputs(&call) : NULL;
     Py_XDECREF(call.arrays);
     Py_XDECREF(call.outs);

@@ -15,6 +15,7 @@ typedef enum {
     ARG_DDOF,
     ARG_ORD,
     ARG_INITIAL,
+    ARG_QUANTIZATION,
     ARG_COUNT,
 } Argument;
 
@@ -48,7 +49,8 @@ typedef struct {
 
     uint64_t scalars[MAX_OUTPUTS];
     int64_t elements;
-    PageTurner turner; // set only if the input has a pager
+    PageTurner turner;       // set only if the input has a pager
+    Requantizer requantizer; // only for quantized_mean
     Reduction reduction;
 } Call;
 
@@ -76,6 +78,10 @@ bool check_not_turning(void);
 // outputs.c
 bool prepare_outputs(Call *call);
 PyObject *deliver_outputs(Call *call);
+
+// quantization.c
+bool read_quantization(Call *call);
+bool raise_undefined_mean(const Call *call);
 
 // initial.c
 bool read_initial(Call *call);

@@ -20,10 +20,14 @@
 #define NORM_KEYWORDS MEAN_KEYWORDS ", ord=2"
 #define STATS_ARGUMENTS (BASIC | TAKES(DDOF))
 #define STATS_KEYWORDS "ddof=0, device=None"
+#define QUANTIZED_ARGUMENTS (BASIC | TAKES(QUANTIZATION))
+#define QUANTIZED_KEYWORDS "device=None, quantization"
 
 // X(name, kind, first statistic, last statistic, what it skips, docstring)
 #define FOR_EACH_FUNCTION(X)                                                                       \
     X(stats, STATS, SIZE, RMS, NONFINITE, "The fields of Stats, as a tuple.")                      \
+    X(quantized_mean, QUANTIZED, QUANTIZED_MEAN, QUANTIZED_MEAN, NOTHING,                          \
+      "What tensorstats.quantized_mean calls.")                                                    \
     X(sum, TOTAL, SUM, SUM, NOTHING, "The exact sum, rounded once.")                               \
     X(prod, TOTAL, PROD, PROD, NOTHING,                                                            \
       "The product: exact for integers, within one unit in the last place for floats.")            \

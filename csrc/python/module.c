@@ -98,6 +98,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
     PyObject *module = names ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddFunctions(module, setting_methods) < 0 ||
                    PyModule_AddFunctions(module, device_methods) < 0 ||
+                   PyModule_AddFunctions(module, progression_methods) < 0 ||
                    PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||

@@ -25,6 +25,8 @@ static DType default_dtype(const Call *call, Statistic statistic) {
         return DTYPE_INT64;
     if (is_stats(call))
         return DTYPE_FLOAT64;
+    if (statistic == STAT_QUANTIZED_MEAN)
+        return input;
     if (statistic_needs(call->function->first) == NEED_EXTREMA)
         return statistic == STAT_ABSMAX ? magnitude_dtype(input) : input;
     if (is_float(input))

@@ -36,6 +36,10 @@ bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
     return refuse(fault);
 }
 
+bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+    return refuse(fault);
+}
+
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
     return refuse(fault);
 }

@@ -5,6 +5,7 @@
 
 #include "core/float_mode.h"
 #include "vulkan/baseline.h"
+#include "vulkan/progression.h"
 #include "vulkan/reduce.h"
 #include "vulkan/resident.h"
 
@@ -117,6 +118,11 @@ bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *in
 bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
     Device *device = enter_home(resident, fault);
     return device && leave_device(device, download(resident, target, fault), fault);
+}
+
+bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+    Device *device = enter_home(resident, fault);
+    return device && leave_device(device, write_progression(resident, range, fault), fault);
 }
 
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {

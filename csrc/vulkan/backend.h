@@ -2,6 +2,7 @@
 // false or NULL has filled in the fault.
 #pragma once
 
+#include "core/progression.h"
 #include "core/reduction.h"
 #include "core/status.h"
 
@@ -31,6 +32,9 @@ void vulkan_free(Resident *resident);
 // Copies a host array's elements, in C order, to the resident memory from `first_byte` on.
 bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault);
 bool vulkan_download(const Resident *resident, char *target, Fault *fault);
+
+// The array has the range's type and length, and every element fits.
+bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault);
 
 // For the benchmark: only reads an array, or sums it inexactly, `steps` times 16 bytes per thread.
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault);

@@ -15,6 +15,7 @@ typedef struct {
     bool rounds_on_host;
     int64_t threads, lanes;
     int64_t strip_outputs, box_elements; // at most
+    Staircase staircases[2]; // of a quantized mean: with ties going away from 0, and going up
 } Job;
 
 INLINE Region area_region(const Job *job, Area area) {

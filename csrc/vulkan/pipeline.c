@@ -21,6 +21,8 @@ static const uint32_t SUMMARY[] =
 #include "merge.comp.inc"
 , FINISH[] =
 #include "finish.comp.inc"
+, PROGRESSION[] =
+#include "progression.comp.inc"
 , BASELINE[] =
 #include "baseline.comp.inc"
 ;
@@ -29,9 +31,9 @@ static const uint32_t SUMMARY[] =
 #define SOURCE(name)                                                                          \
     [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
                        .pCode = (name)}
-static const VkShaderModuleCreateInfo SOURCES[] = {SOURCE(SUMMARY), SOURCE(POSITION),
-                                                   SOURCE(PRODUCT), SOURCE(MERGE),
-                                                   SOURCE(FINISH),  SOURCE(BASELINE)};
+static const VkShaderModuleCreateInfo SOURCES[] = {
+    SOURCE(SUMMARY), SOURCE(POSITION),    SOURCE(PRODUCT), SOURCE(MERGE),
+    SOURCE(FINISH),  SOURCE(PROGRESSION), SOURCE(BASELINE)};
 
 bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
     pipelines->device = device;

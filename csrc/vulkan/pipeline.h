@@ -10,6 +10,7 @@ typedef enum {
     SHADER_PRODUCT,
     SHADER_MERGE,
     SHADER_FINISH,
+    SHADER_PROGRESSION,
     SHADER_BASELINE,
 } Shader;
 

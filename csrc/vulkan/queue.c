@@ -6,8 +6,8 @@
 
 enum {
     REGION_ALIGNMENT = 256, // the most that a device may ask of a binding's offset
-    // For a task's parameters and padding.
-    TASK_BYTES = (TASK_DISPATCHES + 2) * (sizeof(Walk) + REGION_ALIGNMENT),
+    // For a task's parameters, staircases and padding.
+    TASK_BYTES = (TASK_DISPATCHES + 2) * (sizeof(Walk) + REGION_ALIGNMENT) + 2 * sizeof(Staircase),
     // The stamp, a batch's last write, comes first in its staging buffer.
     STAMP_BYTES = REGION_ALIGNMENT,
     STAMP = 1,
@@ -146,6 +146,10 @@ static bool may_go_on(Queue *queue, Fault *fault) {
            (!is_due || !is_interrupted() || stop(fault, STATUS_INTERRUPTED));
 }
 
+void ignore_interrupts(Queue *queue) {
+    queue->next_poll = INT64_MAX;
+}
+
 static bool is_full(const Queue *queue, const Batch *batch, int64_t bytes, int64_t elements) {
     return batch->tasks == BATCH_TASKS ||
            batch->elements + elements > queue->limits->batch_elements ||
@@ -174,6 +178,12 @@ Region stage(Queue *queue, int64_t bytes) {
     int64_t offset = STAMP_BYTES + batch->staged_bytes;
     batch->staged_bytes += round_up(bytes, REGION_ALIGNMENT);
     return (Region){batch->staging.handle, offset, bytes, (char *)batch->staging.data + offset};
+}
+
+Region stage_copy(Queue *queue, const void *source, size_t bytes) {
+    Region region = stage(queue, (int64_t)bytes);
+    memcpy(region.data, source, bytes);
+    return region;
 }
 
 void expect(Queue *queue, Delivery delivery) {
@@ -211,8 +221,7 @@ static bool bind_regions(Queue *queue, const Region regions[BINDING_COUNT], Faul
 }
 
 bool dispatch(Queue *queue, const Dispatch *work, Fault *fault) {
-    Region parameters = stage(queue, (int64_t)work->parameter_bytes);
-    memcpy(parameters.data, work->parameters, work->parameter_bytes);
+    Region parameters = stage_copy(queue, work->parameters, work->parameter_bytes);
     Region regions[BINDING_COUNT] = {[BINDING_PARAMETERS] = parameters,
                                      [BINDING_DATA] = work->data,
                                      [BINDING_MASK] = work->mask,

@@ -52,12 +52,16 @@ void close_queue(Queue *queue);
 void refuse_further_work(void);
 bool check_open_to_work(Fault *fault);
 
+// Until the work is finished or abandoned.
+void ignore_interrupts(Queue *queue);
+
 // Begins a task: commands that go into one batch, since they share staged memory. It may stage up
-// to two regions of `bytes` in all, make TASK_DISPATCHES and expect one delivery. `elements` is its
-// cost.
+// to two regions of `bytes` in all and two staircases, make TASK_DISPATCHES and expect one
+// delivery. `elements` is its cost.
 bool begin_task(Queue *queue, int64_t bytes, int64_t elements, Fault *fault);
 
 Region stage(Queue *queue, int64_t bytes);
+Region stage_copy(Queue *queue, const void *source, size_t bytes);
 void expect(Queue *queue, Delivery delivery);
 
 typedef struct {

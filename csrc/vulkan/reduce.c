@@ -93,6 +93,8 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
     if (job.plan.kept.size == 0)
         return true;
     schedule(&job);
+    for (int up = 0; reduction->requantizer && !job.rounds_on_host && up < 2; up++)
+        requantizer_staircase(reduction->requantizer, up, &job.staircases[up]);
     Box strip;
     for (int64_t first = 0; first < job.plan.kept.size; first += strip.outputs) {
         cut_strip(&strip, &job.plan, first, job.strip_outputs);

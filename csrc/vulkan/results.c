@@ -10,6 +10,7 @@
 enum { RESULT_COST = 256 };
 
 _Static_assert(MAX_RECIPES == MAX_OUTPUTS, "each output has a recipe");
+_Static_assert(STAIRCASE_RISES == TOP_STAIR, "the shaders read a Staircase");
 
 static const Recipe RECIPES[] = {
     [STAT_SIZE] = {.quantity = QUANTITY_COUNT + COUNT_SELECTED},
@@ -33,6 +34,7 @@ static const Recipe RECIPES[] = {
     [STAT_ARGMIN] = {.quantity = QUANTITY_POSITION},
     [STAT_ARGMAX] = {.quantity = QUANTITY_POSITION},
     [STAT_PROD] = {.quantity = QUANTITY_PRODUCT},
+    [STAT_QUANTIZED_MEAN] = {.quantity = QUANTITY_LEVEL},
 };
 
 static double scaled_ddof(const Reduction *reduction) {
@@ -109,7 +111,14 @@ static bool receive_records(const Delivery *delivery, Fault *fault) {
            (status == STATUS_OK || stop(fault, status));
 }
 
-static bool round_on_device(const Job *job, Area area, Region results, Fault *fault) {
+static Slicing slicing_from(const Requantizer *to, int64_t first) {
+    if (!to || to->arithmetic != ARITHMETIC_TFLITE_OPTIMIZED)
+        return (Slicing){0};
+    return (Slicing){first % to->channels, to->channels, to->short_slice, to->short_channels};
+}
+
+static bool round_on_device(const Job *job, Area area, int64_t first, Region results,
+                            Fault *fault) {
     const Reduction *reduction = job->reduction;
     Finish finish = {.area = area,
                      .type = element_type(reduction->input.dtype),
@@ -119,7 +128,8 @@ static bool round_on_device(const Job *job, Area area, Region results, Fault *fa
                      .record_words = job->record.words,
                      .skips_nan = reduction->skip != SKIP_NOTHING,
                      .skips_infinity = reduction->skip == SKIP_NONFINITE,
-                     .wraps = reduction->wrap};
+                     .wraps = reduction->wrap,
+                     .slicing = slicing_from(reduction->requantizer, first)};
     Word word = FLAG_COUNT;
     for (int i = 0; i < reduction->output_count; i++) {
         const Output *output = &reduction->outputs[i];
@@ -139,6 +149,8 @@ static bool round_on_device(const Job *job, Area area, Region results, Fault *fa
                      .records = all_records(job),
                      .threads = area.outputs,
                      .pieces = reduction->output_count};
+    if (reduction->requantizer)
+        work.mask = stage_copy(&job->device->queue, job->staircases, sizeof job->staircases);
     return dispatch(&job->device->queue, &work, fault);
 }
 
@@ -152,7 +164,7 @@ bool collect_results(const Job *job, Area area, int64_t first, Fault *fault) {
     expect(queue, (Delivery){job->rounds_on_host ? receive_records : receive_results, job,
                              staged.data, first, outputs});
     if (!job->rounds_on_host)
-        return round_on_device(job, area, staged, fault);
+        return round_on_device(job, area, first, staged, fault);
     copy_region(queue, staged, area_region(job, area));
     return true;
 }

@@ -18,6 +18,7 @@ import torch
 from accuracy import sampled_truths, worst_error
 from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
+from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
 
@@ -106,7 +107,10 @@ def run_sizes(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "-k", "--only", default="", help="a regular expression for rows, or 'sizes'"
+        "-k",
+        "--only",
+        default="",
+        help="a regular expression for rows, sizes, ranges or quantized",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -131,6 +135,10 @@ def main():
         run_case(case, options)
     if re.search(options.only, "sizes"):
         run_sizes(options)
+    if re.search(options.only, "ranges"):
+        run_ranges(options.rounds)
+    if re.search(options.only, "quantized"):
+        run_means(options.rounds)
 
 
 if __name__ == "__main__":

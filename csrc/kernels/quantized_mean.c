@@ -1,0 +1,63 @@
+// Turns a strip's sums into quantized means. The sums are below 2^53, so their balls are doubles.
+#include "kernels/results.h"
+
+// Adding the pivot rounds to an integer, and leaves that in the low bits.
+static void requantize_exactly(const Requantizer *shared, const double *sums, uint8_t *elements,
+                               int count) {
+    const Requantizer to = *shared; // a copy, which the stores cannot alias
+    Bits lowest = (Bits)splat_real(INTEGER_PIVOT + lowest_level(to.dtype));
+    Bits farthest = NO_LANES; // of the estimates, from their integers
+    for (int i = 0; i < count; i += REAL_LANES) {
+        Reals x = ((Reals)load_bits(sums + i) - to.offset) * to.factor;
+        Reals level = x + (INTEGER_PIVOT + to.bias);
+        farthest = lanes_max(farthest, (Bits)absolute(level - (INTEGER_PIVOT + to.bias) - x), 8);
+        store_narrowed(elements + i,
+                       lanes_min(lanes_max((Bits)level, lowest, 8), lowest + UINT8_MAX, 8), 1);
+    }
+    if (!any_set(farthest > (long long)double_bits(NEARLY_HALF)))
+        return;
+    for (int i = 0; i < count; i++)
+        if (is_near_tie(estimate_level(&to, sums[i])))
+            elements[i] = level_element((int)level_of(&to, sums[i], false), to.dtype);
+}
+
+// With `as_xnnpack` constant, this is vector code.
+INLINE void imitate(const Requantizer *shared, bool as_xnnpack, bool ties_go_up, const double *sums,
+                    uint8_t *elements, int count) {
+    const Requantizer to = *shared;
+#pragma omp simd
+    for (int i = 0; i < count; i++) {
+        int level = as_xnnpack ? xnnpack_level(&to, sums[i])
+                               : tflite_level(&to, sums[i], ties_go_up) + (int)to.bias;
+        elements[i] = level_element(level, DTYPE_INT8);
+    }
+}
+
+// Levels rise with the sum, so the least and the greatest possible sum nearly always prove it.
+static bool are_defined(const Requantizer *to, bool ties_go_up, const double *sums, int count) {
+    bool defined = is_defined(level_of(to, (double)to->count * INT8_MIN, ties_go_up)) &&
+                   is_defined(level_of(to, (double)to->count * INT8_MAX, ties_go_up));
+    for (int i = 0; !defined && i < count; i++)
+        if (!is_defined(level_of(to, sums[i], ties_go_up)))
+            return false;
+    return true;
+}
+
+void PER_ISA(finish_quantized_mean)(Strip *strip, char *results) {
+    const Requantizer *to = strip->reduction->requantizer;
+    for (int lane = 0, count; lane < strip->lanes; lane += count) {
+        Stretch stretch = stretch_at(to, strip->first_output + lane);
+        count = (int)smaller(stretch.count, strip->lanes - lane);
+        const double *sums = (const double *)cell(strip, COLUMN_SUM, lane);
+        uint8_t *elements = (uint8_t *)results + lane;
+        if (to->arithmetic == ARITHMETIC_EXACT)
+            requantize_exactly(to, sums, elements, count);
+        else if (!are_defined(to, stretch.ties_go_up, sums, count))
+            for (int any = 0; any < strip->lanes; any += REAL_LANES) // core/totals.c refuses them
+                mark_pending(&(Destination){strip}, any, ALL_LANES);
+        else if (to->arithmetic == ARITHMETIC_XNNPACK)
+            imitate(to, true, false, sums, elements, count);
+        else
+            imitate(to, false, stretch.ties_go_up, sums, elements, count);
+    }
+}
