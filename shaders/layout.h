@@ -13,6 +13,7 @@ typedef uint64_t Pair;
 typedef struct ElementType ElementType;
 typedef struct BoxLoop BoxLoop;
 typedef struct Area Area;
+typedef struct Bins Bins;
 typedef struct Walk Walk;
 typedef struct Merge Merge;
 typedef struct Recipe Recipe;
@@ -46,6 +47,9 @@ typedef struct Baseline Baseline;
 #define WANTS_POSITION 64
 #define READS_MASK 128
 #define READS_VECTORS 256 // whole steps are dense, and start on multiples of 16 bytes
+#define COUNTS_BOUNDS 512
+#define COUNTS_DIGITS 1024
+#define COUNTS_BINADES 2048
 
 // A thread takes a step of adjacent elements at a time, and a round of steps from each run. The
 // bounds on its sums rest on these figures, and so does that on its loops: a round is at most 500
@@ -97,8 +101,15 @@ struct BoxLoop {
     Pair unused_pair;
 };
 
-// The parameters of summary.comp, position.comp and product.comp. They read a box of elements: for
-// each output, some runs. A tile is the part of a run that the lanes cover in one round.
+// A Binning of csrc/core/census.h. Its keys come first in the buffer.
+struct Bins {
+    Word count, key_count, known_bits, digit_bits;
+    Word table_word, visited_word, binade_offset;
+    Word first_output; // of the strip, in the census
+};
+
+// The parameters of the shaders that read a box of elements: for each output, some runs. A tile is
+// the part of a run that the lanes cover in one round.
 struct Walk {
     Area area;
     Word data_start, mask_start, first_output, outputs;
@@ -106,6 +117,7 @@ struct Walk {
     Word kept_loops, all_loops;
     Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
     Word skips_nan, seeks_least, unused, unused_too;
+    Bins bins;
     BoxLoop run;
     BoxLoop loops[MAX_BOX_LOOPS]; // the kept ones, then those over runs
 };

@@ -32,7 +32,7 @@ struct Spot {
 
 struct Share {
     Spot origin;
-    uint lane, first_tile;
+    uint output_index, lane, first_tile;
     Record record;
 };
 
@@ -66,6 +66,7 @@ bool find_share(out Share share) {
                           team % walk.outputs, 0, walk.kept_loops);
     share.record =
         record_of(walk.area, share.origin.place.x, share.first_tile * walk.area.lanes + share.lane);
+    share.output_index = share.origin.place.x;
     share.origin.place = walk.first_position;
     return share.first_tile < walk.teams;
 }

@@ -36,15 +36,25 @@ except ModuleNotFoundError as error:
         "or build this one in place with `pip install -e .`"
     ) from None
 
+from tensorstats._accumulator import Accumulator
+from tensorstats._calibration import Calibration, calibrate
+from tensorstats._cast_report import CastReport, cast_report
+from tensorstats._comparison import Comparison, compare
 from tensorstats._config import __version__ as __version__
 from tensorstats._config import get_num_threads, set_num_threads, show_config
 from tensorstats._device_array import DeviceArray, to_device
 from tensorstats._devices import Device, devices
+from tensorstats._histogram import histogram
+from tensorstats._quantiles import median, nanquantile, quantile
 from tensorstats._quantized_mean import quantized_mean
 from tensorstats._ranges import arange, arange_length
 from tensorstats._stats import Stats, stats
 
 __all__ = [
+    "Accumulator",
+    "Calibration",
+    "CastReport",
+    "Comparison",
     "Device",
     "DeviceArray",
     "DeviceError",
@@ -54,11 +64,16 @@ __all__ = [
     "arange_length",
     "argmax",
     "argmin",
+    "calibrate",
+    "cast_report",
+    "compare",
     "count_nonzero",
     "devices",
     "get_num_threads",
+    "histogram",
     "max",
     "mean",
+    "median",
     "min",
     "minmax",
     "nanargmax",
@@ -67,11 +82,13 @@ __all__ = [
     "nanmean",
     "nanmin",
     "nanprod",
+    "nanquantile",
     "nanstd",
     "nansum",
     "nanvar",
     "norm",
     "prod",
+    "quantile",
     "quantized_mean",
     "set_num_threads",
     "show_config",

@@ -9,6 +9,7 @@ import numpy as np
 from tensorstats._device_array import DeviceArray, is_on, mask_of, to_device
 from tensorstats._devices import CPU_INDEX
 from tensorstats._pages import Pages, describe, needs_pages
+from tensorstats._states import States
 from tensorstats._tensors import stand_in, view
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Operands(NamedTuple):
     """csrc/python/inputs.c reads these by position.
 
     Masks on the host have the shape of the data. For elements that are elsewhere there is a
-    stand-in, with their memory on the device or their pages.
+    stand-in, with their memory on the device, their pages or their totals.
     """
 
     data: NDArray[Any]
@@ -34,6 +35,7 @@ class Operands(NamedTuple):
     memory: object = None
     where_memory: object = None
     pages: Pages | None = None
+    states: NDArray[np.void] | None = None
 
 
 def _hidden(x: object, shape: tuple[int, ...]) -> NDArray[np.bool] | None:
@@ -79,6 +81,9 @@ def _paged(x: Any, where: Any, device: int) -> Operands:
 
 
 def unpack(x: object, where: object, device: int | None = None) -> Operands:
+    if isinstance(x, States):
+        data = stand_in(x.array.shape, x.dtype)
+        return Operands(data, False, None, None, None, CPU_INDEX, states=x.array)
     if device is None:
         device = x._index if isinstance(x, DeviceArray) else CPU_INDEX
     where = None if where is True else where

@@ -74,6 +74,7 @@ class Pages:
         self.stand_in = stand_in(tuple(x.shape), describe(x).dtype.newbyteorder("="))
         self.masked = selecting is not None or bool(hiding)
         self.recent: list[Page] = []
+        self.recent_axes = 0
 
     def __iter__(self) -> Iterator[Page]:
         element = 0
@@ -98,6 +99,8 @@ class Pages:
 
 def page_at(pages: Pages, reduced_axes: int, element: int) -> Page:
     """Remembers two pages, since a back end goes back and forth where they meet."""
+    if pages.recent_axes != reduced_axes:
+        pages.recent, pages.recent_axes = [], reduced_axes
     for page in pages.recent:
         if page.first <= element < page.first + page.data.size:
             return page

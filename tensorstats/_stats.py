@@ -96,7 +96,7 @@ def stats(
 
     NaNs and infinities are counted, and left out of the other fields. `axis` is None, an int or a
     tuple; `where` is a boolean mask that broadcasts to x; the variance divides by `count - ddof`.
+    For a Dask array the result is a `Delayed` that computes to Stats.
     """
-    return Stats(
-        *_tensorstats.stats(x, axis, keepdims=keepdims, where=where, ddof=ddof, device=device)
-    )
+    found = _tensorstats.stats(x, axis, keepdims=keepdims, where=where, ddof=ddof, device=device)
+    return Stats(*found) if isinstance(found, tuple) else found

@@ -117,6 +117,27 @@ def every_path(threads=(None,)):
     ]
 
 
+@dataclass(frozen=True)
+class Place:
+    """Calls any function of x and `device` on an instruction set, "vulkan" or a "resident" x."""
+
+    name: str
+
+    def __call__(self, function, x, *arguments, **keywords):
+        if self.name in ISAS:
+            with settings(self.name):
+                return function(x, *arguments, **keywords)
+        x = ts.to_device(x) if self.name == "resident" else x
+        with counting() as taken:
+            result = function(x, *arguments, **keywords, device="vulkan")
+        assert taken["submissions"] > 0 or x.size == 0
+        return result
+
+
+def every_place():
+    return [Place(name) for name in (*ISAS, "vulkan", "resident")]
+
+
 def assert_within_one_unit(actual, expected, op, x, axis, where):
     """Where a product is not the correctly rounded one, it is under one unit from the truth."""
     actual = np.asarray(actual)

@@ -21,6 +21,10 @@ INLINE void copy_strided(char *target, ptrdiff_t target_stride, const char *sour
     }
 }
 
+void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t count, int size) {
+    copy_strided(target, size, source, stride, count, size);
+}
+
 INLINE void normalize_sized(const Input *input, char *tile, int64_t count, int size) {
     // Negation flips a float's sign bit, and is two's complement for an integer.
     bool twos_complement = input->negated && !is_float(input->dtype);

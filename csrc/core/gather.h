@@ -12,6 +12,9 @@ void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, in
 bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                       int64_t count, uint8_t *tile);
 
+// Makes elements that lie `stride` bytes apart dense.
+void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t count, int size);
+
 // Copies results, which lie `pitch` bytes apart, to their places in an output.
 void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results, int pitch,
                      const Output *output);

@@ -40,7 +40,7 @@ void merge_loops(Nest *nest, int element_size) {
 }
 
 INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bool positional,
-                       bool by_channel) {
+                       bool in_order) {
     plan->input = input;
     plan->origin = (Offsets){0};
     plan->kept.depth = plan->reduced.depth = 0;
@@ -55,7 +55,7 @@ INLINE void plan_loops(Plan *plan, const Input *input, uint64_t reduced_axes, bo
             insert_loop(&plan->reduced, &plan->origin, loop, !positional);
         } else {
             loop.stride.of[OPERAND_OUTPUT] = plan->kept.size;
-            insert_loop(&plan->kept, &plan->origin, loop, !by_channel);
+            insert_loop(&plan->kept, &plan->origin, loop, !in_order);
         }
     }
     merge_loops(&plan->kept, dtype_size(input->dtype));
@@ -66,9 +66,10 @@ void plan_reduction(Plan *plan, const Reduction *reduction) {
     const Requantizer *requantizer = reduction->requantizer;
     plan_loops(plan, &reduction->input, reduction->reduced_axes,
                statistic_needs(reduction->outputs[0].statistic) & NEED_POSITION,
-               requantizer && requantizer->arithmetic == ARITHMETIC_TFLITE_OPTIMIZED);
+               keeps_states(reduction) ||
+                   (requantizer && requantizer->arithmetic == ARITHMETIC_TFLITE_OPTIMIZED));
 }
 
-void plan_copy(Plan *plan, const Input *input) {
-    plan_loops(plan, input, UINT64_MAX, true, false);
+void plan_in_order(Plan *plan, const Input *input, uint64_t reduced_axes, bool elements_too) {
+    plan_loops(plan, input, reduced_axes, elements_too, true);
 }

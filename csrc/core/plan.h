@@ -25,14 +25,14 @@ typedef struct {
 typedef struct {
     const Input *input;
     Offsets origin;
-    Nest kept;    // in C order when a result depends on its channel, else in memory order
+    Nest kept;    // in C order when a result needs its own index, else in memory order
     Nest reduced; // in C order when the reduction asks for a position, else in memory order
 } Plan;
 
 void plan_reduction(Plan *plan, const Reduction *reduction);
 
-// One output, whose elements are all of the input's in C order.
-void plan_copy(Plan *plan, const Input *input);
+// With the outputs in C order.
+void plan_in_order(Plan *plan, const Input *input, uint64_t reduced_axes, bool elements_too);
 
 // Joins each loop that only carries on from the one inside it.
 void merge_loops(Nest *nest, int element_size);

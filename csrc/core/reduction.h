@@ -36,6 +36,8 @@ typedef enum {
     STAT_ARGMAX,
     STAT_PROD,
     STAT_QUANTIZED_MEAN,
+    STAT_STATE,           // added to the output, which is of core/state.h
+    STAT_MAGNITUDE_STATE, // the same, with only the counts and the sum of magnitudes
 } Statistic;
 
 enum { MAX_OUTPUTS = STAT_RMS + 1 };
@@ -66,7 +68,9 @@ INLINE unsigned statistic_needs(Statistic statistic) {
     case STAT_NORM:
     case STAT_RMS:
     case STAT_SUMSQ: return NEED_SQUARES;
-    case STAT_NORM1: return NEED_SUM | NEED_ABSOLUTE;
+    case STAT_NORM1:
+    case STAT_MAGNITUDE_STATE: return NEED_SUM | NEED_ABSOLUTE;
+    case STAT_STATE: return NEED_EXTREMA | NEED_NONZERO | NEED_SUM | NEED_SQUARES;
     case STAT_ARGMIN:
     case STAT_ARGMAX: return NEED_POSITION;
     case STAT_PROD: return NEED_PRODUCT;
@@ -127,6 +131,7 @@ typedef struct {
     double ddof;
     bool wrap;                      // integer results are taken modulo 2^bits
     const Requantizer *requantizer; // only for STAT_QUANTIZED_MEAN
+    const Resident *ledger; // takes the place of STAT_STATE's output, and the call does not wait
     int output_count;
     Output outputs[MAX_OUTPUTS];
 } Reduction;
@@ -136,4 +141,8 @@ INLINE unsigned reduction_needs(const Reduction *reduction) {
     for (int i = 0; i < reduction->output_count; i++)
         needs |= statistic_needs(reduction->outputs[i].statistic);
     return needs;
+}
+
+INLINE bool keeps_states(const Reduction *reduction) {
+    return reduction->outputs[0].statistic >= STAT_STATE;
 }

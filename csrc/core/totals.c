@@ -1,6 +1,7 @@
 #include "core/totals.h"
 
 #include "core/round.h"
+#include "core/state.h"
 
 // One output's elements, less those that the reduction skips.
 typedef struct {
@@ -142,8 +143,21 @@ static Status quantized_mean(const Sample *sample, int64_t index, uint64_t *bits
     return is_defined(level) ? STATUS_OK : STATUS_OVERFLOW;
 }
 
+static void add_to_state(const Reduction *reduction, const Tally *tally, const Sums *sums,
+                         int64_t index) {
+    StateShape shape = state_shape(reduction->input.dtype);
+    State *state = state_at(reduction->outputs[0].data, &shape, index);
+    state_add_tally(state, &shape, tally);
+    if (sums_matter(reduction, tally))
+        state_add_sums(state, &shape, sums);
+}
+
 Status write_results(const Reduction *reduction, const Tally *tally, const Sums *sums,
                      int64_t index) {
+    if (keeps_states(reduction)) {
+        add_to_state(reduction, tally, sums, index);
+        return STATUS_OK;
+    }
     Sample sample;
     take_sample(&sample, reduction, tally);
     if (sums_matter(reduction, tally)) {

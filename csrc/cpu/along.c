@@ -10,7 +10,9 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     const Nest *nest = &plan->reduced;
     const char *data = plan->input->data;
     int size = element_size(job);
-    int capacity = run_capacity(job->kernels->vector_bytes, size);
+    int capacity = job->drains ? EXACT_BLOCK : run_capacity(job->kernels->vector_bytes, size);
+    if (job->drains)
+        scratch->sums[0] = (Sums){0};
     bool in_place = has_dense_pieces(plan);
     int64_t end = elements.first + elements.count;
     Run run = {.lane = lane, .fresh = true, .position = elements.first};
@@ -39,9 +41,13 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
         job->family->along(strip, &run);
+        if (job->drains)
+            drain_run(job, scratch, strip, &run);
         run.fresh = false;
         run.position += run.length;
     } while (run.position < end);
+    if (job->drains)
+        bank_drained(job, scratch, base->of[OPERAND_OUTPUT]);
 }
 
 static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guesses guesses,

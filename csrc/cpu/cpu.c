@@ -137,6 +137,9 @@ Status cpu_reduce(const Reduction *reduction) {
     job.shortcuts = shortcuts_allowed;
     atomic_init(&job.status, STATUS_OK);
     schedule_job(&job);
+    job.drains = keeps_states(reduction) && job.shortcuts && job.schedule.shape == SHAPE_ALONG &&
+                 job.plan.reduced.size > EXACT_BLOCK;
+    job.states_lock = &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     FloatMode mode = enter_default_float_mode();
     if (job.schedule.parts > 1)

@@ -1,15 +1,25 @@
 // The CPU back end.
 #pragma once
 
+#include "core/deviation.h"
 #include "core/progression.h"
 #include "core/reduction.h"
-#include "core/status.h"
+#include "core/selection.h"
 
 // Writes the reduction's outputs. Safe to call from several threads at once.
 Status cpu_reduce(const Reduction *reduction);
 
 // Every element of the range fits its type.
 void cpu_write_progression(const Progression *range, char *data);
+
+// These two need the default float mode. A census that fails has counted nothing.
+Status cpu_take_census(const Census *census);
+Status cpu_select(const Quantiles *quantiles);
+
+// The findings are [outputs][deviation_parts()].
+Status cpu_measure_cast(const Input *input, uint64_t reduced_axes, const Cast *cast);
+Status cpu_compare(const Input *actual, const Input *reference, uint64_t reduced_axes,
+                   const Comparison *comparison);
 
 // For tests: with shortcuts off, every sum is taken again exactly and rounded in integers.
 void cpu_allow_shortcuts(bool allow);

@@ -3,6 +3,7 @@
 // and a complete strip is settled into results.
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "core/plan.h"
@@ -35,6 +36,8 @@ typedef struct {
     const Family *family;
     unsigned needs;
     bool shortcuts;
+    bool drains; // each run's sums go straight to a state, before they can lose a bit
+    pthread_mutex_t *states_lock;
     Schedule schedule;
     _Atomic Status status; // the first failure stops the tasks that have not begun
     Plan plan;
@@ -67,6 +70,25 @@ Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_
 
 // recount.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
 Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count);
+
+// states.c: for a reduction that keeps states.
+
+// Whether the lane's balls were exact, and so could be added to the state at `index`.
+bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
+                    int64_t index);
+
+// Moves a run's sums from the strip to scratch->sums[0], and later those to an output's state.
+void drain_run(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
+void bank_drained(const Job *job, Scratch *scratch, int64_t index);
+
+// Adds a ball of radius 0, which is the exact sum already. Returns false for any other.
+INLINE bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
+    if (real_at(strip, column + 2, lane) != 0)
+        return false;
+    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
+    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
+    return true;
+}
 
 INLINE int element_size(const Job *job) {
     return dtype_size(job->reduction->input.dtype);

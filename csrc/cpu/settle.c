@@ -8,7 +8,7 @@
 
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
     strip->first_output = first_output;
-    for (int i = 0; i < job->reduction->output_count; i++) {
+    for (int i = 0; i < job->reduction->output_count && !keeps_states(job->reduction); i++) {
         const Output *output = &job->reduction->outputs[i];
         job->family->finish(strip, output, scratch->results);
         scatter_results(&job->plan, first_output, strip->lanes, scratch->results,
@@ -48,7 +48,7 @@ static Tally tally_of(const Job *job, const Strip *strip, int lane) {
     int size = element_size(job);
     Tally tally = {
         .size = strip->size,
-        .nonzero_count = integer_at(strip, COLUMN_NONZERO, lane),
+        .nonzero_count = job->needs & NEED_NONZERO ? integer_at(strip, COLUMN_NONZERO, lane) : 0,
         .least = load_element(element_cell(strip, COLUMN_LEAST, lane, size), size),
         .greatest = load_element(element_cell(strip, COLUMN_GREATEST, lane, size), size),
     };
@@ -59,15 +59,6 @@ static Tally tally_of(const Job *job, const Strip *strip, int lane) {
         tally.neginf_count = integer_at(strip, COLUMN_NEGINF, lane);
     }
     return tally;
-}
-
-// Copies a ball of radius 0, which is the exact sum already. Returns false for any other.
-static bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
-    if (real_at(strip, column + 2, lane) != 0)
-        return false;
-    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
-    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
-    return true;
 }
 
 static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
@@ -109,6 +100,9 @@ static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, 
         return status;
     }
     Tally tally = tally_of(job, strip, lane);
+    if (keeps_states(reduction) && job->shortcuts &&
+        add_exact_lane(job, strip, lane, &tally, base.of[OPERAND_OUTPUT]))
+        return STATUS_OK;
     Sums *sums = &scratch->sums[0];
     if (!sums_matter(reduction, &tally) || (job->shortcuts && take_exact_balls(sums, strip, lane)))
         return write_results(reduction, &tally, sums, base.of[OPERAND_OUTPUT]);
@@ -120,14 +114,15 @@ static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, 
 }
 
 Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
-    if (job->shortcuts && !strip->any_pending)
+    bool only_pending = job->shortcuts && !keeps_states(job->reduction);
+    if (only_pending && !strip->any_pending)
         return STATUS_OK;
     Doubts doubts;
     doubts.count = 0;
     int settled = 0;
     Status status = STATUS_OK;
     for (int lane = 0; lane < strip->lanes && status == STATUS_OK; lane++) {
-        if (job->shortcuts && !integer_at(strip, COLUMN_PENDING, lane))
+        if (only_pending && !integer_at(strip, COLUMN_PENDING, lane))
             continue;
         status = settle_lane(job, scratch, strip, lane,
                              locate_output(&job->plan, first_output + lane), &doubts);

@@ -16,6 +16,12 @@ void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
 void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
 void PER_ISA(write_progression)(const Progression *range, int64_t first, int count, char *target);
+int PER_ISA(sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
+                            uint32_t *bins);
+void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
+                           CastFindings *findings);
+void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
+                                  void *work, Differences *findings);
 void PER_ISA(transpose)(const Transposition *job, int size);
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length);

@@ -1,13 +1,6 @@
 // Sums with no rounding at all, for the few outputs that a ball leaves in doubt.
 #include "core/counters.h"
-#include "kernels/build.h"
-#include "kernels/elements.h"
-
-INLINE double largest_lane(Bits magnitudes) {
-    FOR_EACH_DISTANCE (distance, 8)
-        magnitudes = lanes_max(magnitudes, exchange(magnitudes, distance), 8);
-    return ((Reals)magnitudes)[0];
-}
+#include "kernels/lanes.h"
 
 // Adds terms of magnitude at most `peak`, by peeling them from the top. Adding and removing the
 // pivot rounds a term to the pivot's unit; such parts add exactly, as in kernels/summation.h, and
@@ -82,9 +75,12 @@ INLINE void add_integers(Sums *sums, DType dtype, unsigned needs, const char *bl
         low_squares += (uint64_t)square;
         high_squares += square >> 64;
     }
-    fixed_sum_add_wide(&sums->values, total < 0 ? -total : total, 0, total < 0);
-    fixed_sum_add_wide(&sums->squares, low_squares, 0, false);
-    fixed_sum_add_wide(&sums->squares, high_squares, 64, false);
+    if (needs & NEED_SUM)
+        fixed_sum_add_wide(&sums->values, total < 0 ? -total : total, 0, total < 0);
+    if (needs & NEED_SQUARES) {
+        fixed_sum_add_wide(&sums->squares, low_squares, 0, false);
+        fixed_sum_add_wide(&sums->squares, high_squares, 64, false);
+    }
 }
 
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,

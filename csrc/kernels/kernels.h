@@ -2,6 +2,8 @@
 // instruction set, and each build ends in one Kernels table.
 #pragma once
 
+#include "core/census.h"
+#include "core/deviation.h"
 #include "core/progression.h"
 #include "core/totals.h"
 #include "kernels/strip.h"
@@ -13,6 +15,10 @@ enum {
     MAX_PANEL_ROWS = 64,
     EXACT_BLOCK = 1024,
     PROGRESSION_BLOCK = 1024,
+
+    TILE_LENGTH = 2048,
+    TILE_GRAIN = 8, // a tile can be read up to a multiple of this many elements
+    DEVIATION_WORK_BYTES = 3 * TILE_LENGTH * sizeof(double),
 };
 
 // Consecutive elements of one output.
@@ -51,6 +57,20 @@ typedef struct {
     ptrdiff_t pitch;
 } Transposition;
 
+// Consecutive elements of one output, and perhaps of a second input's.
+typedef struct {
+    const char *data, *other;
+    const uint8_t *selection; // 0 or 1 for each element, or NULL
+    int length;
+    int64_t output, position;
+} Tile;
+
+typedef struct {
+    Binning binning;
+    // For BY_BOUNDS: (bound i - origin) * slope is within the margin of i.
+    double origin, slope, margin;
+} Sorting;
+
 // One kind of state: how it grows, merges and ends.
 typedef struct {
     void (*along)(Strip *strip, const Run *run);
@@ -75,6 +95,14 @@ typedef struct {
                         const uint8_t *selection, int length);
     // Writes up to PROGRESSION_BLOCK elements of a range that is not quantized.
     void (*write_progression)(const Progression *range, int64_t first, int count, char *target);
+    // Returns how many bins it has listed. `output` counts from the census's first.
+    int (*sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
+                          uint32_t *bins);
+    // These two add to their findings. `work` has DEVIATION_WORK_BYTES, aligned for vectors.
+    void (*measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
+                         CastFindings *findings);
+    void (*measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
+                                void *work, Differences *findings);
 } Kernels;
 
 // Lanes count in their elements' own width, so a run of bytes is held to 128 vectors.

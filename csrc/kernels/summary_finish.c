@@ -5,16 +5,16 @@
 typedef struct {
     Bits size, finite;
     Bits special; // the finite elements alone do not give the result
-} Census;
+} Headcount;
 
 INLINE Bits sifted_count(const Strip *strip, Column column, int lane) {
     return strip->sifted ? load_column(strip, column, lane) : NO_LANES;
 }
 
-INLINE Census take_census(const Strip *strip, int lane) {
+INLINE Headcount take_headcount(const Strip *strip, int lane) {
     Bits size = splat(strip->size, 8);
     if (!strip->sifted)
-        return (Census){size, size, strip->size > 0 ? NO_LANES : ALL_LANES};
+        return (Headcount){size, size, strip->size > 0 ? NO_LANES : ALL_LANES};
     size -= load_column(strip, COLUMN_HIDDEN, lane);
     Bits nans = load_column(strip, COLUMN_NAN, lane);
     Bits infinities =
@@ -24,25 +24,25 @@ INLINE Census take_census(const Strip *strip, int lane) {
     Bits counted = skip == SKIP_NOTHING ? nans + infinities
                    : skip == SKIP_NAN   ? infinities
                                         : NO_LANES;
-    return (Census){size, finite, (Bits)((finite == 0) | (counted != 0))};
+    return (Headcount){size, finite, (Bits)((finite == 0) | (counted != 0))};
 }
 
-INLINE Bits count_of(Statistic statistic, const Strip *strip, int lane, Census census) {
+INLINE Bits count_of(Statistic statistic, const Strip *strip, int lane, Headcount headcount) {
     switch (statistic) {
-    case STAT_SIZE: return census.size;
-    case STAT_COUNT: return census.finite;
+    case STAT_SIZE: return headcount.size;
+    case STAT_COUNT: return headcount.finite;
     case STAT_NAN_COUNT: return sifted_count(strip, COLUMN_NAN, lane);
     case STAT_POSINF_COUNT: return sifted_count(strip, COLUMN_POSINF, lane);
     case STAT_NEGINF_COUNT: return sifted_count(strip, COLUMN_NEGINF, lane);
-    case STAT_ZERO_COUNT: return census.finite - load_column(strip, COLUMN_NONZERO, lane);
-    default: return census.size - census.finite + load_column(strip, COLUMN_NONZERO, lane);
+    case STAT_ZERO_COUNT: return headcount.finite - load_column(strip, COLUMN_NONZERO, lane);
+    default: return headcount.size - headcount.finite + load_column(strip, COLUMN_NONZERO, lane);
     }
 }
 
 static void finish_counts(const Destination *to, Statistic statistic) {
     for (int lane = 0; lane < to->strip->lanes; lane += REAL_LANES) {
-        Census census = take_census(to->strip, lane);
-        store_counts(to, lane, count_of(statistic, to->strip, lane, census), NO_LANES);
+        Headcount headcount = take_headcount(to->strip, lane);
+        store_counts(to, lane, count_of(statistic, to->strip, lane, headcount), NO_LANES);
     }
 }
 
@@ -95,7 +95,7 @@ static void finish_extrema(const Destination *to, const Output *output) {
     bool unusual = (to->dtype != natural && to->dtype != DTYPE_FLOAT64) ||
                    (output->has_initial && is_nan(output->initial, to->dtype));
     for (int lane = 0; lane < strip->lanes; lane += REAL_LANES)
-        mark_pending(to, lane, unusual ? ALL_LANES : take_census(strip, lane).special);
+        mark_pending(to, lane, unusual ? ALL_LANES : take_headcount(strip, lane).special);
     for (int lane = 0; lane < strip->lanes; lane += VECTOR_BYTES / size)
         store_bits(to->results + lane * size,
                    extreme_elements(output->statistic, strip, lane, dtype));
@@ -182,9 +182,10 @@ INLINE void finish_moments_as(Destination to, Statistic statistic) {
         if (try_estimate &&
             store_estimate(&to, lane, estimate(statistic, &strip, lane, (double)strip.size, ddof)))
             continue;
-        Census census = take_census(&strip, lane);
-        Bits pending = census.special;
-        Ball result = moment(statistic, &strip, lane, reals_from_integers(census.finite), &pending);
+        Headcount headcount = take_headcount(&strip, lane);
+        Bits pending = headcount.special;
+        Ball result =
+            moment(statistic, &strip, lane, reals_from_integers(headcount.finite), &pending);
         store_rounded(&to, lane, result, pending);
     }
 }

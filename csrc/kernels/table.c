@@ -12,4 +12,7 @@ const Kernels PER_ISA(kernels) = {
     .transpose = PER_ISA(transpose),
     .add_exactly = PER_ISA(add_exactly),
     .write_progression = PER_ISA(write_progression),
+    .sort_into_bins = PER_ISA(sort_into_bins),
+    .measure_cast = PER_ISA(measure_cast),
+    .measure_differences = PER_ISA(measure_differences),
 };

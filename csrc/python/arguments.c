@@ -52,6 +52,14 @@ bool match_arguments(Call *call, PyObject *const *values, Py_ssize_t positional,
     return call->arguments[ARG_X] || RAISE(PyExc_TypeError, "%s() is missing its argument x", name);
 }
 
+PyObject *name_arguments(const Call *call) {
+    PyObject *named = PyDict_New();
+    for (int i = 0; named && i < ARG_COUNT; i++)
+        if (call->arguments[i] && PyDict_SetItem(named, interned_names[i], call->arguments[i]) < 0)
+            Py_CLEAR(named);
+    return named;
+}
+
 static bool add_axis(Reduction *reduction, PyObject *item) {
     if (PyBool_Check(item) || !PyIndex_Check(item))
         return RAISE(PyExc_TypeError, "axis must be None, an int or a tuple of ints, not %R", item);

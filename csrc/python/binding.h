@@ -61,9 +61,8 @@ double number_or_nan(PyObject *value);
 bool read_scale(PyObject *value, const char *name, double *scale);
 bool read_zero_point(PyObject *value, const char *name, DType dtype, int *zero_point);
 
-// progression.c
-
-extern PyMethodDef progression_methods[];
+// The private functions of progression.c, states.c, census.c and deviation.c.
+extern PyMethodDef progression_methods[], state_methods[], census_methods[], deviation_methods[];
 
 // inputs.c
 

@@ -1,6 +1,7 @@
 // Runs a call: arguments, then a back end, then results or an exception.
 #include "python/call.h"
 
+#include "core/state.h"
 #include "cpu/cpu.h"
 
 // Below this many elements, letting go of the GIL costs more than the work.
@@ -28,6 +29,27 @@ static bool raise_status(const Call *call, const Fault *fault) {
     }
 }
 
+void reduce_somewhere(const Call *call, Fault *fault) {
+    if (call->states)
+        fault->status = write_from_states(&call->reduction, call->states, call->elements);
+    else if (call->device == CPU_DEVICE)
+        fault->status = cpu_reduce(&call->reduction);
+    else if (vulkan_reduce(call->device, &call->reduction, fault))
+        fault->status = STATUS_OK;
+}
+
+// Dask's arrays are reduced lazily, in Python.
+static bool is_lazy(PyObject *x) {
+    return !PyArray_CheckExact(x) && PyDict_GetItemString(PyImport_GetModuleDict(), "dask.array") &&
+           PyObject_HasAttrString((PyObject *)Py_TYPE(x), "__dask_graph__");
+}
+
+static PyObject *reduce_lazily(const Call *call) {
+    PyObject *given = name_arguments(call);
+    return given ? call_package("tensorstats._dask", "reduce", "(sN)", call->function->name, given)
+                 : NULL;
+}
+
 static bool run(Call *call) {
     bool paged = call->reduction.input.pager;
     if (!check_not_turning())
@@ -37,10 +59,7 @@ static bool run(Call *call) {
     bool brief = call->device == CPU_DEVICE && call->elements > 0 && call->elements < BRIEF_CALL;
     PyThreadState *thread = brief ? NULL : PyEval_SaveThread();
     Fault fault;
-    if (call->device == CPU_DEVICE)
-        fault.status = cpu_reduce(&call->reduction);
-    else if (vulkan_reduce(call->device, &call->reduction, &fault))
-        fault.status = STATUS_OK;
+    reduce_somewhere(call, &fault);
     if (thread)
         PyEval_RestoreThread(thread);
     return (!paged || close_pages(call)) && raise_status(call, &fault);
@@ -52,14 +71,18 @@ PyObject *call_function(const Function *function, PyObject *const *values, Py_ss
     call.function = function;
     memset((void *)call.arguments, 0, sizeof call.arguments);
     call.arrays = call.outs = NULL;
+    call.states = call.reduction.ledger = NULL;
     call.reduction.skip = function->skip;
     call.reduction.output_count = (int)(function->last - function->first + 1);
     for (int i = 0; i < call.reduction.output_count; i++) {
         call.reduction.outputs[i] = (Output){.statistic = function->first + i};
         call.results[i] = NULL;
     }
-    bool done = match_arguments(&call, values, positional, keywords) && read_options(&call) &&
-                read_input(&call) && read_axes(&call) && read_quantization(&call) &&
+    if (!match_arguments(&call, values, positional, keywords) || !read_options(&call))
+        return NULL;
+    if (is_lazy(call.arguments[ARG_X]))
+        return reduce_lazily(&call);
+    bool done = read_input(&call) && read_axes(&call) && read_quantization(&call) &&
                 prepare_outputs(&call) && read_initial(&call) && run(&call);
     PyObject *result = done ? deliver_outputs(&call) : NULL;
     Py_XDECREF(call.arrays);

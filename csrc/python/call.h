@@ -49,12 +49,14 @@ typedef struct {
 
     uint64_t scalars[MAX_OUTPUTS];
     int64_t elements;
+    const void *states;      // that stand for x, one for each element of its stand-in; or NULL
     PageTurner turner;       // set only if the input has a pager
     Requantizer requantizer; // only for quantized_mean
     Reduction reduction;
 } Call;
 
 // call.c
+void reduce_somewhere(const Call *call, Fault *fault); // needs no GIL
 PyObject *call_function(const Function *function, PyObject *const *values, Py_ssize_t positional,
                         PyObject *keywords);
 
@@ -62,11 +64,20 @@ PyObject *call_function(const Function *function, PyObject *const *values, Py_ss
 bool intern_argument_names(void);
 bool match_arguments(Call *call, PyObject *const *values, Py_ssize_t positional,
                      PyObject *keywords);
+PyObject *name_arguments(const Call *call); // as a dict
 bool read_axes(Call *call);
 bool read_options(Call *call);
 
 // inputs.c
 bool read_input(Call *call);
+bool describe_operands(Call *call, PyObject *operands); // which it borrows
+
+// sources.c: converters for PyArg_ParseTuple. After to_source(), which sets only a call's input,
+// axes and device, end_work() must follow if a back end has run.
+int to_source(PyObject *source, void *call);
+int to_dtype(PyObject *descriptor, void *dtype);
+int to_array(PyObject *array, void *target);
+PyObject *end_work(Call *call, const Fault *fault);
 
 // pages.c
 void open_pages(Call *call);

@@ -25,6 +25,9 @@ bool raise_fault(const Fault *fault) {
     switch (fault->status) {
     case STATUS_INTERRUPTED: return false; // the signal's handler has raised
     case STATUS_NO_MEMORY: return RAISE(PyExc_MemoryError, "tensorstats ran out of working memory");
+    case STATUS_EMPTY_SLICE:
+        return RAISE(PyExc_ValueError,
+                     "no element is selected in some slice, and the result type has no NaN");
     default: return RAISE(DeviceError, "%s", fault->message);
     }
 }
@@ -55,13 +58,13 @@ static void free_capsule(PyObject *capsule) {
 }
 
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    int device;
+    int device, as_ledger = false;
     long long bytes;
-    if (!PyArg_ParseTuple(arguments, "iL", &device, &bytes))
+    if (!PyArg_ParseTuple(arguments, "iL|p", &device, &bytes, &as_ledger))
         return NULL;
     Fault fault;
     Resident *resident;
-    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, &fault));
+    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, as_ledger, &fault));
     if (!resident && !raise_fault(&fault))
         return NULL;
     PyObject *capsule = PyCapsule_New(resident, CAPSULE_NAME, free_capsule);

@@ -10,6 +10,7 @@ enum {
     FIELD_MEMORY,
     FIELD_MASK_MEMORY,
     FIELD_PAGES,
+    FIELD_STATES,
 };
 
 bool describe_array(Input *input, PyArrayObject *array) {
@@ -74,12 +75,25 @@ static void describe_places(Call *call) {
         input->masks[0].resident = resident_in(field(call, FIELD_MASK_MEMORY));
         lay_out_densely(input->masks[0].strides, field(call, FIELD_MASKS));
     }
+    call->states = field(call, FIELD_STATES) ? PyArray_DATA(field(call, FIELD_STATES)) : NULL;
     call->turner.pages = field(call, FIELD_PAGES);
     input->pager = call->turner.pages ? &call->turner.pager : NULL;
 }
 
-bool read_input(Call *call) {
+bool describe_operands(Call *call, PyObject *operands) {
     Input *input = &call->reduction.input;
+    call->arrays = operands;
+    if (!describe_data(call, field(call, FIELD_DATA)))
+        return false;
+    input->negated = field(call, FIELD_NEGATED) == Py_True;
+    for (int i = 0; i < MAX_MASKS; i++)
+        if (field(call, FIELD_MASKS + i))
+            describe_mask(input, field(call, FIELD_MASKS + i), i > 0);
+    describe_places(call);
+    return true;
+}
+
+bool read_input(Call *call) {
     PyObject *x = call->arguments[ARG_X];
     PyObject *where = call->arguments[ARG_WHERE];
     if (PyArray_CheckExact(x) && !where) {
@@ -88,14 +102,7 @@ bool read_input(Call *call) {
     }
     PyObject *device =
         call->device == WHERE_THE_DATA_LIVES ? Py_NewRef(Py_None) : PyLong_FromLong(call->device);
-    call->arrays = call_package("tensorstats._arguments", "unpack", "(OON)", x,
-                                where ? where : Py_None, device);
-    if (!call->arrays || !describe_data(call, field(call, FIELD_DATA)))
-        return false;
-    input->negated = field(call, FIELD_NEGATED) == Py_True;
-    for (int i = 0; i < MAX_MASKS; i++)
-        if (field(call, FIELD_MASKS + i))
-            describe_mask(input, field(call, FIELD_MASKS + i), i > 0);
-    describe_places(call);
-    return true;
+    PyObject *operands = call_package("tensorstats._arguments", "unpack", "(OON)", x,
+                                      where ? where : Py_None, device);
+    return operands && describe_operands(call, operands);
 }

@@ -96,12 +96,17 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
 #define DTYPE_NAME(context, id, name, ...) , name
     PyObject *names = Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ));
     PyObject *module = names ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddFunctions(module, setting_methods) < 0 ||
-                   PyModule_AddFunctions(module, device_methods) < 0 ||
-                   PyModule_AddFunctions(module, progression_methods) < 0 ||
-                   PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
+    PyMethodDef *groups[] = {setting_methods, device_methods, progression_methods,
+                             state_methods,   census_methods, deviation_methods};
+    for (int i = 0; module && i < LENGTH(groups); i++)
+        if (PyModule_AddFunctions(module, groups[i]) < 0)
+            Py_CLEAR(module);
+    if (module && (PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_QUANTILES) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_CENSUS_BINS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_CAST_BLOCK) < 0 ||
                    PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);
     Py_XDECREF(names);

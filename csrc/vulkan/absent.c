@@ -20,7 +20,20 @@ bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
     return refuse(fault);
 }
 
-Resident *vulkan_allocate(int device, int64_t bytes, Fault *fault) {
+bool vulkan_take_census(int device, const Census *census, Fault *fault) {
+    return refuse(fault);
+}
+
+int vulkan_ledger_bytes(DType dtype) {
+    return 0;
+}
+
+bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
+                        int64_t visited) {
+    return false;
+}
+
+Resident *vulkan_allocate(int device, int64_t bytes, bool as_ledger, Fault *fault) {
     refuse(fault);
     return NULL;
 }

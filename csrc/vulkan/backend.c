@@ -76,6 +76,7 @@ static bool leave_device(Device *device, bool succeeded, Fault *fault) {
         abandon_work(&device->queue, fault);
         device->lost = fault->device_lost;
     }
+    reap_residents(device);
     leave();
     return succeeded;
 }
@@ -95,9 +96,15 @@ bool vulkan_reduce(int index, const Reduction *reduction, Fault *fault) {
     return device && leave_device(device, reduce_on_device(device, reduction, fault), fault);
 }
 
-Resident *vulkan_allocate(int index, int64_t bytes, Fault *fault) {
+bool vulkan_take_census(int index, const Census *census, Fault *fault) {
     Device *device = enter_device(index, fault);
-    Resident *resident = device ? allocate_resident(device, bytes, fault) : NULL;
+    return device && leave_device(device, take_census_on_device(device, census, fault), fault);
+}
+
+Resident *vulkan_allocate(int index, int64_t bytes, bool as_ledger, Fault *fault) {
+    Device *device = enter_device(index, fault);
+    Resident *resident =
+        device ? (as_ledger ? allocate_ledger : allocate_resident)(device, bytes, fault) : NULL;
     return device && leave_device(device, resident, fault) ? resident : NULL;
 }
 
@@ -143,6 +150,9 @@ void vulkan_shut_down(void) {
         return;
     refuse_further_work();
     pthread_mutex_lock(&lock);
+    for (int i = 0; i < instance.adapter_count; i++)
+        if (devices[i].handle)
+            vk.DeviceWaitIdle(devices[i].handle);
     evict_residents();
     for (int i = 0; i < instance.adapter_count; i++)
         close_device(&devices[i]);

@@ -2,6 +2,7 @@
 // false or NULL has filled in the fault.
 #pragma once
 
+#include "core/census.h"
 #include "core/progression.h"
 #include "core/reduction.h"
 #include "core/status.h"
@@ -26,8 +27,19 @@ int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault);
 // Writes the reduction's outputs. Any resident operand is on this device.
 bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault);
 
-Resident *vulkan_allocate(int device, int64_t bytes, Fault *fault);
+bool vulkan_take_census(int device, const Census *census, Fault *fault);
+
+// A ledger is memory that calls add to without waiting. It starts as zeros, and has 4 bytes to 128
+// MiB.
+Resident *vulkan_allocate(int device, int64_t bytes, bool as_ledger, Fault *fault);
 void vulkan_free(Resident *resident);
+
+// For each output, in a ledger of states.
+int vulkan_ledger_bytes(DType dtype);
+
+// Adds a copy of such a ledger to states. False unless each output has seen `visited` elements.
+bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
+                        int64_t visited);
 
 // Copies a host array's elements, in C order, to the resident memory from `first_byte` on.
 bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault);

@@ -12,7 +12,7 @@ typedef struct {
     Limits limits;
     Queue queue;
     Buffer records;
-    _Atomic int64_t resident_bytes, resident_blocks;
+    _Atomic int64_t resident_bytes, resident_blocks, unreaped;
 } Device;
 
 bool open_device(Device *device, const Adapter *adapter, Fault *fault);

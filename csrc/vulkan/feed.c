@@ -42,7 +42,7 @@ static void view_staged(View *view, const Box *box, int first, int end, int size
 
 // Begins the box's task.
 static bool view_operands(const Job *job, const Box *box, View *data, View *mask, Fault *fault) {
-    const Input *input = &job->reduction->input;
+    const Input *input = job->input;
     int size = dtype_size(input->dtype);
     *data = *mask = (View){0};
     if (input->resident)
@@ -101,7 +101,7 @@ static void describe_loops(Walk *walk, const Box *box, const View *data, const V
 }
 
 static Word reading_features(const Job *job, const Walk *walk) {
-    const Input *input = &job->reduction->input;
+    const Input *input = job->input;
     if (input->mask_count > 0)
         return READS_MASK;
     Word starts = walk->data_start;
@@ -109,7 +109,9 @@ static Word reading_features(const Job *job, const Walk *walk) {
         starts |= walk->loops[i].data_stride;
     Word vector_elements = smaller(STEP_ELEMENTS, 16 / dtype_size(input->dtype));
     bool are_vectors = walk->run.data_stride == 1 && starts % vector_elements == 0;
-    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) ? READS_VECTORS : 0;
+    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) && !job->census
+               ? READS_VECTORS
+               : 0;
 }
 
 static int64_t count_teams(Area area) {
@@ -131,27 +133,29 @@ static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
                  .tiles = count_tiles(job, box),
                  .tiles_per_run = tiles_per_run(job, box),
                  .square_word = job->record.square_word,
-                 .skips_nan = reduction->skip == SKIP_NAN,
-                 .seeks_least = reduction->outputs[0].statistic == STAT_ARGMIN};
+                 .skips_nan = reduction && reduction->skip == SKIP_NAN,
+                 .seeks_least = reduction && reduction->outputs[0].statistic == STAT_ARGMIN,
+                 .bins = job->bins};
     describe_loops(&walk, box, &data, &mask);
-    Variant variant = {job->features & WANTS_POSITION  ? SHADER_POSITION
-                       : job->features & WANTS_PRODUCT ? SHADER_PRODUCT
-                                                       : SHADER_SUMMARY,
-                       {element_type(reduction->input.dtype), job->record.element_digits,
+    Variant variant = {job->census                      ? SHADER_CENSUS
+                       : job->features & WANTS_POSITION ? SHADER_POSITION
+                       : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
+                                                        : SHADER_SUMMARY,
+                       {element_type(job->input->dtype), job->record.element_digits,
                         job->features | reading_features(job, &walk)}};
     Dispatch work = {variant,
                      &walk,
                      sizeof walk,
                      data.region,
                      mask.region,
-                     all_records(job),
+                     job->census && job->census->ledger ? block_at(job->census->ledger, 0)
+                                                        : all_records(job),
                      .threads = (int64_t)walk.teams * walk.outputs * area.lanes,
                      .pieces = 1};
     return dispatch(&job->device->queue, &work, fault);
 }
 
-// Teams enough to fill the device, if the first box has tiles for them.
-static Area place_records(const Job *job, const Box *strip) {
+Area place_records(const Job *job, const Box *strip) {
     int64_t teams = 1;
     if (strip->nest.size > 0) {
         Box box;
@@ -161,17 +165,13 @@ static Area place_records(const Job *job, const Box *strip) {
     return (Area){0, teams * strip->outputs * job->lanes, strip->outputs, job->lanes};
 }
 
-bool feed_strip(const Job *job, const Box *strip, Area *area, Fault *fault) {
-    *area = place_records(job, strip);
-    if (!begin_task(&job->device->queue, 0, 0, fault))
-        return false;
-    clear_region(&job->device->queue, area_region(job, *area));
+bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault) {
     Box box;
     for (int64_t first = 0; first < strip->nest.size; first += box.nest.size) {
-        cut_box(&box, strip, &job->reduction->input, first, job->box_elements);
-        while (count_tiles(job, &box) > MAX_ROUNDS * count_teams(*area))
-            cut_box(&box, strip, &job->reduction->input, first, box.nest.size / 2);
-        if (!feed_box(job, &box, *area, fault))
+        cut_box(&box, strip, job->input, first, job->box_elements);
+        while (count_tiles(job, &box) > job->max_rounds * count_teams(area))
+            cut_box(&box, strip, job->input, first, box.nest.size / 2);
+        if (!feed_box(job, &box, area, fault))
             return false;
     }
     return true;

@@ -17,6 +17,10 @@ static const uint32_t SUMMARY[] =
 #include "position.comp.inc"
 , PRODUCT[] =
 #include "product.comp.inc"
+, CENSUS[] =
+#include "census.comp.inc"
+, DEPOSIT[] =
+#include "deposit.comp.inc"
 , MERGE[] =
 #include "merge.comp.inc"
 , FINISH[] =
@@ -32,8 +36,8 @@ static const uint32_t SUMMARY[] =
     [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
                        .pCode = (name)}
 static const VkShaderModuleCreateInfo SOURCES[] = {
-    SOURCE(SUMMARY), SOURCE(POSITION),    SOURCE(PRODUCT), SOURCE(MERGE),
-    SOURCE(FINISH),  SOURCE(PROGRESSION), SOURCE(BASELINE)};
+    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT),     SOURCE(CENSUS),  SOURCE(MERGE),
+    SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(PROGRESSION), SOURCE(BASELINE)};
 
 bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
     pipelines->device = device;

@@ -107,18 +107,20 @@ static bool submit(Queue *queue, Fault *fault) {
     batch->submitted = CALL(fault, EndCommandBuffer, batch->commands) &&
                        CALL(fault, ResetFences, queue->device, 1, &batch->done) &&
                        CALL(fault, QueueSubmit, queue->handle, 1, &submission, batch->done);
+    queue->submitted += batch->submitted;
     count_event(COUNTER_SUBMISSIONS, batch->submitted);
     queue->filling = (queue->filling + 1) % BATCH_COUNT;
     return batch->submitted;
 }
 
 // A wait on a lost device may report success, so the stamp has the last word.
-static bool await(const Queue *queue, Batch *batch, Fault *fault) {
+static bool await(Queue *queue, Batch *batch, Fault *fault) {
     if (!batch->submitted)
         return true;
     if (!CALL(fault, WaitForFences, queue->device, 1, &batch->done, VK_TRUE, UINT64_MAX))
         return false;
     batch->submitted = false;
+    queue->completed++;
     return *stamp_of(batch) == STAMP || succeeded(VK_ERROR_DEVICE_LOST, "a submission", fault);
 }
 
@@ -127,7 +129,7 @@ static void empty_batch(Batch *batch) {
     batch->staged_bytes = batch->elements = 0;
 }
 
-static bool complete(const Queue *queue, Batch *batch, Fault *fault) {
+static bool complete(Queue *queue, Batch *batch, Fault *fault) {
     bool completed = await(queue, batch, fault);
     for (int i = 0; completed && i < batch->delivery_count; i++)
         completed = batch->deliveries[i].receive(&batch->deliveries[i], fault);
@@ -257,9 +259,16 @@ bool finish_work(Queue *queue, Fault *fault) {
     return finished;
 }
 
+bool leave_running(Queue *queue, Fault *fault) {
+    queue->next_poll = 0;
+    return filling_batch(queue)->tasks == 0 ||
+           (submit(queue, fault) && complete(queue, filling_batch(queue), fault));
+}
+
 void abandon_work(Queue *queue, Fault *fault) {
     queue->next_poll = 0;
-    for (Batch *batch = queue->batches; batch < queue->batches + BATCH_COUNT; batch++) {
+    for (int i = 0; i < BATCH_COUNT; i++) {
+        Batch *batch = &queue->batches[(queue->filling + i) % BATCH_COUNT];
         Fault later; // a batch that may still be running can never be filled again
         fault->device_lost |= !await(queue, batch, &later);
         empty_batch(batch);

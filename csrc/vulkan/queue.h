@@ -40,7 +40,8 @@ typedef struct {
     const Limits *limits;
     Batch batches[BATCH_COUNT];
     int filling;
-    int64_t next_poll; // for an interrupt; 0 between calls
+    _Atomic int64_t submitted, completed; // batches so far
+    int64_t next_poll;                    // for an interrupt; 0 between calls
 } Queue;
 
 // After a failure the queue must still be closed.
@@ -78,6 +79,9 @@ void copy_region(Queue *queue, Region target, Region source);
 
 // Runs all that is left, and makes its deliveries.
 bool finish_work(Queue *queue, Fault *fault);
+
+// Submits all that is left, and waits only for earlier batches. It must expect no delivery.
+bool leave_running(Queue *queue, Fault *fault);
 
 // After any failure: drops what is left, and notes in the fault if the device is lost.
 void abandon_work(Queue *queue, Fault *fault);

@@ -1,5 +1,7 @@
 #include "vulkan/records.h"
 
+#include "core/census.h"
+
 // Enough for any integer, or for a significand and 16 binades or more.
 static int element_digits(DType dtype) {
     int bits = is_float(dtype) ? DTYPES[dtype].precision + 16 : 8 * dtype_size(dtype);
@@ -30,13 +32,6 @@ static Pair read_pair(Record record, int word) {
 
 int64_t read_count(Record record, int kind) {
     return (int64_t)read_pair(record, RECORD_COUNTS + 2 * kind);
-}
-
-static uint64_t element_from_key(Pair key, DType dtype) {
-    int unused_bits = 64 - 8 * dtype_size(dtype);
-    if (is_float(dtype) && (int64_t)key >= 0)
-        return ~key >> unused_bits;
-    return key >> unused_bits ^ (is_float(dtype) || is_signed_integer(dtype) ? sign_bit(dtype) : 0);
 }
 
 // The top digits of a float64's squares lie past a FixedSum, but no sum reaches them.

@@ -4,3 +4,4 @@
 #include "vulkan/device.h"
 
 bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault);
+bool take_census_on_device(Device *device, const Census *census, Fault *fault);

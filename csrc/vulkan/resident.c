@@ -41,8 +41,10 @@ static void enlist(Resident *resident) {
     pthread_mutex_unlock(&lock);
 }
 
-Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault) {
-    int64_t block_bytes = device->limits.block_bytes;
+static Resident *allocate_blocks(Device *device, int64_t bytes, int64_t block_bytes, Fault *fault) {
+    if (device->unreaped > 0 && !finish_work(&device->queue, fault))
+        return NULL;
+    reap_residents(device);
     int64_t blocks = bytes / block_bytes + (bytes % block_bytes > 0);
     if (!has_room(device, bytes, blocks, fault))
         return NULL;
@@ -63,6 +65,23 @@ Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault) {
     return resident;
 }
 
+Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault) {
+    return allocate_blocks(device, bytes, device->limits.block_bytes, fault);
+}
+
+Resident *allocate_ledger(Device *device, int64_t bytes, Fault *fault) {
+    Resident *ledger = allocate_blocks(device, bytes, bytes, fault);
+    if (!ledger)
+        return NULL;
+    if (begin_task(&device->queue, 0, 0, fault)) {
+        clear_region(&device->queue, block_at(ledger, 0));
+        if (leave_running(&device->queue, fault))
+            return ledger;
+    }
+    free_resident(ledger);
+    return NULL;
+}
+
 static void evict(Resident *resident) {
     if (resident->block_count > 0)
         count_usage(resident, -1);
@@ -70,14 +89,39 @@ static void evict(Resident *resident) {
         destroy_buffer(&resident->blocks[resident->block_count - 1], resident->device->handle);
 }
 
-void free_resident(Resident *resident) {
-    pthread_mutex_lock(&lock);
+static void destroy(Resident *resident) {
     evict(resident);
     *(resident->previous ? &resident->previous->next : &residents) = resident->next;
     if (resident->next)
         resident->next->previous = resident->previous;
-    pthread_mutex_unlock(&lock);
     free(resident);
+}
+
+void free_resident(Resident *resident) {
+    Device *device = resident->device;
+    pthread_mutex_lock(&lock);
+    device->unreaped++; // first, so that a call that ends now does not miss it
+    resident->last_batch = device->queue.submitted;
+    if (resident->block_count == 0 || resident->last_batch <= device->queue.completed) {
+        device->unreaped--;
+        destroy(resident);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void reap_residents(Device *device) {
+    if (device->unreaped == 0)
+        return;
+    pthread_mutex_lock(&lock);
+    for (Resident *resident = residents, *next; resident; resident = next) {
+        next = resident->next;
+        if (resident->device == device && resident->last_batch > 0 &&
+            resident->last_batch <= device->queue.completed) {
+            device->unreaped--;
+            destroy(resident);
+        }
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void evict_residents(void) {
@@ -104,7 +148,7 @@ static Region next_piece(const Resident *resident, int64_t first, int64_t end) {
 bool upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
     Queue *queue = &resident->device->queue;
     Plan plan;
-    plan_copy(&plan, input);
+    plan_in_order(&plan, input, UINT64_MAX, true);
     int size = dtype_size(input->dtype);
     int64_t end = first_byte + plan.reduced.size * size;
     if (first_byte < 0 || first_byte % size != 0 || end > resident->bytes)

@@ -8,14 +8,20 @@ struct Resident {
     Device *device;
     int64_t bytes, block_bytes;
     int64_t block_count; // 0 once evicted
+    int64_t last_batch;  // 0, or once freed the last that may still use it
     Resident *previous, *next;
     Buffer blocks[];
 };
 
 Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault);
 
-// Needs no lock: an array that can be freed is in no call, and calls leave no work behind.
+// In one block, and all zeros.
+Resident *allocate_ledger(Device *device, int64_t bytes, Fault *fault);
+
+// Needs no lock. While batches are running, the memory stays until reap_residents() finds them
+// done.
 void free_resident(Resident *resident);
+void reap_residents(Device *device);
 
 // Takes the memory of every array, ahead of closing the devices. The arrays may be freed later.
 void evict_residents(void);

@@ -42,7 +42,7 @@ static double scaled_ddof(const Reduction *reduction) {
 }
 
 bool can_round_on_device(const Reduction *reduction) {
-    return scaled_ddof(reduction) == trunc(scaled_ddof(reduction));
+    return !keeps_states(reduction) && scaled_ddof(reduction) == trunc(scaled_ddof(reduction));
 }
 
 // Shaders write whole words.
@@ -59,12 +59,15 @@ int64_t result_bytes(const Job *job) {
     return bytes;
 }
 
-// Some drivers cut a shader short without an error. Its sums must not become a result.
+bool fail_as_cut_short(Fault *fault) {
+    return fail(fault, "the Vulkan driver did not run the whole shader; update the driver, or use "
+                       "device=\"cpu\"");
+}
+
 static bool confirm(const Delivery *delivery, bool complete, bool spilled, Fault *fault) {
     const Job *job = delivery->context;
     if (!complete)
-        return fail(fault, "the Vulkan driver did not run the whole shader; update the driver, or "
-                           "use device=\"cpu\"");
+        return fail_as_cut_short(fault);
     count_event(COUNTER_SHADER_ELEMENTS, delivery->count * job->plan.reduced.size);
     count_event(COUNTER_SHADER_SPILLS, spilled);
     count_event(COUNTER_BYTES_FROM_DEVICE, delivery->count * result_bytes(job));

@@ -18,6 +18,7 @@ import torch
 from accuracy import sampled_truths, worst_error
 from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
+from distributions import run_distributions
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
@@ -110,7 +111,7 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regular expression for rows, sizes, ranges or quantized",
+        help="a regular expression for rows, sizes, ranges, quantized or distributions",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -139,6 +140,8 @@ def main():
         run_ranges(options.rounds)
     if re.search(options.only, "quantized"):
         run_means(options.rounds)
+    if re.search(options.only, "distributions"):
+        run_distributions(options.mebibytes, options.rounds)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,26 @@ def test_a_lost_device_stays_lost(run_with_faults, loss):
     assert output == "59999.0\n"
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "failure.value, countdown.value = DEVICE_LOST, 1",
+        "ctypes.c_bool.in_dll(loader, 'drops_last_group').value = True; update(resident)",
+    ],
+    ids=["lost", "cut short"],
+)
+def test_an_accumulator_with_incomplete_totals_cannot_be_read(run_with_faults, fault):
+    run_with_faults(f"""
+        accumulator, resident = ts.Accumulator(0), ts.to_device(x)
+        update = accumulator.update
+        update(resident)
+        {fault}
+        for read in (accumulator.stats, accumulator.to_bytes, lambda: accumulator + accumulator):
+            with pytest.raises(ts.DeviceError, match="was lost|totals are incomplete"):
+                read()
+    """)
+
+
 def test_a_shader_that_is_cut_short_is_noticed(run_with_faults):
     output = run_with_faults("""
         for axis in (None, 0, 1):

@@ -1,0 +1,128 @@
+// Finds the bins of a tile's elements, by the rules of core/census.h. An element that is not to be
+// counted gets the bin after the last, or is dropped.
+#include "kernels/lanes.h"
+
+enum { FEW_SLOTS = 8 };
+
+typedef struct {
+    Sorting sorting; // a copy, which the stores cannot alias
+    const char *data;
+    int length;
+    uint32_t *bins;
+} Sorter;
+
+INLINE uint64_t element_at(const Sorter *sorter, int index, DType dtype) {
+    return load_element(sorter->data + (ptrdiff_t)index * dtype_size(dtype), dtype_size(dtype));
+}
+
+INLINE U64 raised_keys(U64 raised, DType dtype) {
+    U64 flips = (U64){0} + (is_float(dtype) || is_signed_integer(dtype) ? 1ULL << 63 : 0);
+    return raised ^ (is_float(dtype) ? flips | (U64)lanes_negative((Bits)raised, 8) : flips);
+}
+
+INLINE uint32_t search_bounds(const Binning *binning, uint64_t element, DType dtype) {
+    uint64_t key = key_of(element, dtype);
+    return !is_finite(element, dtype) ? binning->bins
+           : key == UINT64_MAX        ? binning->key_count
+                                      : count_below(binning->keys, binning->key_count, key + 1);
+}
+
+// An element whose place on the line is farther than the margin from a whole number lies between
+// two known bounds. Any other needs one comparison, with the nearest.
+INLINE void sort_by_line(Sorter sorter, DType dtype) {
+    const Binning *binning = &sorter.sorting.binning;
+    Bits lowest = (Bits)splat_real(INTEGER_PIVOT), highest = lowest + binning->key_count - 1;
+    for (int i = 0; i < sorter.length; i += REAL_LANES) {
+        Reals x = load_nearest(sorter.data, i, dtype);
+        Reals place = (x - sorter.sorting.origin) * sorter.sorting.slope;
+        Bits nearest = lanes_min(lanes_max((Bits)(place + INTEGER_PIVOT), lowest, 8), highest, 8);
+        Reals beyond = place - ((Reals)nearest - INTEGER_PIVOT);
+        store_narrowed(sorter.bins + i, nearest + 1 + lanes_negative((Bits)beyond, 8), 4);
+        Bits sure = (Bits)(absolute(beyond) > sorter.sorting.margin) & are_finite(x);
+        if (!any_set(~sure))
+            continue;
+        UNROLLED_FOR (int lane = 0; lane < REAL_LANES; lane++) {
+            uint64_t element = element_at(&sorter, i + lane, dtype);
+            uint32_t bound = (uint32_t)nearest[lane];
+            sorter.bins[i + lane] = is_finite(element, dtype)
+                                        ? bound + (key_of(element, dtype) >= binning->keys[bound])
+                                        : binning->bins;
+        }
+    }
+}
+
+INLINE void sort_by_binade(Sorter sorter, DType dtype) {
+    for (int i = 0; i < sorter.length; i += REAL_LANES) {
+        Reals x = load_nearest(sorter.data, i, dtype);
+        U64 size = (U64)absolute(x);
+        U64 row = (U64)lanes_max((Bits)(size >> 52) - binade_offset(dtype), NO_LANES, 8);
+        U64 bins = row << 7 | (U64)x >> 63 << 6 | (size >> 46 & 63);
+        store_narrowed(sorter.bins + i,
+                       choose(are_finite(x), (Bits)bins, splat(binade_bins(dtype), 8)), 4);
+    }
+}
+
+INLINE void sort_by_first_digit(Sorter sorter, DType dtype) {
+    const Binning *binning = &sorter.sorting.binning;
+    for (int i = 0; i < sorter.length; i += REAL_LANES) {
+        U64 raised = load_raised(sorter.data, i, dtype);
+        U64 digits = raised_keys(raised, dtype) >> (64 - binning->digit_bits);
+        store_narrowed(sorter.bins + i,
+                       choose(are_nan(raised, dtype), splat(binning->bins - 1, 8), (Bits)digits),
+                       4);
+    }
+}
+
+// Few elements have a slot, and only theirs are listed. Returns how many.
+INLINE int sort_by_later_digit(Sorter sorter, const uint64_t *slots, const uint8_t *selection,
+                               DType dtype) {
+    const Binning *binning = &sorter.sorting.binning;
+    uint64_t known = UINT64_MAX << (64 - binning->known_bits);
+    int count = 0, slot_count = binning->key_count;
+    for (int i = 0; i < sorter.length; i += REAL_LANES) {
+        U64 prefixes = raised_keys(load_raised(sorter.data, i, dtype), dtype) & known;
+        Bits may_match = slot_count > FEW_SLOTS ? ALL_LANES : NO_LANES;
+        for (int slot = 0; slot_count <= FEW_SLOTS && slot < slot_count; slot++)
+            may_match |= (Bits)(prefixes == slots[slot]);
+        if (!any_set(may_match))
+            continue;
+        for (int at = i; at < smaller(i + REAL_LANES, sorter.length); at++) {
+            uint64_t element = element_at(&sorter, at, dtype), key = key_of(element, dtype);
+            int64_t slot = count_below(slots, slot_count - 1, key & known);
+            sorter.bins[count] = slot << binning->digit_bits |
+                                 key << binning->known_bits >> (64 - binning->digit_bits);
+            count += (slots[slot] == (key & known)) & !is_nan(element, dtype) &
+                     (!selection || selection[at]);
+        }
+    }
+    return count;
+}
+
+INLINE void sort_all(Sorter sorter, DType dtype) {
+    const Binning *binning = &sorter.sorting.binning;
+    if (binning->rule == BY_BINADE)
+        sort_by_binade(sorter, dtype);
+    else if (binning->rule == BY_DIGIT)
+        sort_by_first_digit(sorter, dtype);
+    else if (sorter.sorting.margin < 0.49)
+        sort_by_line(sorter, dtype);
+    else
+        for (int i = 0; i < sorter.length; i++)
+            sorter.bins[i] = search_bounds(binning, element_at(&sorter, i, dtype), dtype);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the sorter writes to it
+int PER_ISA(sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
+                            uint32_t *bins) {
+    Sorter sorter = {*sorting, tile->data, tile->length, bins};
+    const Binning *binning = &sorting->binning;
+    prefetch_bytes(tile->data + (ptrdiff_t)tile->length * dtype_size(dtype), 512);
+    if (binning->known_bits > 0) {
+        const uint64_t *slots = binning->keys + output * binning->key_count;
+        WITH_CONSTANT_TYPE(dtype, return sort_by_later_digit(sorter, slots, tile->selection, type))
+    }
+    WITH_CONSTANT_TYPE(dtype, sort_all(sorter, type))
+    for (int i = 0; tile->selection && i < tile->length; i++)
+        bins[i] = tile->selection[i] ? bins[i] : binning->bins;
+    return tile->length;
+}

@@ -1,0 +1,289 @@
+"""Statistics of data that arrives in batches."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats import _tensorstats
+from tensorstats._distribution import Bins, Distribution, Steps
+from tensorstats._histogram import choose_edges, count_between_edges
+from tensorstats._ledger import Ledger
+from tensorstats._optional import require
+from tensorstats._quantiles import read_fractions
+from tensorstats._sources import Source, is_lazy, open_source
+from tensorstats._states import MAX_ELEMENTS, States
+from tensorstats._stats import Stats, stats
+from tensorstats._stored_accumulator import MAX_CHANNELS, Contents, decode, encode
+from tensorstats._types import FLOAT64, DType
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from numpy.typing import NDArray
+
+    from tensorstats._devices import Device
+
+# A larger batch is counted aside and then merged, which leaves time to interrupt it.
+_MOST_COUNTED_IN_PLACE = 1 << 24
+
+
+def _all_at_once(steps: Steps) -> None:
+    """No bytecode runs between the steps, so a KeyboardInterrupt cannot part them."""
+    list(map(operator.call, steps))
+
+
+class Accumulator:
+    """Exact statistics of any number of batches, in bounded memory.
+
+    With a `channel_axis`, each index along it has totals of its own. `distribution=True` also keeps
+    the counts that `quantile`, `histogram` and most methods of `calibrate` need. Batches may differ
+    in shape, type and device. No result depends on their sizes or order, or on how accumulators
+    were merged. Threads may share an accumulator.
+    """
+
+    def __init__(self, channel_axis: int | None = None, distribution: bool = False) -> None:
+        self._channel_axis = None if channel_axis is None else operator.index(channel_axis)
+        if not -64 <= (self._channel_axis or 0) < 64:
+            raise ValueError(f"channel_axis must be an axis of an array, not {channel_axis}")
+        self._keeps_distribution = bool(distribution)
+        self._lock = threading.RLock()
+        self._shape: tuple[int, ...] | None = None  # of the totals, once a batch has fixed it
+        self._length = 0  # no channel has had more elements
+        self._states: States | None = None
+        self._distribution = Distribution(None if channel_axis is None else 0)
+        self._ledgers: dict[tuple[int, DType], Ledger] = {}
+
+    @property
+    def channel_axis(self) -> int | None:
+        """The axis whose indices have totals of their own, or None."""
+        return self._channel_axis
+
+    @property
+    def distribution(self) -> bool:
+        """Whether `quantile` and `histogram` can answer."""
+        return self._keeps_distribution
+
+    def update(self, x: object, where: object = None, device: str | Device | None = None) -> None:
+        """Adds a batch. If that fails, nothing has changed.
+
+        The totals of a `DeviceArray` stay on its device until they are read, and the call does not
+        wait for them. A Dask array is computed chunk by chunk.
+        """
+        if is_lazy(x):
+            from tensorstats._dask import accumulate
+
+            self.merge(accumulate(self._empty(), x, where, device))
+            return
+        source = open_source(x, where, device).by_channel(self._channel_axis)
+        if source.outputs > MAX_CHANNELS:
+            raise ValueError(f"x has {source.outputs} channels; the limit is {MAX_CHANNELS}")
+        if Ledger.can_take(source, self._keeps_distribution):
+            self._update_on_device(source)
+            return
+        states = source.states()
+        in_place = source.on_cpu and source.operands.pages is None
+        in_place &= source.operands.data.size <= _MOST_COUNTED_IN_PLACE
+        aside = Distribution.of(source) if self._keeps_distribution and not in_place else None
+        with self._lock:
+            length = source.length
+            distribution, admit = self._plan_admission(source.kept_shape, length)
+            counts: Steps = []
+            if aside:
+                counts = distribution.plan_merge(aside, self._length + length)
+            elif self._keeps_distribution:
+                counts = distribution.plan_count(source, self._length + length)
+            _all_at_once([*counts, *self._plan_states(states), *admit])
+
+    def _update_on_device(self, source: Source) -> None:
+        key = source.operands.device, source.dtype
+        with self._lock:
+            _, admit = self._plan_admission(source.kept_shape, source.length)
+            ledger = self._ledgers.get(key) or Ledger(source, self._keeps_distribution)
+            keep = partial(operator.setitem, self._ledgers, key, ledger)
+            _all_at_once([*ledger.plan_update(source), keep, *admit])
+
+    def _plan_admission(self, shape: tuple[int, ...], length: int) -> tuple[Distribution, Steps]:
+        """Checks that more totals fit. Returns the distribution for them, and the bookkeeping."""
+        distribution = self._distribution
+        if self._shape is None:
+            distribution = Distribution(shape[0] if shape else None)
+        elif shape != self._shape:
+            raise ValueError(
+                f"the accumulator has {self._shape[0]} channels along axis {self._channel_axis}, "
+                f"and cannot take {shape[0]}"
+            )
+        if self._length + length > MAX_ELEMENTS:
+            raise OverflowError("an accumulator takes at most 2**48 elements for each channel")
+        changes = {"_shape": shape, "_length": self._length + length, "_distribution": distribution}
+        return distribution, [partial(vars(self).update, changes)]
+
+    def _plan_states(self, more: States) -> Steps:
+        mine = self._states or States.zeros(more.array.shape, more.dtype)
+        if mine.dtype != more.dtype and mine.dtype != FLOAT64:
+            mine = mine.widened(FLOAT64)  # its limbs reach past those of every other type
+        return [
+            partial(_tensorstats.merge_states, mine.array, mine.dtype, more.array, more.dtype),
+            partial(setattr, self, "_states", mine),
+        ]
+
+    def _fetched(self) -> States:
+        """The states, with what the devices held. The caller holds the lock."""
+        for key, ledger in list(self._ledgers.items()):
+            states, counted = ledger.fetch()
+            counts = self._distribution.plan_merge(counted, self._length)
+            _all_at_once([*counts, *self._plan_states(states), partial(self._ledgers.pop, key)])
+        return self._states or States.zeros(() if self._channel_axis is None else (0,), FLOAT64)
+
+    def _absorb(self, states: States, counted: Distribution, length: int) -> None:
+        with self._lock:
+            distribution, admit = self._plan_admission(states.array.shape, length)
+            counts = distribution.plan_merge(counted, self._length + length)
+            _all_at_once([*counts, *self._plan_states(states), *admit])
+
+    def _empty(self) -> Accumulator:
+        return Accumulator(self._channel_axis, self._keeps_distribution)
+
+    def merge(self, other: Accumulator) -> None:
+        """Adds all that another accumulator has seen. That one stays as it is."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"only an Accumulator can be merged, not a {type(other).__name__}")
+        for setting in ("channel_axis", "distribution"):
+            mine, theirs = getattr(self, setting), getattr(other, setting)
+            if mine != theirs:
+                raise ValueError(
+                    f"an accumulator with {setting}={mine} cannot merge one with {setting}={theirs}"
+                )
+        first, second = sorted((self, other), key=id)  # in one order, so that none can deadlock
+        with first._lock, second._lock:
+            states = other._fetched()
+            if other._shape is not None:
+                self._absorb(states.widened(states.dtype), other._distribution, other._length)
+
+    def __add__(self, other: Accumulator) -> Accumulator:
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        total = self._empty()
+        total.merge(self)
+        total.merge(other)
+        return total
+
+    def pooled(self) -> Accumulator:
+        """A new accumulator without a channel axis, of all the channels together."""
+        if self._channel_axis is None:
+            return self + self._empty()
+        total = Accumulator(None, self._keeps_distribution)
+        with self._lock:
+            states = self._fetched()
+            if states.array.size:
+                counted = self._distribution.pooled() if self.distribution else Distribution(None)
+                merged = States(states.merged((0,)).array.reshape(()), states.dtype)
+                total._absorb(merged, counted, sum(states.array["size"].tolist()))
+        return total
+
+    def across_ranks(self, group: Any = None) -> Accumulator:
+        """A new accumulator that merges this one from every rank of a `torch.distributed` group.
+
+        Every rank must call it, and all get the same bits.
+        """
+        distributed = require("torch", "Accumulator.across_ranks").distributed
+        mine, total = self.to_bytes(), None
+        for rank in range(distributed.get_world_size(group)):  # in turn, to bound the memory
+            message = [mine]
+            distributed.broadcast_object_list(message, group=group, group_src=rank)
+            theirs = Accumulator.from_bytes(message[0])
+            total = total or theirs._empty()  # so that every rank fails alike on unlike ones
+            total.merge(theirs)
+        return total or self._empty()
+
+    def stats(self, *, ddof: float = 0) -> Stats:
+        """What `tensorstats.stats` gives for all the batches joined, bit for bit."""
+        with self._lock:
+            return stats(self._fetched(), (), ddof=ddof)
+
+    def _bins(self, purpose: str) -> Iterator[Bins]:
+        """The caller holds the lock."""
+        if not self._keeps_distribution:
+            raise ValueError(f"{purpose} needs an Accumulator made with distribution=True")
+        dtype = self._fetched().dtype
+        return self._distribution.bins(dtype)
+
+    def quantile(self, q: object) -> Any:
+        """Quantiles of the finite elements, as float64, with the channels on the last axis.
+
+        Each is within 1% of the `method="lower"` value. It is that value if all the batches had one
+        type of 8 or 16 bits and there is no channel axis.
+        """
+        fractions = read_fractions(q)
+        with self._lock:
+            blocks, found = self._bins("quantile"), self.stats()
+            least, greatest = np.atleast_1d(found.min, found.max)
+            results = np.full((fractions.size, len(least)), math.nan)
+            for bins in blocks:
+                for channel, totals in enumerate(
+                    bins.counts.cumsum(axis=1), bins.channels.start or 0
+                ):
+                    if totals.any():
+                        ranks = np.floor(fractions.ravel() * (totals[-1] - 1))
+                        values = bins.values[np.searchsorted(totals, ranks, side="right")]
+                        at_least = (ranks == 0) | (values < least[channel])
+                        at_most = (ranks == totals[-1] - 1) | (values > greatest[channel])
+                        ends = least[channel], greatest[channel]
+                        results[:, channel] = np.select([at_least, at_most], ends, values)
+        return results.reshape(fractions.shape + np.shape(found.min))[()]
+
+    def histogram(
+        self, bins: object = 10, range: object = None
+    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """(counts, edges) as from `tensorstats.histogram`, with a row of counts for each channel.
+
+        An element within 1% of an edge may be counted on its other side, except where `quantile` is
+        exact.
+        """
+        with self._lock:
+            blocks, found = self._bins("histogram"), self.stats()
+            least, greatest = np.atleast_1d(found.min, found.max)
+            ends = [np.nanmin(least), np.nanmax(greatest)] if np.any(found.count) else []
+            dtype = self._fetched().dtype
+            edges = choose_edges(
+                bins, range, FLOAT64 if dtype.itemsize == 8 else dtype, lambda: ends
+            )
+            counts = np.zeros((len(least), len(edges) - 1), np.int64)
+            for block in blocks:
+                for channel, row in enumerate(block.counts, block.channels.start or 0):
+                    values = block.values.clip(least[channel], greatest[channel])
+                    counts[channel] = count_between_edges(values, row, edges.astype(FLOAT64))
+        return counts.reshape(*np.shape(found.min), len(edges) - 1), edges
+
+    def to_bytes(self) -> bytes:
+        """The stored form, which every later release can read. Pickling uses it."""
+        with self._lock:
+            self._fetched()
+            counted = self._distribution if self._keeps_distribution else None
+            return encode(Contents(self._channel_axis, self._states, counted))
+
+    @classmethod
+    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Accumulator:
+        """Reads what `to_bytes` wrote. Cut, altered or newer bytes are a `ValueError`."""
+        channel_axis, states, counted = decode(data)
+        accumulator = cls(channel_axis, counted is not None)
+        if states:
+            accumulator._shape, accumulator._states = states.array.shape, states
+            accumulator._length = int(states.array["size"].max(initial=0))
+            accumulator._distribution = counted or accumulator._distribution
+        return accumulator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Accumulator.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"Accumulator(channel_axis={self._channel_axis}, distribution={self.distribution})"
+
+
+# Stored pickles name the class by this module, which will always have it.
+Accumulator.__module__ = "tensorstats"

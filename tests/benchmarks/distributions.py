@@ -1,0 +1,93 @@
+"""Times histograms, quantiles, accumulators, cast_report and compare, and weighs accumulators."""
+
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import torch
+from cases import MIB, normal
+from checks import extra_memory
+from tables import print_header, print_row, verdict
+from timing import best_times
+
+import tensorstats as ts
+
+FRACTIONS = [0.001, 0.5, 0.999]
+
+
+def torch_cast_report(x):
+    cast = x.clamp(-448, 448).to(torch.float8_e4m3fn).float()
+    subnormal = (cast != 0) & (cast.abs() < 2**-6)
+    counts = [mask.count_nonzero() for mask in (x.abs() > 464, (cast == 0) & (x != 0), subnormal)]
+    return counts, 20 * torch.log10(x.norm() / (cast - x).norm())
+
+
+def torch_compare(actual, reference):
+    gaps = (actual - reference).abs()
+    units = (reference.view(torch.int32) & 0x7F800000).view(torch.float32)
+    norms = gaps.norm(), reference.norm(), actual.norm()
+    mismatches = (actual.isfinite() != reference.isfinite()).count_nonzero()
+    return gaps.max(0), (gaps / units).max(), norms, actual @ reference, mismatches
+
+
+def accumulate(batches, channel_axis, distribution):
+    accumulator = ts.Accumulator(channel_axis, distribution)
+    for batch in batches:
+        accumulator.update(batch)
+    return accumulator
+
+
+def compare_speeds(name, ours, rivals, target, rounds):
+    times = best_times({"ours": ours} | rivals, rounds, budget=3)
+    rival = min(rivals, key=times.get)
+    ratio = verdict(times[rival] / times["ours"], target, rival)
+    print_row(name, ratio, f"{times['ours'] * 1e3:,.1f}", f"{times[rival] * 1e3:,.1f}")
+
+
+def run_speeds(mebibytes, rounds):
+    x = normal(mebibytes * MIB // 4)
+    other = x * np.float32(1.001)
+    tensor, other_tensor = torch.from_numpy(x.copy()), torch.from_numpy(other)
+    row = partial(compare_speeds, rounds=rounds)
+    print_header(f"{mebibytes} MiB of float32", "Ratio", "tensorstats, ms", "The other, ms")
+    rivals = {"NumPy": partial(np.histogram, x, 256), "PyTorch": partial(torch.histc, tensor, 256)}
+    row("`histogram`, 256 bins", partial(ts.histogram, x, 256), rivals, 5)
+    rivals = {"NumPy": partial(np.quantile, x, FRACTIONS)}
+    row("`quantile` at three points", partial(ts.quantile, x, FRACTIONS), rivals, 10)
+    batches = x.reshape(-1, MIB // 1024, 1024)
+    for channel_axis, axis, kind in ((None, None, ""), (-1, 0, ", 1,024 channels")):
+        rivals = {"`stats` of each": lambda axis=axis: [ts.stats(part, axis) for part in batches]}
+        for distribution, target in ((False, 0.8), (True, 0.25)):
+            name = f"`update` in batches of 4 MiB{kind}{', distribution' * distribution}"
+            row(name, partial(accumulate, batches, channel_axis, distribution), rivals, target)
+    rivals = {"PyTorch": partial(torch_cast_report, tensor)}
+    row("`cast_report` to float8", partial(ts.cast_report, x, "float8_e4m3fn"), rivals, 5)
+    rivals = {"PyTorch": partial(torch_compare, other_tensor, tensor)}
+    row("`compare`", partial(ts.compare, other, x), rivals, 5)
+
+
+def run_memory(mebibytes):
+    print_header("Memory", "MiB (target)", "After ten times the batches")
+    set_up = f"x = np.random.default_rng(0).standard_normal({mebibytes * MIB // 4}, 'f4')"
+    extra = extra_memory(set_up, f"ts.quantile(x, {FRACTIONS})")
+    print_row("`quantile`, beyond its input", f"{extra / MIB:.1f} (64)", "")
+    rng = np.random.default_rng(0)
+    for distribution, target in ((False, 4), (True, 128)):
+        held = []
+        for count in (16, 160):
+            tracemalloc.start()
+            batches = (rng.standard_normal((256, 4096)).astype("f4") for _ in range(count))
+            accumulator = accumulate(batches, 1, distribution)
+            held.append(tracemalloc.get_traced_memory()[0] / MIB)
+            tracemalloc.stop()
+            del accumulator
+        print_row(
+            f"4,096 channels, 16 batches of 4 MiB{', distribution' * distribution}",
+            f"{held[0]:.1f} ({target})",
+            verdict(held[1] / held[0], 1.25, "as much", at_most=True),
+        )
+
+
+def run_distributions(mebibytes, rounds):
+    run_speeds(mebibytes, rounds)
+    run_memory(mebibytes)

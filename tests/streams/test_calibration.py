@@ -1,0 +1,220 @@
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from activations import layer_outputs
+from onnxruntime.quantization.calibrate import HistogramCollector
+from samples import SAMPLES, sample
+from torch.ao.quantization import observer
+
+import tensorstats as ts
+
+METHODS = ["minmax", "percentile", "mse", "entropy"]
+TYPES = ["int8", "uint8", "float8_e4m3fn", "float8_e5m2"]
+pytestmark = pytest.mark.filterwarnings("ignore:torch.ao", "ignore:Please use quant_min")
+
+
+def sqnr(x, p):
+    return ts.cast_report(
+        x, p.dtype, scale=p.scale, zero_point=p.zero_point, channel_axis=p.channel_axis
+    ).sqnr_db
+
+
+def observed(kind, x, dtype, scheme, **options):
+    watcher = kind(dtype=getattr(torch, f"q{dtype}"), qscheme=getattr(torch, scheme), **options)
+    watcher(x)
+    return [value.numpy() for value in watcher.calculate_qparams()]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_minmax_has_the_bits_of_torchs_observers(dtype, symmetric):
+    rng = np.random.default_rng(0)
+    x = (rng.standard_normal((5, 3000)) + rng.integers(-3, 4, 3000)) * 10.0 ** rng.integers(
+        -9, 9, 3000
+    )
+    x[:, 0], x[:, 1] = 0, 7
+    x, kind = torch.tensor(x, dtype=torch.float32), "symmetric" if symmetric else "affine"
+    p = ts.calibrate(x, dtype, symmetric=symmetric, channel_axis=1)
+    scales, zeros = observed(
+        observer.PerChannelMinMaxObserver, x, dtype, f"per_channel_{kind}", ch_axis=1
+    )
+    assert (p.scale.tolist(), p.zero_point.tolist()) == (scales.tolist(), zeros.tolist())
+    p = ts.calibrate(x, dtype, symmetric=symmetric)
+    assert [p.scale, p.zero_point] == observed(
+        observer.MinMaxObserver, x, dtype, f"per_tensor_{kind}"
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*mask sentinel", "error::RuntimeWarning")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("source", ["bool", "int64", "bfloat16", "float32", "float64"])
+def test_any_data_gives_a_usable_scale(method, dtype, source):
+    x = np.stack([*(sample(kind, source, 400) for kind in SAMPLES), np.zeros(400, source)])
+    for data, channel_axis in ((x, 0), (x[0], None), (x[-1], None)):
+        p = ts.calibrate(data, dtype, method=method, channel_axis=channel_axis)
+        assert np.all(np.isfinite(p.scale) & (p.scale > 0))
+        assert sqnr(data, p) >= 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_nonfinite_and_hidden_elements_change_nothing(method):
+    x = sample("with_specials", np.float32, 20_000)
+    clean = vars(ts.calibrate(x[np.isfinite(x)], method=method))
+    assert vars(ts.calibrate(x, method=method)) == clean
+    assert vars(ts.calibrate(ts.to_device(x), method=method)) == clean
+    padded = np.append(x, np.float32(1e6))
+    assert vars(ts.calibrate(padded, method=method, where=padded != 1e6)) == clean
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_channel_is_calibrated_as_if_alone(method):
+    x = np.random.default_rng(0).laplace(size=(3000, 70)).astype("f4") * np.arange(
+        1, 71, dtype="f4"
+    )
+    together = ts.calibrate(x, method=method, channel_axis=-1)
+    for channel in (0, 63, 69):
+        alone = ts.calibrate(x[:, channel], method=method)
+        assert (alone.scale, alone.zero_point) == (
+            together.scale[channel],
+            together.zero_point[channel],
+        )
+
+
+def test_percentiles():
+    x = np.random.default_rng(0).standard_normal(100_000) + 1
+    p = ts.calibrate(x, method="percentile", percentile=99, symmetric=True)
+    assert p.scale * 127.5 == pytest.approx(np.quantile(np.abs(x), 0.99), rel=0.01)
+    p = ts.calibrate(x, "uint8", method="percentile", percentile=99)
+    ends = p.scale * (np.array([0, 255]) - p.zero_point)
+    assert ends == pytest.approx(np.quantile(x, [0.005, 0.995]), rel=0.015)
+
+
+def test_float8_takes_the_peak_to_its_largest_value():
+    p = ts.calibrate([-896.0, 3.0], torch.float8_e4m3fn)
+    assert (p.scale, p.zero_point) == (2, 0)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("source", ["bfloat16", "float32"])
+def test_mse_from_an_accumulator_is_near_the_best_of_a_search(dtype, source):
+    x = np.random.default_rng(0).laplace(size=400_000).astype(source)
+    accumulator = ts.Accumulator(distribution=True)
+    accumulator.update(x)
+    plain = ts.calibrate(accumulator, dtype, symmetric=True)
+    best = max(
+        ts.cast_report(x, dtype, scale=plain.scale * share, zero_point=plain.zero_point).sqnr_db
+        for share in np.linspace(0.3, 1.5, 61)
+    )
+    assert sqnr(x, ts.calibrate(accumulator, dtype, method="mse", symmetric=True)) > best - 0.1
+
+
+def test_mse_keeps_a_grid_that_is_already_exact():
+    levels = np.append(np.random.default_rng(0).normal(0, 9, 10**6).round(), [-128, 127])
+    assert ts.calibrate(levels.astype("f4") / 4, method="mse").scale == 0.25
+
+
+@pytest.mark.xdist_group("models")
+@pytest.mark.parametrize("model", ["distilbert/distilgpt2", "microsoft/resnet-50"])
+@pytest.mark.parametrize(("dtype", "symmetric"), [("uint8", False), ("int8", True)])
+def test_mse_on_real_layers(model, dtype, symmetric):
+    scheme = "per_tensor_symmetric" if symmetric else "per_tensor_affine"
+    for name, x in layer_outputs(model).items():
+        accumulator = ts.Accumulator(distribution=True)
+        accumulator.update(x)
+        scale, zero_point = observed(observer.HistogramObserver, x, dtype, scheme)
+        theirs = ts.cast_report(x, dtype, scale=scale, zero_point=zero_point).sqnr_db
+        plain = sqnr(x, ts.calibrate(x, dtype, symmetric=symmetric))
+        for data in (x, accumulator):
+            ours = sqnr(x, ts.calibrate(data, dtype, method="mse", symmetric=symmetric))
+            assert ours >= max(plain, theirs - 0.1), name
+
+
+def onnx_runtimes_threshold(x):
+    collector = HistogramCollector("entropy", True, 4096, 256, 99.999, "same")
+    collector.collect({"x": [x]})
+    low, high = collector.compute_collection_result()["x"][:2]
+    return max(-low, high)
+
+
+@pytest.mark.parametrize("law", ["standard_normal", "laplace", "logistic"])
+def test_entropy_is_near_onnx_runtimes_on_smooth_data(law):
+    """docs/quantization.md explains the rest."""
+    x = getattr(np.random.default_rng(0), law)(size=10**6).astype("f4")
+    ours = 127.5 * ts.calibrate(x, method="entropy", symmetric=True).scale
+    assert ours == pytest.approx(onnx_runtimes_threshold(x), rel=0.15)
+
+
+def test_entropy_finds_the_least_divergence():
+    x = np.random.default_rng(0).laplace(0, 2000, 10**5).astype("i2") | 1
+    counts, edges = np.histogram(np.abs(x), 2048, (0, np.abs(x).max()))
+
+    def divergence(cut):
+        p = np.append(counts[: cut - 1], counts[cut - 1 :].sum())
+        q = np.zeros(cut)
+        for start, end in itertools.pairwise(np.rint(np.linspace(0, cut, 129)).astype(int)):
+            q[start:end] = counts[start:end].sum() / max(np.count_nonzero(p[start:end]), 1)
+        p, q = p[p > 0], np.maximum(q[p > 0], 1e-4)
+        return np.sum(p * np.log(p / p.sum() / (q / q.sum())))
+
+    best = edges[min(range(128, 2049, 8), key=divergence)]
+    assert 127.5 * ts.calibrate(x, method="entropy", symmetric=True).scale == pytest.approx(best)
+
+
+def test_entropy_ignores_zeros_and_clips_an_outlier():
+    x = np.append(np.random.default_rng(0).standard_normal(10**5), 50)
+    p = ts.calibrate(x, method="entropy", symmetric=True)
+    assert 3 < p.scale * 127.5 < 8
+    assert ts.calibrate(np.append(x, 0 * x), method="entropy", symmetric=True).scale == p.scale
+
+
+@pytest.mark.parametrize(
+    "sentinel",
+    [
+        *(
+            torch.tensor(torch.finfo(t).min, dtype=t)
+            for t in (torch.half, torch.bfloat16, torch.float)
+        ),
+        torch.tensor(-1e9),
+        torch.tensor(-1e4, dtype=torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_a_sentinel_is_named(sentinel):
+    x = torch.stack([sentinel, torch.ones_like(sentinel)])
+    with pytest.warns(UserWarning, match="mask sentinel") as caught:
+        ts.calibrate(x)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        ts.calibrate(x, where=x > 0)
+        ts.calibrate(np.int8([-128, 1]))
+        ts.calibrate([-1e4, 9e3])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"x": []}, ValueError, "nothing to calibrate"),
+        ({"x": [np.nan, np.inf], "method": "mse"}, ValueError, "nothing to calibrate"),
+        ({"x": ts.Accumulator(0)}, ValueError, "nothing to calibrate"),
+        ({"x": ts.Accumulator(0), "channel_axis": 1}, ValueError, "the accumulator's is 0"),
+        ({"x": ts.Accumulator(), "where": True}, ValueError, "belong in its update"),
+        ({"dtype": "float8"}, TypeError, "one of int8, uint8, float8_e4m3fn, float8_e5m2"),
+        ({"method": "kl"}, ValueError, "method must be one of"),
+        ({"percentile": 101}, ValueError, "percentile must be"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        ts.calibrate(**{"x": [1.0]} | arguments)
+
+
+def test_clipping_methods_need_a_distribution():
+    accumulator = ts.Accumulator()
+    accumulator.update([0, 255])
+    assert ts.calibrate(accumulator, "UINT8").scale == 1
+    with pytest.raises(ValueError, match=r"the mse method needs .* distribution=True"):
+        ts.calibrate(accumulator, method="mse")

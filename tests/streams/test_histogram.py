@@ -1,0 +1,116 @@
+import bisect
+import math
+
+import numpy as np
+import pytest
+import reference
+import torch
+from checks import assert_same_bits, every_place
+from hypothesis import given
+from layouts import calls
+from reference import DTYPES
+from samples import SAMPLES, sample
+
+import tensorstats as ts
+
+
+def finite_values(x, where=None):
+    selected = np.broadcast_to(True if where is None else where, x.shape)
+    values = reference.numbers(x[selected].astype(x.dtype.newbyteorder("=")))
+    return [value for value in values.tolist() if math.isfinite(value)]
+
+
+def expected_counts(values, edges):
+    """Python compares ints with floats exactly."""
+    edges, counts = edges.tolist(), np.zeros(len(edges) - 1, np.int64)
+    for value in values:
+        if edges[0] <= value <= edges[-1]:
+            counts[min(bisect.bisect_right(edges, value), len(counts)) - 1] += 1
+    return counts
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param(d, marks=[pytest.mark.every_driver] * (d == np.float32)) for d in DTYPES],
+    ids=str,
+)
+def test_every_type_and_kind_of_data(dtype):
+    uneven = [-np.inf, -1e300, -3, -1e-320, 0, 0, 0.1, 1, 2.0**63, 1e39]
+    for kind in SAMPLES:
+        x = sample(kind, dtype, 700)
+        values = finite_values(x)
+        for bins, span in (
+            (37, None),
+            (8, (-3, 1)),
+            (uneven, None),
+            ([-(2**63), 1, 2**63 - 2], None),
+        ):
+            _, edges = ts.histogram(x, bins, span)
+            inside = values
+            if bins == 37:
+                assert np.isfinite(edges).all()
+                inside = [min(max(value, edges[0].item()), edges[-1].item()) for value in values]
+            for place in every_place():
+                counts, same_edges = place(ts.histogram, x, bins, span)
+                assert_same_bits(same_edges, edges)
+                assert_same_bits(counts, expected_counts(inside, edges), f"{kind} {bins} {place}")
+
+
+@given(calls([0, 1, 3, 17, 333], 5000))
+def test_any_layout(call):
+    x, _, args = call
+    for device in ("cpu", "vulkan"):
+        counts, edges = ts.histogram(x, 7, (-2, 5), where=args["where"], device=device)
+        assert_same_bits(counts, expected_counts(finite_values(x, args["where"]), edges))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i4", "u8"])
+@pytest.mark.parametrize("span", [None, (-1, 2.5), (np.float32(0), np.float64(1)), (2, 2)], ids=str)
+def test_counts_and_edges_are_numpys(dtype, span):
+    for x in (sample("ordinary", dtype, 200_000), np.full(5, 3, dtype), np.zeros(0, dtype)):
+        expected = np.histogram(x.astype("f4") if dtype == "f2" else x, 256, span)
+        for actual, theirs in zip(ts.histogram(x, 256, span), expected, strict=True):
+            assert_same_bits(actual, theirs)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_elements_on_and_beside_every_edge(dtype):
+    edges = np.histogram_bin_edges(np.zeros(0, dtype), 1000, (0.1, 7.3))
+    x = np.concatenate([np.nextafter(edges, -np.inf), edges, np.nextafter(edges, np.inf)])
+    for place in every_place():
+        assert place(ts.histogram, x, 1000, (0.1, 7.3))[0].tolist() == [3] * 999 + [4]
+
+
+def test_data_that_numpy_refuses():
+    assert ts.histogram(np.float32([np.nan, -np.inf, 1, 2]), 2)[0].tolist() == [1, 1]
+    assert ts.histogram(np.float32([np.nan]), 2)[1].tolist() == [0, 0.5, 1]
+    assert ts.histogram(np.float32([-3e38, 3e38]), 3)[0].tolist() == [1, 0, 1]
+    assert ts.histogram(np.full(4, 1e30, "f4"), 3)[0].tolist() == [0, 4, 0]
+    assert ts.histogram(torch.ones(7168, dtype=torch.bfloat16), 1)[0].tolist() == [7168]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"bins": 0}, ValueError, "bins must give 1 to"),
+        ({"bins": 2**40}, ValueError, "bins must give 1 to 2097152 bins"),
+        ({"bins": 2.5}, TypeError, "bins must be a whole number"),
+        ({"bins": "auto"}, TypeError, "bins must be a whole number"),
+        ({"bins": [1]}, ValueError, "bins must give"),
+        ({"bins": [2, 1]}, ValueError, "must rise"),
+        ({"bins": [0, np.nan]}, ValueError, "NaN"),
+        ({"bins": [[0, 1]]}, ValueError, "a row of edges"),
+        ({"range": (1, 0)}, ValueError, "range must be finite and must not fall"),
+        ({"range": (0, np.inf)}, ValueError, "range must be finite"),
+        ({"range": 3}, ValueError, "range must be a pair"),
+    ],
+)
+def test_bad_arguments(arguments, error, message):
+    with pytest.raises(error, match=message):
+        ts.histogram([1.0, 2.0], **arguments)
+
+
+def test_the_most_bins():
+    for device in ("cpu", "vulkan"):
+        counts, _ = ts.histogram(np.arange(2.0**21), 2**21, device=device)
+        assert (counts == 1).all()

@@ -1,0 +1,102 @@
+import pickle
+import struct
+import tracemalloc
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fuzzing import mutated, seeded_rounds
+
+import tensorstats as ts
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+BODY = slice(24, -4)
+
+
+def example(name):
+    """What the fixtures hold."""
+    channel_axis, types = {
+        "channels": (-1, ["float32"]),
+        "mixed": (None, ["int8", "bfloat16", "float32", "float64"]),
+    }[name]
+    accumulator = ts.Accumulator(channel_axis, distribution=True)
+    for dtype in types:
+        accumulator.update((np.arange(-12, 24).reshape(12, 3) * 1.5).astype(dtype))
+    accumulator.update(np.float32([[np.nan, np.inf, -np.inf]]))
+    return accumulator
+
+
+def sealed(body, version=1, length=None):
+    """A body in an envelope, as docs/formats.md has it."""
+    start = b"\x89TSACC\r\n" + struct.pack("<IQ", version, len(body) if length is None else length)
+    return start + struct.pack("<I", zlib.crc32(start)) + body + struct.pack("<I", zlib.crc32(body))
+
+
+every_example = pytest.mark.parametrize("name", ["channels", "mixed"])
+
+
+@every_example
+def test_version_1_opens_whole(name):
+    stored = ts.Accumulator.from_bytes((FIXTURES / f"accumulator_v1_{name}.bin").read_bytes())
+    assert stored.to_bytes() == example(name).to_bytes()
+    assert np.sum(stored.stats().sum) == {"channels": 297, "mixed": 1185}[name]
+    assert np.min(stored.quantile(0)) == -18
+
+
+@every_example
+def test_pickles_hold_the_stored_form_and_public_names(name):
+    accumulator = example(name)
+    pickled = pickle.dumps(accumulator)
+    assert accumulator.to_bytes() in pickled
+    assert b"tensorstats._" not in pickled
+    assert pickle.loads(pickled).stats() == accumulator.stats()
+
+
+def test_every_cut_and_every_changed_byte_is_named():
+    data = example("channels").to_bytes()
+    assert sealed(data[BODY]) == data
+    for i in range(len(data)):
+        with pytest.raises(ValueError, match="cut short"):
+            ts.Accumulator.from_bytes(data[:i])
+        with pytest.raises(ValueError, match="altered"):
+            ts.Accumulator.from_bytes(data[:i] + bytes([data[i] ^ 16]) + data[i + 1 :])
+    with pytest.raises(ValueError, match="1 more follow"):
+        ts.Accumulator.from_bytes(data + b"\n")
+    with pytest.raises(ValueError, match=r"version 2, which is newer.*upgrade it$"):
+        ts.Accumulator.from_bytes(sealed(data[BODY], version=2))
+
+
+def test_a_forged_length_allocates_nothing():
+    body = example("channels").to_bytes()[BODY]
+    first_block = 12 + 3 * 184
+    forgeries = [sealed(body, length=2**60)] + [
+        sealed(body[:place] + struct.pack("<I", length) + body[place + 4 :])
+        for place in (4, 8, first_block + 4)  # the numbers of channels, of blocks and of rows
+        for length in (4000, 2**24, 2**32 - 1)
+    ]
+    tracemalloc.start()
+    for forgery in forgeries:
+        with pytest.raises(ValueError, match=r"altered|cut short"):
+            ts.Accumulator.from_bytes(forgery)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**18
+
+
+@pytest.mark.fuzz
+@pytest.mark.filterwarnings("ignore:.*mask sentinel")
+def test_fuzzed_bodies_with_valid_checksums():
+    bodies = [example(name).to_bytes()[BODY] for name in ("channels", "mixed")]
+    accepted = 0
+    for rng in seeded_rounds(500):
+        try:
+            accumulator = ts.Accumulator.from_bytes(sealed(mutated(rng, rng.choice(bodies))))
+        except ValueError as error:
+            assert "altered" in str(error)  # noqa: PT017
+            continue
+        accepted += 1
+        assert pickle.loads(pickle.dumps(accumulator)).stats() == accumulator.stats()
+        if accumulator.distribution:
+            accumulator.quantile([0, 0.5, 1])
+    assert accepted > 0
