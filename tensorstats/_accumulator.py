@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +11,10 @@ import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._distribution import Bins, Distribution, Steps
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._histogram import choose_edges, count_between_edges
 from tensorstats._ledger import Ledger
+from tensorstats._locks import Lock
 from tensorstats._optional import require
 from tensorstats._quantiles import read_fractions
 from tensorstats._sources import Source, is_lazy, open_source
@@ -28,9 +29,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorstats._devices import Device
-
-# A larger batch is counted aside and then merged, which leaves time to interrupt it.
-_MOST_COUNTED_IN_PLACE = 1 << 24
 
 
 def _all_at_once(steps: Steps) -> None:
@@ -52,7 +50,7 @@ class Accumulator:
         if not -64 <= (self._channel_axis or 0) < 64:
             raise ValueError(f"channel_axis must be an axis of an array, not {channel_axis}")
         self._keeps_distribution = bool(distribution)
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._shape: tuple[int, ...] | None = None  # of the totals, once a batch has fixed it
         self._length = 0  # no channel has had more elements
         self._states: States | None = None
@@ -87,10 +85,11 @@ class Accumulator:
             self._update_on_device(source)
             return
         states = source.states()
+        # What may stop halfway is counted aside, and then merged.
         in_place = source.on_cpu and source.operands.pages is None
-        in_place &= source.operands.data.size <= _MOST_COUNTED_IN_PLACE
+        in_place &= source.operands.data.size <= _tensorstats.MAX_UNBROKEN_CENSUS
         aside = Distribution.of(source) if self._keeps_distribution and not in_place else None
-        with self._lock:
+        with self._lock.held():
             length = source.length
             distribution, admit = self._plan_admission(source.kept_shape, length)
             counts: Steps = []
@@ -102,7 +101,7 @@ class Accumulator:
 
     def _update_on_device(self, source: Source) -> None:
         key = source.operands.device, source.dtype
-        with self._lock:
+        with self._lock.held():
             _, admit = self._plan_admission(source.kept_shape, source.length)
             ledger = self._ledgers.get(key) or Ledger(source, self._keeps_distribution)
             keep = partial(operator.setitem, self._ledgers, key, ledger)
@@ -141,7 +140,7 @@ class Accumulator:
         return self._states or States.zeros(() if self._channel_axis is None else (0,), FLOAT64)
 
     def _absorb(self, states: States, counted: Distribution, length: int) -> None:
-        with self._lock:
+        with self._lock.held():
             distribution, admit = self._plan_admission(states.array.shape, length)
             counts = distribution.plan_merge(counted, self._length + length)
             _all_at_once([*counts, *self._plan_states(states), *admit])
@@ -160,7 +159,7 @@ class Accumulator:
                     f"an accumulator with {setting}={mine} cannot merge one with {setting}={theirs}"
                 )
         first, second = sorted((self, other), key=id)  # in one order, so that none can deadlock
-        with first._lock, second._lock:
+        with first._lock.held(), second._lock.held():
             states = other._fetched()
             if other._shape is not None:
                 self._absorb(states.widened(states.dtype), other._distribution, other._length)
@@ -178,12 +177,12 @@ class Accumulator:
         if self._channel_axis is None:
             return self + self._empty()
         total = Accumulator(None, self._keeps_distribution)
-        with self._lock:
+        with self._lock.held():
             states = self._fetched()
             if states.array.size:
                 counted = self._distribution.pooled() if self.distribution else Distribution(None)
                 merged = States(states.merged((0,)).array.reshape(()), states.dtype)
-                total._absorb(merged, counted, sum(states.array["size"].tolist()))
+                total._absorb(merged, counted, int(states.array["size"].sum(dtype=FLOAT64)))
         return total
 
     def across_ranks(self, group: Any = None) -> Accumulator:
@@ -203,7 +202,7 @@ class Accumulator:
 
     def stats(self, *, ddof: float = 0) -> Stats:
         """What `tensorstats.stats` gives for all the batches joined, bit for bit."""
-        with self._lock:
+        with self._lock.held():
             return stats(self._fetched(), (), ddof=ddof)
 
     def _bins(self, purpose: str) -> Iterator[Bins]:
@@ -213,6 +212,7 @@ class Accumulator:
         dtype = self._fetched().dtype
         return self._distribution.bins(dtype)
 
+    @in_default_float_mode
     def quantile(self, q: object) -> Any:
         """Quantiles of the finite elements, as float64, with the channels on the last axis.
 
@@ -220,7 +220,7 @@ class Accumulator:
         type of 8 or 16 bits and there is no channel axis.
         """
         fractions = read_fractions(q)
-        with self._lock:
+        with self._lock.held():
             blocks, found = self._bins("quantile"), self.stats()
             least, greatest = np.atleast_1d(found.min, found.max)
             results = np.full((fractions.size, len(least)), math.nan)
@@ -237,6 +237,7 @@ class Accumulator:
                         results[:, channel] = np.select([at_least, at_most], ends, values)
         return results.reshape(fractions.shape + np.shape(found.min))[()]
 
+    @in_default_float_mode
     def histogram(
         self, bins: object = 10, range: object = None
     ) -> tuple[NDArray[np.int64], NDArray[Any]]:
@@ -245,7 +246,7 @@ class Accumulator:
         An element within 1% of an edge may be counted on its other side, except where `quantile` is
         exact.
         """
-        with self._lock:
+        with self._lock.held():
             blocks, found = self._bins("histogram"), self.stats()
             least, greatest = np.atleast_1d(found.min, found.max)
             ends = [np.nanmin(least), np.nanmax(greatest)] if np.any(found.count) else []
@@ -262,7 +263,7 @@ class Accumulator:
 
     def to_bytes(self) -> bytes:
         """The stored form, which every later release can read. Pickling uses it."""
-        with self._lock:
+        with self._lock.held():
             self._fetched()
             counted = self._distribution if self._keeps_distribution else None
             return encode(Contents(self._channel_axis, self._states, counted))

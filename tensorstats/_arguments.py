@@ -81,6 +81,8 @@ def _paged(x: Any, where: Any, device: int) -> Operands:
 
 
 def unpack(x: object, where: object, device: int | None = None) -> Operands:
+    if isinstance(x, Operands):
+        return x
     if isinstance(x, States):
         data = stand_in(x.array.shape, x.dtype)
         return Operands(data, False, None, None, None, CPU_INDEX, states=x.array)

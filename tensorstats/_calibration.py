@@ -11,6 +11,7 @@ import numpy as np
 from tensorstats._accumulator import Accumulator
 from tensorstats._cast_report import measure_cast
 from tensorstats._clipping import entropy_ranges, mse_candidates, percentile_ranges
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._grid import Grid
 from tensorstats._sources import is_lazy, open_source
 from tensorstats._types import FLOAT8_TYPES, DType, Reals, choose_type, limits
@@ -46,7 +47,7 @@ def _warn_of_sentinel(least: float, greatest: float, dtype: DType) -> None:
         warnings.warn(
             f"the least value, {least:.6g}, looks like a mask sentinel, which would set the scale; "
             "leave the masked elements out with where=",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
@@ -78,6 +79,7 @@ def _least_error(
     return scales[best], zeros[best]
 
 
+@in_default_float_mode
 def calibrate(
     x: object,
     dtype: DTypeLike = "int8",
@@ -101,7 +103,7 @@ def calibrate(
     if not 0 < percentile <= 100:
         raise ValueError(f"percentile must be above 0 and at most 100, not {percentile!r}")
     accumulator = _as_accumulator(x, channel_axis, method != "minmax", where, device)
-    with accumulator._lock:
+    with accumulator._lock.held():
         found = accumulator.stats()
         if not np.any(found.count):
             raise ValueError("there is nothing to calibrate: no finite element has been seen")

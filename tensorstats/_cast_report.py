@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._sources import Source, open_source
 from tensorstats._stats import stats
 from tensorstats._tensors import view
@@ -95,6 +96,7 @@ def _read_block_size(block_size: int, source: Source) -> int:
     return size
 
 
+@in_default_float_mode
 def cast_report(
     x: object,
     dtype: DTypeLike,

@@ -35,7 +35,7 @@ def percentile_ranges(bins: Bins, ends: Reals, symmetric: bool, share: float) ->
 
 
 def _running(terms: Reals) -> Reals:
-    return np.cumulative_sum(terms, axis=-1, include_initial=True)
+    return np.concatenate([np.zeros((*terms.shape[:-1], 1)), terms.cumsum(axis=-1)], axis=-1)
 
 
 class _Side:

@@ -10,6 +10,7 @@ import numpy as np
 from tensorstats import _tensorstats
 from tensorstats._cast_report import decibels, gain_for
 from tensorstats._devices import CPU_INDEX, device_index
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._sources import open_source
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Comparison:
     """The pairs in which a NaN or an infinity meets anything but its like."""
 
 
+@in_default_float_mode
 def compare(
     actual: object,
     reference: object,

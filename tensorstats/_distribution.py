@@ -97,8 +97,13 @@ class Distribution:
             wide = {key: block.astype(np.uint64) for key, block in self.blocks.items()}
             self.blocks, self.count_type = wide, np.dtype(np.uint64)
         for key in missing:
-            shape = table_bins(key, False) if self.channels is None else (self.channels, PAGE_BINS)
-            self.blocks[key] = np.zeros(shape, self.count_type)
+            self.blocks[key] = self._new_block(key)
+
+    def _new_block(self, key: Any) -> NDArray[Any]:
+        if self.channels is None:
+            return np.zeros(table_bins(key, False), self.count_type)
+        shift = key % 16  # so that a channel's pages do not all fall in the same cache sets
+        return np.zeros((shift + self.channels, PAGE_BINS), self.count_type)[shift:]
 
     def add_table(self, dtype: DType, first: int, table: NDArray[np.uint64]) -> None:
         """Adds the [output, bin] counts of some outputs, for which there is room."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._sources import Source, open_source
 from tensorstats._tensors import view
 from tensorstats._types import FLOAT32, FLOAT64, DType, is_float, limits, values_in_key_order
@@ -87,10 +88,14 @@ def count_between_edges(
     """The histogram of rising values, each of which occurs so many times."""
     places = np.searchsorted(values, edges)
     places[-1] = np.searchsorted(values, edges[-1], side="right")
-    return np.diff(np.cumulative_sum(counts, dtype=np.int64, include_initial=True)[places])
+    return np.diff(np.append(0, counts.cumsum())[places])
 
 
 def _finite_ends(source: Source) -> list[Any]:
+    with contextlib.suppress(ValueError):  # of no element
+        ends = [end.item() for end in _tensorstats.minmax(source.operands)]
+        if all(map(math.isfinite, ends)):
+            return ends
     states = source.states()
     bits = np.array([states.array["least"], states.array["greatest"]], f"u{source.dtype.itemsize}")
     return bits.view(source.dtype).tolist() if states.finite_counts() else []
@@ -127,12 +132,13 @@ def _count(source: Source, edges: NDArray[Any], spans_all: bool) -> NDArray[np.i
     bounds = (_float_bounds if is_float(dtype) else _integer_bounds)(edges, dtype)
     counts = np.zeros(len(edges) + 1, np.int64)
     _tensorstats.count_between(source, bounds.view(f"u{dtype.itemsize}").astype(np.uint64), counts)
-    if spans_all:  # an edge is a float64, which may fall just inside the least or greatest int64
+    if spans_all and not is_float(dtype):  # a float64 edge may just miss the last int64
         counts[1] += counts[0]
         counts[-2] += counts[-1]
     return counts[1:-1]
 
 
+@in_default_float_mode
 def histogram(
     x: object,
     bins: object = 10,

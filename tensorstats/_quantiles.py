@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._float_mode import in_default_float_mode
 from tensorstats._sources import open_source
 from tensorstats._tensors import view
 from tensorstats._types import FLOAT32, FLOAT64, DType, Reals, is_float
@@ -39,6 +40,7 @@ def _result_type(dtype: DType, q: object, method: str) -> DType:
     return np.promote_types(np.promote_types(dtype, FLOAT32), of_q)
 
 
+@in_default_float_mode
 def _select(
     x: object,
     q: object,

@@ -142,12 +142,13 @@ def _check_out(out: Any, progression: Progression, index: int) -> None:
 def _on_cpu(progression: Progression, out: Any) -> NDArray[Any]:
     """In `out` itself, if that is dense and in native byte order."""
     dtype = progression.dtype.newbyteorder("=")
-    if out is None or not out.flags.c_contiguous or not out.dtype.isnative:
+    is_new = out is None or not out.flags.c_contiguous or not out.dtype.isnative
+    if is_new:
         needed = progression.length * dtype.itemsize
         if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
             raise MemoryError(f"the range needs {needed:,} bytes, more than this machine has")
         out = np.empty(progression.length, dtype)
-    _tensorstats.write_progression(progression, out)
+    _tensorstats.write_progression(progression, out, is_new)
     return out  # type: ignore[no-any-return]
 
 

@@ -47,9 +47,13 @@ class States:
         """The totals along these axes, which are kept with one element each."""
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(self.array.shape))
         total = States.zeros(shape, self.dtype)
-        stacked = np.moveaxis(self.array, axes, range(len(axes)))
-        for part in np.ascontiguousarray(stacked).reshape(-1, total.array.size or 1):
-            _tensorstats.merge_states(total.array, self.dtype, part, self.dtype)
+        parts = np.moveaxis(self.array, axes, range(len(axes))).copy()
+        parts = parts.reshape(-1, total.array.size or 1)
+        while len(parts) > 1:
+            kept = (len(parts) + 1) // 2
+            _tensorstats.merge_states(parts, self.dtype, parts[kept:], self.dtype)
+            parts = parts[:kept]
+        _tensorstats.merge_states(total.array, self.dtype, parts, self.dtype)
         return total
 
     def finite_counts(self) -> NDArray[np.int64]:

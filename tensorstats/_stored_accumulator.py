@@ -127,9 +127,8 @@ def _type_of(code: int) -> DType:
 def _check_states(states: States) -> None:
     array = states.array
     in_range = all(np.all((array[name] >= 0) & (array[name] <= MAX_ELEMENTS)) for name in COUNTS)
-    zeros = array["size"] - array["nonzero_count"]
     _require(
-        in_range and np.all((zeros >= 0) & (zeros <= states.finite_counts())), "counts disagree"
+        in_range and np.all(array["nonzero_count"] <= states.finite_counts()), "counts disagree"
     )
     for name in ("least", "greatest"):
         bits = array[name].astype(f"u{states.dtype.itemsize}")

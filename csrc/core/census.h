@@ -5,7 +5,8 @@
 #include "core/reduction.h"
 
 typedef enum {
-    // A finite element's bin is the number of `keys` that are at most its key.
+    // A finite element's bin is the number of `keys` that are at most its key. Any other is left
+    // out, or goes to the first or the last bin.
     BY_BOUNDS,
     // Each output has `key_count` slots, with rising `keys`. An element goes to the first slot that
     // has its key's `known_bits` leading bits, if any, and there to the bin that its next
@@ -18,6 +19,7 @@ typedef enum {
 
 enum {
     MAX_CENSUS_BINS = (1 << 21) + 2, // of all outputs together, unless they go to a ledger
+    MAX_UNBROKEN_CENSUS = 1 << 23,   // elements, up to which the CPU is not interrupted
     PAGE_BINS = 64,
     MAX_PAGES = 2 * 2048,
 };

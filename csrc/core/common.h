@@ -12,7 +12,7 @@ _Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range")
 // Forced inlining is what turns a constant dtype argument into a specialised loop, and unrolling
 // lets a small array of vectors live in registers. With sanitizers' checks in every copy, the
 // kernels would take far too long to compile.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define INLINE static inline
 #define UNROLLED_FOR for
 #else

@@ -57,6 +57,8 @@ static void take_rows(const Feeder *feeder, Cursor *cursor, int64_t *position, i
         return;
     }
     for (rows->count = 0; rows->count < wanted && *position < end; *position += fold) {
+        if (feeder->row_masked && *position % 4096 == 0 && is_interrupted())
+            return; // all the rest may be hidden, and so never fill a panel
         if (!feeder->row_masked || is_selected(feeder, &cursor->at)) {
             rows->data[rows->count] = row_data(feeder, &cursor->at);
             rows->bases[rows->count++] = cursor->at;
@@ -183,6 +185,7 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
     Rows *next = &batches[1];
     cursor_start(&cursor, &plan->reduced, &plan->origin, position);
     take_rows(&feeder, &cursor, &position, end, rows);
+    int64_t panels = 0;
     do {
         take_rows(&feeder, &cursor, &position, end, next);
         Panel panel;
@@ -196,8 +199,8 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
         Rows *done = rows;
         rows = next;
         next = done;
-    } while (rows->count > 0);
-    if (elements.count % fold > 0)
+    } while (rows->count > 0 && !is_interrupted_at(panels++));
+    if (elements.count % fold > 0 && position == end)
         feed_leftover(&feeder, &cursor.at, (Range){end, elements.count % fold});
     unfold(job, &feeder.strip);
     return feeder.strip;

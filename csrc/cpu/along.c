@@ -19,6 +19,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     Cursor cursor;
     cursor_start(&cursor, nest, base, elements.first);
     ptrdiff_t next_output = cursor.at.of[OPERAND_DATA] + to_next_output;
+    int64_t runs = 0;
     do {
         run.length = (int)smaller(end - run.position, capacity);
         if (in_place) {
@@ -45,7 +46,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             drain_run(job, scratch, strip, &run);
         run.fresh = false;
         run.position += run.length;
-    } while (run.position < end);
+    } while (run.position < end && !is_interrupted_at(runs++));
     if (job->drains)
         bank_drained(job, scratch, base->of[OPERAND_OUTPUT]);
 }
@@ -76,7 +77,7 @@ Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements
     int64_t end = elements.first + elements.count;
     Range piece = {elements.first, smaller(extent - elements.first % extent, elements.count)};
     Strip strip = feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, piece);
-    while ((piece.first += piece.count) < end) {
+    while ((piece.first += piece.count) < end && !is_interrupted()) {
         piece.count = smaller(extent, end - piece.first);
         Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
                                   strip.guesses, outputs, piece);

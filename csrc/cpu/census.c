@@ -1,5 +1,6 @@
 // Takes a census. Each thread counts in a table of its own, unless it has outputs of its own.
 #include <math.h>
+#include <stdlib.h>
 
 #include "core/round.h"
 #include "cpu/cpu.h"
@@ -20,23 +21,52 @@ static double value_of(uint64_t key, DType dtype) {
     return value;
 }
 
-// Evenly spaced bounds lie near whole numbers on some line. The kernel computes an element's place
-// on it with the same two roundings, which keep any order.
-static void fit_line(Sorting *sorting, DType dtype) {
-    const Binning *binning = &sorting->binning;
-    int last = binning->key_count - 1;
-    sorting->margin = INFINITY;
-    if (binning->rule != BY_BOUNDS || last < 1 || (dtype_size(dtype) == 8 && !is_float(dtype)))
-        return;
-    sorting->origin = value_of(binning->keys[0], dtype);
-    sorting->slope = last / (value_of(binning->keys[last], dtype) - sorting->origin);
-    if (!isnormal(sorting->slope))
-        return;
-    sorting->margin = 0;
-    for (int i = 0; i <= last; i++)
-        sorting->margin =
-            fmax(sorting->margin,
-                 fabs((value_of(binning->keys[i], dtype) - sorting->origin) * sorting->slope - i));
+// With the kernel's own roundings.
+static int64_t place_of_value(const Line *line, double x) {
+    double place = line->size == 8 ? (x - line->origin) * line->slope + (line->pivot + 1)
+                                   : ((float)x - (float)line->origin) * (float)line->slope +
+                                         (float)(line->pivot + 1);
+    return bits_of_real(fmax(place, 0), line->size) - bits_of_real(line->pivot, line->size);
+}
+
+// Only one on which few elements would lie too near a bound.
+static Line fit_line(const Binning *binning, DType dtype, int size) {
+    int last = binning->key_count - 1, whole_bits = 64 - __builtin_clzll(last + 2);
+    double origin = value_of(binning->keys[0], dtype);
+    Line line = {size, origin, last / (value_of(binning->keys[last], dtype) - origin),
+                 ldexp(1, whole_bits), (size == 4 ? 23 : 52) - whole_bits};
+    int64_t one = 1LL << line.fraction_bits;
+    if (!(size == 4 ? isnormal((float)line.slope) : isnormal(line.slope)))
+        return (Line){0};
+    for (int i = 0; i <= last; i++) {
+        int64_t place = place_of_value(&line, value_of(binning->keys[i], dtype));
+        line.margin = larger(line.margin, llabs(place - (i + 1) * one));
+    }
+    line.bin_of_zero = count_below(binning->keys, last + 1, key_of(0, dtype) + 1);
+    return line.margin + 1 < one / (size == 4 ? 128 : 4) ? line : (Line){0};
+}
+
+static Line choose_line(const Binning *binning, DType dtype) {
+    if (binning->rule != BY_BOUNDS || binning->key_count < 2 ||
+        (dtype_size(dtype) == 8 && !is_float(dtype)))
+        return (Line){0};
+    Line line = dtype == DTYPE_FLOAT32 ? fit_line(binning, dtype, 4) : (Line){0};
+    return line.size ? line : fit_line(binning, dtype, 8);
+}
+
+// This leaves memory idle, so it also fetches the elements that probably come next.
+static void tally(uint32_t *table, const uint32_t *bins, int count, const char *ahead, int size) {
+    int i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __builtin_prefetch(ahead + (ptrdiff_t)i * size);
+        UNROLLED_FOR (int pair = 0; pair < 4; pair++) {
+            uint64_t both = load_element((const char *)&bins[i + 2 * pair], 8);
+            table[(uint32_t)both]++;
+            table[both >> 32]++;
+        }
+    }
+    for (; i < count; i++)
+        table[bins[i]]++;
 }
 
 static void count_tile(const Visit *visit, void *state, const Tile *tile) {
@@ -47,10 +77,9 @@ static void count_tile(const Visit *visit, void *state, const Tile *tile) {
     int count = active_kernels()->sort_into_bins(&counting->sorting, census->input->dtype, output,
                                                  tile, found);
     if (!census->pages) {
-        uint32_t *table = (uint32_t *)state + output * (bins + 1);
-#pragma GCC unroll 8
-        for (int i = 0; i < count; i++)
-            table[found[i]]++;
+        int size = dtype_size(census->input->dtype);
+        tally((uint32_t *)state + output * (bins + 1), found, count,
+              tile->data + (ptrdiff_t)tile->length * size, size);
         return;
     }
     for (int i = 0; i < count; i++) {
@@ -81,13 +110,12 @@ Status cpu_take_census(const Census *census) {
     Counting counting = {
         {&plan, NULL, census->first, census->outputs, MAX_ELEMENTS, .take = count_tile},
         census,
-        {census->binning}};
+        {census->binning, choose_line(&census->binning, census->input->dtype)}};
     if (!census->pages) {
         counting.visit.part_length = 1 << 16;
         counting.visit.state_bytes =
             census->outputs * (census->binning.bins + 1) * sizeof(uint32_t);
         counting.visit.flush = add_table;
     }
-    fit_line(&counting.sorting, census->input->dtype);
     return visit_tiles(&counting.visit);
 }

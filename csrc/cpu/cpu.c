@@ -15,6 +15,12 @@ void cpu_allow_shortcuts(bool allow) {
     shortcuts_allowed = allow;
 }
 
+static bool goes_on(Job *job) {
+    if (is_interrupted())
+        job->status = STATUS_INTERRUPTED;
+    return job->status == STATUS_OK;
+}
+
 // NULL when the task should not run.
 static Scratch *begin_task(Job *job) {
     Scratch *scratch = thread_scratch();
@@ -47,6 +53,8 @@ static void reduce_whole_strips(void *context, int64_t task) {
     for (int64_t index = first; scratch && index < end; index++) {
         Range outputs = strip_outputs(job, index);
         Strip strip = feed(job, scratch, outputs, 0);
+        if (!goes_on(job))
+            return;
         finish_strip(job, scratch, &strip, outputs.first);
         settle(job, scratch, &strip, outputs.first);
     }
@@ -82,6 +90,8 @@ static void reduce_part(void *context, int64_t task) {
     SharedStrip *shared = &parts->strips[task % job->schedule.strips];
     Range outputs = strip_outputs(job, task % job->schedule.strips);
     Strip strip = feed(job, scratch, outputs, task / job->schedule.strips);
+    if (!goes_on(job))
+        return;
     pthread_mutex_lock(&shared->lock);
     if (shared->parts_merged++ == 0)
         copy_strip(&shared->strip, &strip);
@@ -149,5 +159,6 @@ Status cpu_reduce(const Reduction *reduction) {
                  divide_up(job.schedule.strips, job.schedule.strips_per_task),
                  job.schedule.threads);
     restore_float_mode(mode);
+    goes_on(&job);
     return job.status;
 }

@@ -12,7 +12,7 @@ Status cpu_reduce(const Reduction *reduction);
 // Every element of the range fits its type.
 void cpu_write_progression(const Progression *range, char *data);
 
-// These two need the default float mode. A census that fails has counted nothing.
+// These two need the default float mode. A census that runs out of memory has counted nothing.
 Status cpu_take_census(const Census *census);
 Status cpu_select(const Quantiles *quantiles);
 

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "core/plan.h"
+#include "cpu/interrupts.h"
 #include "cpu/scratch.h"
 
 typedef enum {

@@ -2,15 +2,18 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
 
 #include "core/counters.h"
 #include "core/float_mode.h"
+#include "cpu/interrupts.h"
 
 typedef struct {
     Task *task;
     void *context;
     int64_t count;
     _Atomic int64_t next;
+    Watch *watch;
 } Batch;
 
 typedef struct {
@@ -61,6 +64,7 @@ static void *work(void *unused) {
         pool.seated++;
         Batch *batch = pool.batch;
         pthread_mutex_unlock(&pool.lock);
+        swap_watch(batch->watch);
         take_tasks(batch);
         pthread_mutex_lock(&pool.lock);
         pool.seats = 0; // no task is left
@@ -99,6 +103,20 @@ static bool open_batch(Batch *batch, int helpers) {
     return was_free;
 }
 
+// The caller has to look out for interrupts on their behalf.
+static void await_workers(void) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += POLL_NANOSECONDS;
+    until =
+        (struct timespec){until.tv_sec + until.tv_nsec / 1000000000, until.tv_nsec % 1000000000};
+    if (pthread_cond_timedwait(&pool.all_left, &pool.lock, &until) == 0)
+        return;
+    pthread_mutex_unlock(&pool.lock);
+    is_interrupted();
+    pthread_mutex_lock(&pool.lock);
+}
+
 // Waits only for workers that arrived in time to take a task.
 static void close_batch(void) {
     // The last tasks end within microseconds of each other, sooner than a sleeper would wake.
@@ -107,14 +125,14 @@ static void close_batch(void) {
     pthread_mutex_lock(&pool.lock);
     pool.seats = 0;
     while (pool.seated > 0)
-        pthread_cond_wait(&pool.all_left, &pool.lock);
+        await_workers();
     pool.batch = NULL;
     pthread_mutex_unlock(&pool.lock);
 }
 
 void pool_run(Task *task, void *context, int64_t count, int threads) {
-    Batch batch = {task, context, count, 0};
     int helpers = (int)smaller(threads, count) - 1;
+    Batch batch = {task, context, count, 0, helpers > 0 ? current_watch() : NULL};
     if (helpers > 0 && open_batch(&batch, helpers)) {
         take_tasks(&batch);
         close_batch();

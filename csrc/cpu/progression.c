@@ -1,6 +1,7 @@
 // Shares the writing of a range among threads.
 #include "core/float_mode.h"
 #include "cpu/cpu.h"
+#include "cpu/interrupts.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 
@@ -28,6 +29,8 @@ static void write_part(void *context, int64_t task) {
     const Writing *writing = context;
     const Progression *range = writing->range;
     int64_t first = task * TASK_ELEMENTS, end = smaller(first + TASK_ELEMENTS, range->length);
+    if (is_interrupted())
+        return;
     if (range->scale > 0) {
         write_stairs(writing, first, end);
         return;

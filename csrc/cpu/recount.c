@@ -11,7 +11,7 @@ static void sum_elements(const Job *job, Scratch *scratch, const Offsets *bases,
                          Range elements) {
     const Plan *plan = &job->plan;
     memset(scratch->sums, 0, count * sizeof(Sums));
-    for (int64_t done = 0; done < elements.count; done += EXACT_BLOCK) {
+    for (int64_t done = 0; done < elements.count && !is_interrupted(); done += EXACT_BLOCK) {
         int64_t first = elements.first + done;
         int length = (int)smaller(elements.count - done, EXACT_BLOCK);
         for (int i = 0; i < count; i++) {
@@ -55,7 +55,7 @@ static void recount_part(void *context, int64_t part) {
 Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count) {
     if (job->schedule.parts == 1) {
         sum_elements(job, scratch, bases, count, part_elements(job, 0));
-        return STATUS_OK;
+        return is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
     }
     Recount *shared = malloc(sizeof *shared);
     if (!shared)
@@ -63,7 +63,7 @@ Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count
     *shared = (Recount){job, bases, count, .lock = PTHREAD_MUTEX_INITIALIZER};
     pool_run(recount_part, shared, job->schedule.parts, job->schedule.threads);
     memcpy(scratch->sums, shared->totals, count * sizeof(Sums));
-    Status status = shared->status;
+    Status status = is_interrupted() ? STATUS_INTERRUPTED : shared->status;
     free(shared);
     return status;
 }

@@ -26,6 +26,21 @@ Scratch *thread_scratch(void) {
         mmap(NULL, scratch_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (scratch == MAP_FAILED)
         return NULL;
-    pthread_setspecific(key, scratch);
+    if (pthread_setspecific(key, scratch) == 0)
+        return scratch;
+    release(scratch);
+    return NULL;
+}
+
+Scratch *set_scratch_aside(void) {
+    Scratch *scratch = pthread_getspecific(key);
+    pthread_setspecific(key, NULL);
     return scratch;
+}
+
+void take_scratch_back(Scratch *scratch) {
+    void *other = pthread_getspecific(key);
+    if (other)
+        release(other);
+    pthread_setspecific(key, scratch);
 }

@@ -20,3 +20,7 @@ typedef struct {
 
 // NULL when memory runs out. Freed when the thread ends.
 Scratch *thread_scratch(void);
+
+// In between, the thread has other scratch.
+Scratch *set_scratch_aside(void);
+void take_scratch_back(Scratch *scratch);

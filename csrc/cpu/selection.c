@@ -91,5 +91,6 @@ Status cpu_select(const Quantiles *quantiles) {
                             .take = select_in_tile},
                            quantiles,
                            &status};
-    return visit_tiles(&selecting.visit) == STATUS_OK ? status : STATUS_NO_MEMORY;
+    Status visited = visit_tiles(&selecting.visit);
+    return visited == STATUS_OK ? status : visited;
 }

@@ -5,18 +5,26 @@
 
 #include "core/float_mode.h"
 #include "core/gather.h"
+#include "cpu/interrupts.h"
+#include "cpu/isa.h"
 #include "cpu/pool.h"
 
 enum {
-    COLUMNS = 16,            // that are gathered together, to share their cache lines
-    TASK_ELEMENTS = 1 << 17, // about
-    MEMORY_BYTES = 40 << 20, // for all threads
+    COLUMNS = 32, // that are gathered together, to share their cache lines
+    CACHED_ROWS = 64,
+    COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // so that they fall in different cache sets
+    TASK_ELEMENTS = 1 << 16,                           // about
+    MEMORY_BYTES = 48 << 20,                           // for all threads
 };
 
+// For one input. What is not touched costs no memory.
 typedef struct {
-    _Alignas(MAX_VECTOR_BYTES) char panel[8 * COLUMNS * TILE_LENGTH];
-    char data[8 * TILE_LENGTH], other[8 * TILE_LENGTH];
-    uint8_t selection[TILE_LENGTH], other_selection[TILE_LENGTH];
+    _Alignas(MAX_VECTOR_BYTES) char columns[COLUMNS * COLUMN_BYTES];
+    uint8_t selection[TILE_LENGTH];
+} Buffers;
+
+typedef struct {
+    Buffers own, other;
     int64_t unflushed;
     _Alignas(MAX_VECTOR_BYTES) char state[];
 } Worker;
@@ -40,61 +48,89 @@ static void flush(Tour *tour, Worker *worker) {
     worker->unflushed = 0;
 }
 
-static const char *find_elements(const Plan *plan, const Offsets *base, const Tile *tile,
-                                 char *buffer) {
+// A tile's elements in one input, and those of the next few outputs, `pitch` bytes apart.
+typedef struct {
+    const char *data;
+    ptrdiff_t pitch;
+} Columns;
+
+// Turns `rows` rows into columns, as far as vectors can. Returns how far that is.
+static int64_t transpose_rows(const Plan *plan, const Cursor *cursor, int64_t rows, int count,
+                              char *target, ptrdiff_t pitch) {
+    const Kernels *kernels = active_kernels();
+    int size = dtype_size(plan->input->dtype);
+    if (count == 1 || size == 1 || !is_dense(plan, &plan->kept))
+        return 0;
+    const char *source = plan->input->data + cursor->at.of[OPERAND_DATA];
+    int whole = (int)rows & -panel_chunk(kernels->vector_bytes, size);
+    kernels->transpose(&(Transposition){source, plan->reduced.loops[0].stride.of[OPERAND_DATA],
+                                        count, whole, target, target, pitch},
+                       size);
+    return whole;
+}
+
+static Columns find_columns(const Plan *plan, const Tile *tile, int count, char *buffer) {
+    int size = dtype_size(plan->input->dtype);
+    Offsets base = locate_output(plan, tile->output);
     Cursor cursor;
-    cursor_start(&cursor, &plan->reduced, base, tile->position);
+    cursor_start(&cursor, &plan->reduced, &base, tile->position);
     if (is_dense(plan, &plan->reduced) && tile->length <= cursor_run(&cursor) &&
         tile->length % TILE_GRAIN == 0)
-        return plan->input->data + cursor.at.of[OPERAND_DATA];
-    gather_elements(plan, &plan->reduced, base, tile->position, tile->length, buffer);
-    return buffer;
-}
-
-static bool selects_all(const Plan *plan, const Offsets *base, const Tile *tile, uint8_t *buffer) {
-    return plan->input->mask_count == 0 ||
-           gather_selection(plan, &plan->reduced, base, tile->position, tile->length, buffer);
-}
-
-// Completes a tile whose elements may already be there.
-static void hand_over(Tour *tour, Worker *worker, Tile tile) {
-    const Visit *visit = tour->visit;
-    Offsets base = locate_output(visit->plan, tile.output);
-    if (!tile.data)
-        tile.data = find_elements(visit->plan, &base, &tile, worker->data);
-    tile.selection =
-        selects_all(visit->plan, &base, &tile, worker->selection) ? NULL : worker->selection;
-    if (visit->other) {
-        base = locate_output(visit->other, tile.output);
-        tile.other = find_elements(visit->other, &base, &tile, worker->other);
-        if (!selects_all(visit->other, &base, &tile, worker->other_selection)) {
-            for (int i = 0; tile.selection && i < tile.length; i++)
-                worker->other_selection[i] &= tile.selection[i];
-            tile.selection = worker->other_selection;
+        return (Columns){plan->input->data + cursor.at.of[OPERAND_DATA],
+                         plan->kept.loops[0].stride.of[OPERAND_DATA]};
+    ptrdiff_t pitch = (ptrdiff_t)TILE_LENGTH * size + MAX_VECTOR_BYTES;
+    for (int64_t done = 0, rows; done < tile->length; done += rows) {
+        int64_t left = tile->length - done, first = tile->position + done;
+        char *target = buffer + done * size;
+        cursor_start(&cursor, &plan->reduced, &base, first);
+        rows =
+            transpose_rows(plan, &cursor, smaller(left, cursor_run(&cursor)), count, target, pitch);
+        if (rows > 0)
+            continue;
+        rows = count > 1 ? smaller(left, CACHED_ROWS) : left;
+        Offsets start = base;
+        for (int column = 0; column < count; column++) {
+            gather_elements(plan, &plan->reduced, &start, first, rows, target + column * pitch);
+            offsets_advance(&start, &plan->kept.loops[0].stride, 1);
         }
     }
-    visit->take(visit, worker->state, &tile);
-    worker->unflushed += tile.length;
+    return (Columns){buffer, pitch};
+}
+
+// NULL if all of the tile is selected.
+static uint8_t *find_selection(const Plan *plan, const Tile *tile, uint8_t *buffer) {
+    if (!plan || plan->input->mask_count == 0)
+        return NULL;
+    Offsets base = locate_output(plan, tile->output);
+    return gather_selection(plan, &plan->reduced, &base, tile->position, tile->length, buffer)
+               ? NULL
+               : buffer;
+}
+
+// Hands over a tile, and its like in the next outputs of the innermost loop.
+static void hand_over(Tour *tour, Worker *worker, Tile tile, int count) {
+    const Visit *visit = tour->visit;
+    Columns own = find_columns(visit->plan, &tile, count, worker->own.columns), other = own;
+    if (visit->other)
+        other = find_columns(visit->other, &tile, count, worker->other.columns);
+    for (int column = 0; column < count; column++, tile.output++) {
+        tile.data = own.data + column * own.pitch;
+        tile.other = other.data + column * other.pitch;
+        const uint8_t *selection = find_selection(visit->plan, &tile, worker->own.selection);
+        uint8_t *more = find_selection(visit->other, &tile, worker->other.selection);
+        for (int i = 0; selection && more && i < tile.length; i++)
+            more[i] &= selection[i];
+        tile.selection = more ? more : selection;
+        visit->take(visit, worker->state, &tile);
+    }
+    worker->unflushed += (int64_t)count * tile.length;
     if (worker->unflushed > INT32_MAX)
         flush(tour, worker);
 }
 
-// Copies a few neighbouring columns row by row, then takes each out of that copy.
-static void take_columns(Tour *tour, Worker *worker, Tile tile, int64_t columns) {
-    const Plan *plan = tour->visit->plan;
-    int size = dtype_size(plan->input->dtype);
-    Nest rows = {.depth = plan->reduced.depth + 1, .loops[0] = plan->kept.loops[0]};
-    rows.loops[0].extent = columns;
-    memcpy(rows.loops + 1, plan->reduced.loops, plan->reduced.depth * sizeof(Loop));
-    Offsets base = locate_output(plan, tile.output);
-    gather_elements(plan, &rows, &base, tile.position * columns, tile.length * columns,
-                    worker->panel);
-    tile.data = worker->data;
-    for (int64_t column = 0; column < columns; column++, tile.output++) {
-        copy_elements(worker->data, worker->panel + column * size, columns * size, tile.length,
-                      size);
-        hand_over(tour, worker, tile);
-    }
+// How many outputs, from this one on, are steps of the innermost loop.
+static int64_t outputs_in_line(const Plan *plan, int64_t output) {
+    return plan ? plan->kept.loops[0].extent - output % plan->kept.loops[0].extent : COLUMNS;
 }
 
 static int tile_length(const Visit *visit, int64_t position, int64_t end) {
@@ -112,17 +148,17 @@ static void take_task(Tour *tour, Worker *worker, int64_t task) {
     int64_t last = smaller(first + tour->group, visit->first + visit->outputs) - 1;
     int64_t start = task % parts * visit->part_length;
     int64_t end = smaller(start + visit->part_length, visit->plan->reduced.size);
-    int64_t width = visit->plan->kept.loops[0].extent;
+    int64_t tiles = 0;
     for (int64_t output = first, count; output <= last; output += count) {
-        count = tour->in_columns ? clamp(last + 1 - output, 1, COLUMNS) : 1;
-        count = smaller(count, width - output % width);
+        count = smaller(tour->in_columns ? COLUMNS : 1, last + 1 - output);
+        count = smaller(count, smaller(outputs_in_line(visit->plan, output),
+                                       outputs_in_line(visit->other, output)));
         Tile tile = {.output = output, .position = start};
         do {
+            if (is_interrupted_at(tiles++))
+                return;
             tile.length = tile_length(visit, tile.position, end);
-            if (count > 1)
-                take_columns(tour, worker, tile, count);
-            else
-                hand_over(tour, worker, tile);
+            hand_over(tour, worker, tile, (int)count);
         } while ((tile.position += tile.length) < end);
     }
 }
@@ -132,7 +168,7 @@ static void work(void *context, int64_t index) {
     Worker *worker = (Worker *)(tour->workers + index * tour->worker_bytes);
     memset(worker->state, 0, tour->next < tour->tasks ? tour->visit->state_bytes : 0);
     worker->unflushed = 0;
-    for (int64_t task; (task = tour->next++) < tour->tasks;)
+    for (int64_t task; (task = tour->next++) < tour->tasks && !is_interrupted();)
         take_task(tour, worker, task);
     flush(tour, worker);
 }
@@ -161,5 +197,5 @@ Status visit_tiles(const Visit *visit) {
     pool_run(work, &tour, threads, (int)threads);
     restore_float_mode(mode);
     free(tour.workers);
-    return STATUS_OK;
+    return is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
 }

@@ -22,5 +22,5 @@ struct Visit {
     void (*flush)(const Visit *visit, void *state);
 };
 
-// If it fails, the visitor has seen nothing.
+// If memory runs out, the visitor has seen nothing.
 Status visit_tiles(const Visit *visit);

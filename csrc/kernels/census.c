@@ -27,28 +27,46 @@ INLINE uint32_t search_bounds(const Binning *binning, uint64_t element, DType dt
                                       : count_below(binning->keys, binning->key_count, key + 1);
 }
 
-// An element whose place on the line is farther than the margin from a whole number lies between
-// two known bounds. Any other needs one comparison, with the nearest.
-INLINE void sort_by_line(Sorter sorter, DType dtype) {
+INLINE Bits place_on_line(const Line *line, Bits x, int size) {
+    typedef VECTOR_OF(float, VECTOR_BYTES) Floats;
+    if (size == 8)
+        return (Bits)(((Reals)x - line->origin) * line->slope + (line->pivot + 1));
+    return (Bits)(((Floats)x - (float)line->origin) * (float)line->slope +
+                  (float)(line->pivot + 1));
+}
+
+// An element whose place is farther than the margin from a whole number lies between two known
+// bounds. Any other needs one comparison, with the nearest. Zeros are spared it, since they often
+// are a bound, and half of the elements.
+INLINE void sort_by_line(Sorter sorter, int size, DType dtype) {
+    const Line *line = &sorter.sorting.line;
     const Binning *binning = &sorter.sorting.binning;
-    Bits lowest = (Bits)splat_real(INTEGER_PIVOT), highest = lowest + binning->key_count - 1;
-    for (int i = 0; i < sorter.length; i += REAL_LANES) {
-        Reals x = load_nearest(sorter.data, i, dtype);
-        Reals place = (x - sorter.sorting.origin) * sorter.sorting.slope;
-        Bits nearest = lanes_min(lanes_max((Bits)(place + INTEGER_PIVOT), lowest, 8), highest, 8);
-        Reals beyond = place - ((Reals)nearest - INTEGER_PIVOT);
-        store_narrowed(sorter.bins + i, nearest + 1 + lanes_negative((Bits)beyond, 8), 4);
-        Bits sure = (Bits)(absolute(beyond) > sorter.sorting.margin) & are_finite(x);
-        if (!any_set(~sure))
+    int lanes = VECTOR_BYTES / size, shift = line->fraction_bits, end = sorter.length & -lanes;
+    int64_t one = 1LL << shift, start = bits_of_real(line->pivot, size), middle = start + one / 2;
+    for (int i = 0; i < end; i += lanes) {
+        Bits x = size == 4 ? load_bits(sorter.data + 4LL * i)
+                           : (Bits)load_nearest(sorter.data, i, dtype);
+        Bits place = lanes_min(lanes_max(place_on_line(line, x, size), splat(middle, size), size),
+                               splat(middle + binning->key_count * one, size), size);
+        Bits is_zero = lanes_equal(x, NO_LANES, size);
+        place = choose(is_zero, splat(middle + line->bin_of_zero * one, size), place);
+        place = lanes_subtract(place, splat(start - line->margin, size), size);
+        if (size == 4)
+            store_bits(sorter.bins + i, (Bits)((U32)place >> shift));
+        else
+            store_narrowed(sorter.bins + i, (Bits)((U64)place >> shift), 4);
+        Bits is_near =
+            lanes_greater(splat(2 * line->margin + 1, size), place & splat(one - 1, size), size);
+        if (!any_set(is_near))
             continue;
-        UNROLLED_FOR (int lane = 0; lane < REAL_LANES; lane++) {
-            uint64_t element = element_at(&sorter, i + lane, dtype);
-            uint32_t bound = (uint32_t)nearest[lane];
-            sorter.bins[i + lane] = is_finite(element, dtype)
-                                        ? bound + (key_of(element, dtype) >= binning->keys[bound])
-                                        : binning->bins;
+        for (int at = i; at < i + lanes; at++) { // its bin is that one, or the one before
+            uint64_t element = element_at(&sorter, at, dtype);
+            sorter.bins[at] -= sorter.bins[at] > 0 && is_finite(element, dtype) &&
+                               key_of(element, dtype) < binning->keys[sorter.bins[at] - 1];
         }
     }
+    for (int i = end; i < sorter.length; i++)
+        sorter.bins[i] = search_bounds(binning, element_at(&sorter, i, dtype), dtype);
 }
 
 INLINE void sort_by_binade(Sorter sorter, DType dtype) {
@@ -80,6 +98,7 @@ INLINE int sort_by_later_digit(Sorter sorter, const uint64_t *slots, const uint8
     uint64_t known = UINT64_MAX << (64 - binning->known_bits);
     int count = 0, slot_count = binning->key_count;
     for (int i = 0; i < sorter.length; i += REAL_LANES) {
+        __builtin_prefetch(sorter.data + (ptrdiff_t)i * dtype_size(dtype) + 4096);
         U64 prefixes = raised_keys(load_raised(sorter.data, i, dtype), dtype) & known;
         Bits may_match = slot_count > FEW_SLOTS ? ALL_LANES : NO_LANES;
         for (int slot = 0; slot_count <= FEW_SLOTS && slot < slot_count; slot++)
@@ -104,8 +123,10 @@ INLINE void sort_all(Sorter sorter, DType dtype) {
         sort_by_binade(sorter, dtype);
     else if (binning->rule == BY_DIGIT)
         sort_by_first_digit(sorter, dtype);
-    else if (sorter.sorting.margin < 0.49)
-        sort_by_line(sorter, dtype);
+    else if (dtype == DTYPE_FLOAT32 && sorter.sorting.line.size == 4)
+        sort_by_line(sorter, 4, dtype);
+    else if (dtype_size(dtype) >= 4 && sorter.sorting.line.size == 8)
+        sort_by_line(sorter, 8, dtype);
     else
         for (int i = 0; i < sorter.length; i++)
             sorter.bins[i] = search_bounds(binning, element_at(&sorter, i, dtype), dtype);
@@ -116,7 +137,6 @@ int PER_ISA(sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output,
                             uint32_t *bins) {
     Sorter sorter = {*sorting, tile->data, tile->length, bins};
     const Binning *binning = &sorting->binning;
-    prefetch_bytes(tile->data + (ptrdiff_t)tile->length * dtype_size(dtype), 512);
     if (binning->known_bits > 0) {
         const uint64_t *slots = binning->keys + output * binning->key_count;
         WITH_CONSTANT_TYPE(dtype, return sort_by_later_digit(sorter, slots, tile->selection, type))

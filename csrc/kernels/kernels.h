@@ -65,11 +65,27 @@ typedef struct {
     int64_t output, position;
 } Tile;
 
+// Finds evenly spaced bounds by arithmetic, in floats or in doubles. An element's place is the bits
+// of (x - origin) * slope + (pivot + 1), less those of the pivot: a fixed-point number that never
+// falls as x rises. That of bound i is within the margin of i + 1.
+typedef struct {
+    int size; // of those numbers, or 0 if no line fits
+    double origin, slope, pivot;
+    int fraction_bits;
+    int64_t margin;
+    int64_t bin_of_zero;
+} Line;
+
 typedef struct {
     Binning binning;
-    // For BY_BOUNDS: (bound i - origin) * slope is within the margin of i.
-    double origin, slope, margin;
+    Line line; // for BY_BOUNDS
 } Sorting;
+
+INLINE int64_t bits_of_real(double value, int size) {
+    float single = (float)value;
+    return size == 4 ? (int32_t)load_element((char *)&single, 4)
+                     : (int64_t)load_element((char *)&value, 8);
+}
 
 // One kind of state: how it grows, merges and ends.
 typedef struct {

@@ -14,6 +14,7 @@
 #include <numpy/arrayobject.h>
 
 #include "core/reduction.h"
+#include "cpu/interrupts.h"
 #include "vulkan/backend.h"
 
 // Raises, and returns false.
@@ -24,6 +25,15 @@
         PyThreadState *thread = PyEval_SaveThread(); \
         statement;                                   \
         PyEval_RestoreThread(thread);                \
+    } while (0)
+
+// The same, and if `may_stop`, a signal's handler may end work on the CPU with its exception.
+#define INTERRUPTIBLY(may_stop, statement)      \
+    do {                                        \
+        Watch watch = signal_watch();           \
+        swap_watch((may_stop) ? &watch : NULL); \
+        WITHOUT_GIL(statement);                 \
+        swap_watch(NULL);                       \
     } while (0)
 
 // Makes a call to a back end, which fills in `fault` if it returns false.
@@ -37,6 +47,11 @@
 
 // Takes the item's reference. After a failure the list is NULL.
 void append(PyObject **list, PyObject *item);
+
+// signals.c
+
+bool load_signals(void);
+Watch signal_watch(void);
 
 // devices.c
 

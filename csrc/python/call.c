@@ -57,11 +57,11 @@ static bool run(Call *call) {
     if (paged)
         open_pages(call);
     bool brief = call->device == CPU_DEVICE && call->elements > 0 && call->elements < BRIEF_CALL;
-    PyThreadState *thread = brief ? NULL : PyEval_SaveThread();
     Fault fault;
-    reduce_somewhere(call, &fault);
-    if (thread)
-        PyEval_RestoreThread(thread);
+    if (brief)
+        reduce_somewhere(call, &fault);
+    else
+        INTERRUPTIBLY(may_stop(call) && !call->writes_out, reduce_somewhere(call, &fault));
     return (!paged || close_pages(call)) && raise_status(call, &fault);
 }
 
@@ -71,6 +71,7 @@ PyObject *call_function(const Function *function, PyObject *const *values, Py_ss
     call.function = function;
     memset((void *)call.arguments, 0, sizeof call.arguments);
     call.arrays = call.outs = NULL;
+    call.writes_out = false;
     call.states = call.reduction.ledger = NULL;
     call.reduction.skip = function->skip;
     call.reduction.output_count = (int)(function->last - function->first + 1);

@@ -40,7 +40,8 @@ typedef struct {
     const Function *function;
     PyObject *arguments[ARG_COUNT]; // borrowed; NULL when absent or None
     bool keepdims;
-    int device; // CPU_DEVICE or a Vulkan device's index
+    bool writes_out; // with no temporary, so it must not stop halfway
+    int device;      // CPU_DEVICE or a Vulkan device's index
 
     // Owned.
     PyObject *arrays;               // a tuple of x and its masks, unless x is a plain array
@@ -54,6 +55,11 @@ typedef struct {
     Requantizer requantizer; // only for quantized_mean
     Reduction reduction;
 } Call;
+
+// Pages are turned by Python code, which meets signals by itself.
+INLINE bool may_stop(const Call *call) {
+    return !call->reduction.input.pager;
+}
 
 // call.c
 void reduce_somewhere(const Call *call, Fault *fault); // needs no GIL

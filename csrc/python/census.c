@@ -26,7 +26,8 @@ static PyObject *count(Call *call, Census census, PyObject *target) {
         census.ledger = resident_in(target);
     BackEnd on = {call->device};
     FloatMode mode = enter_default_float_mode();
-    WITHOUT_GIL(on.fault.status = take_census_on(&census, &on));
+    INTERRUPTIBLY(may_stop(call) && call->elements > MAX_UNBROKEN_CENSUS,
+                  on.fault.status = take_census_on(&census, &on));
     restore_float_mode(mode);
     return end_work(call, &on.fault);
 }
@@ -102,9 +103,10 @@ static PyObject *select_quantiles(PyObject *Py_UNUSED(module), PyObject *argumen
     quantiles.results = PyArray_BYTES(results);
     BackEnd on = {call.device};
     FloatMode mode = enter_default_float_mode();
-    WITHOUT_GIL(on.fault.status = on.device == CPU_DEVICE
-                                      ? cpu_select(&quantiles)
-                                      : select_by_counting(&quantiles, take_census_on, &on));
+    INTERRUPTIBLY(may_stop(&call),
+                  on.fault.status = on.device == CPU_DEVICE
+                                        ? cpu_select(&quantiles)
+                                        : select_by_counting(&quantiles, take_census_on, &on));
     restore_float_mode(mode);
     return end_work(&call, &on.fault);
 }

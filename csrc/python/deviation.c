@@ -24,8 +24,8 @@ static PyObject *measure_cast(PyObject *Py_UNUSED(module), PyObject *arguments) 
     cast.row_length = row_length;
     cast.findings = PyArray_DATA(findings);
     Fault fault;
-    WITHOUT_GIL(fault.status =
-                    cpu_measure_cast(&call.reduction.input, call.reduction.reduced_axes, &cast));
+    INTERRUPTIBLY(may_stop(&call), fault.status = cpu_measure_cast(
+                                       &call.reduction.input, call.reduction.reduced_axes, &cast));
     return end_work(&call, &fault);
 }
 
@@ -38,8 +38,9 @@ static PyObject *measure_differences(PyObject *Py_UNUSED(module), PyObject *argu
         return NULL;
     comparison.findings = PyArray_DATA(findings);
     Fault fault;
-    WITHOUT_GIL(fault.status = cpu_compare(&actual.reduction.input, &reference.reduction.input,
-                                           actual.reduction.reduced_axes, &comparison));
+    INTERRUPTIBLY(may_stop(&actual) && may_stop(&reference),
+                  fault.status = cpu_compare(&actual.reduction.input, &reference.reduction.input,
+                                             actual.reduction.reduced_axes, &comparison));
     bool read = !reference.reduction.input.pager || close_pages(&reference);
     PyObject *result = end_work(&actual, &fault);
     if (!read)

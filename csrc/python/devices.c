@@ -6,15 +6,7 @@ static const char CAPSULE_NAME[] = "tensorstats.resident";
 
 PyObject *DeviceError;
 
-static bool has_signal_raised(void) {
-    PyGILState_STATE lock = PyGILState_Ensure();
-    bool raised = PyErr_CheckSignals() < 0;
-    PyGILState_Release(lock);
-    return raised;
-}
-
 bool load_devices(void) {
-    vulkan_watch_for_interrupts(has_signal_raised);
     DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
                                             "A device is missing, or could not do the work.",
                                             PyExc_RuntimeError, NULL);

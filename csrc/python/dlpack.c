@@ -73,10 +73,20 @@ static bool describe_layout(const Tensor *tensor, DType dtype, npy_intp *shape, 
     if (tensor->ndim < 0 || tensor->ndim > MAX_DIMS)
         return RAISE(PyExc_ValueError, "the tensor has %d dimensions; the limit is %d",
                      tensor->ndim, MAX_DIMS);
+    if (tensor->ndim > 0 && !tensor->shape)
+        return RAISE(PyExc_BufferError, "the tensor has no shape");
+    if (tensor->byte_offset >> 56)
+        return RAISE(PyExc_BufferError, "the tensor's offset reaches outside any memory");
     bool empty = false;
+    __int128 reach = 0; // in elements
     for (int axis = 0; axis < tensor->ndim; axis++) {
         shape[axis] = tensor->shape[axis];
-        strides[axis] = tensor->strides ? tensor->strides[axis] * dtype_size(dtype) : 0;
+        // An axis with one element may have any stride.
+        int64_t step = tensor->strides && shape[axis] > 1 ? tensor->strides[axis] : 0;
+        reach += (step < 0 ? -(__int128)step : step) * (shape[axis] - (__int128)1);
+        if (reach >> 56)
+            return RAISE(PyExc_BufferError, "the tensor's strides reach outside any memory");
+        strides[axis] = step * dtype_size(dtype);
         empty |= shape[axis] == 0;
     }
     return tensor->data || empty || RAISE(PyExc_BufferError, "the tensor has no data in memory");

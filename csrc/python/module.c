@@ -3,6 +3,7 @@
 #include "python/call.h"
 
 #include "core/counters.h"
+#include "core/float_mode.h"
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
@@ -72,7 +73,15 @@ static PyObject *check_type(PyObject *Py_UNUSED(module), PyObject *argument) {
     Py_RETURN_NONE;
 }
 
+static PyObject *call_in_default_float_mode(PyObject *Py_UNUSED(module), PyObject *function) {
+    FloatMode mode = enter_default_float_mode();
+    PyObject *result = PyObject_CallNoArgs(function);
+    restore_float_mode(mode);
+    return result;
+}
+
 static PyMethodDef setting_methods[] = {
+    {"call_in_default_float_mode", call_in_default_float_mode, METH_O},
     {"get_num_threads", get_num_threads, METH_NOARGS},
     {"set_num_threads", set_num_threads, METH_O},
     {"supported_isas", supported_isas, METH_NOARGS},
@@ -89,7 +98,7 @@ static PyMethodDef setting_methods[] = {
 PyMODINIT_FUNC PyInit__tensorstats(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensorstats._tensorstats", NULL, -1,
                                      reduction_methods};
-    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !load_devices() ||
+    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !load_devices() || !load_signals() ||
         !intern_argument_names())
         return NULL;
 #define DTYPE_FORMAT(...) "s"
@@ -106,6 +115,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
                    PyModule_AddIntMacro(module, MAX_QUANTILES) < 0 ||
                    PyModule_AddIntMacro(module, MAX_CENSUS_BINS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_UNBROKEN_CENSUS) < 0 ||
                    PyModule_AddIntMacro(module, MAX_CAST_BLOCK) < 0 ||
                    PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);

@@ -76,7 +76,8 @@ static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
 }
 
 // A call that fails must leave `out` as it was, so the back end writes there only if no result
-// can be refused, and nothing can stop it halfway.
+// can be refused, and nothing can stop it halfway. A long call with a small result takes a
+// temporary, to stay open to interrupts.
 static bool can_write_into(const Call *call, const Output *output, PyArrayObject *out) {
     bool may_overflow =
         !is_float(output->dtype) && !call->reduction.wrap &&
@@ -86,7 +87,8 @@ static bool can_write_into(const Call *call, const Output *output, PyArrayObject
                             !output->has_initial && !call->arguments[ARG_INITIAL] &&
                             (call->reduction.input.mask_count > 0 || call->elements == 0 ||
                              call->reduction.skip == SKIP_NAN);
-    return call->reduction.output_count == 1 && !may_overflow && !may_find_nothing &&
+    bool is_long = call->elements > 1 << 22 && PyArray_NBYTES(out) <= 1 << 20;
+    return call->reduction.output_count == 1 && !may_overflow && !may_find_nothing && !is_long &&
            call->device == CPU_DEVICE && !call->reduction.input.pager &&
            PyArray_IS_C_CONTIGUOUS(out) &&
            PyArray_EquivTypes(PyArray_DESCR(out), descriptor_of(output->dtype));
@@ -130,9 +132,9 @@ bool prepare_outputs(Call *call) {
             output->data = (char *)&call->scalars[i];
             continue;
         }
-        call->results[i] = out && can_write_into(call, output, out)
-                               ? Py_NewRef((PyObject *)out)
-                               : new_array(output->dtype, ndim, shape);
+        call->writes_out = out && can_write_into(call, output, out);
+        call->results[i] =
+            call->writes_out ? Py_NewRef((PyObject *)out) : new_array(output->dtype, ndim, shape);
         if (!call->results[i])
             return false;
         output->data = PyArray_BYTES((PyArrayObject *)call->results[i]);

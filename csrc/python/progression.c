@@ -52,11 +52,13 @@ static PyObject *element_fits(PyObject *Py_UNUSED(module), PyObject *arguments) 
 static PyObject *write_progression(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Progression range;
     PyObject *target;
-    if (!PyArg_ParseTuple(arguments, "O&O", to_progression, &range, &target))
+    int is_new = false; // and so may be left half written
+    if (!PyArg_ParseTuple(arguments, "O&O|p", to_progression, &range, &target, &is_new))
         return NULL;
     if (PyArray_Check(target)) {
-        WITHOUT_GIL(cpu_write_progression(&range, PyArray_BYTES((PyArrayObject *)target)));
-        Py_RETURN_NONE;
+        INTERRUPTIBLY(is_new,
+                      cpu_write_progression(&range, PyArray_BYTES((PyArrayObject *)target)));
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     }
     const Resident *resident = resident_in(target);
     if (!resident)

@@ -47,6 +47,9 @@ def test_any_batching_order_and_device_gives_the_same_bytes(dtype, channel_axis)
     x = np.stack([sample(kind, dtype, 3000) for kind in SAMPLES])
     whole = accumulated([x], channel_axis)
     assert_same_stats(whole.stats(), ts.stats(x, None if channel_axis is None else 1).to_dict())
+    for part in (x, x[:, :1], np.array([[np.nan], [0]])):
+        stored = accumulated([part], channel_axis).to_bytes()
+        assert ts.Accumulator.from_bytes(stored).to_bytes() == stored
     batches = np.split(x, [0, 1, 70, 2900], axis=1)[::-1]
     for place in every_place():
         parts = [ts.Accumulator(channel_axis, distribution=True) for _ in range(2)]

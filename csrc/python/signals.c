@@ -1,0 +1,34 @@
+// Python runs signal handlers on its main thread only, so only that thread asks about them.
+#include "python/binding.h"
+
+static pthread_t main_thread;
+
+static void become_main_thread(void) {
+    main_thread = pthread_self();
+}
+
+static bool has_signal_raised(void) {
+    if (!pthread_equal(main_thread, pthread_self()))
+        return false;
+    PyGILState_STATE lock = PyGILState_Ensure();
+    bool raised = PyErr_CheckSignals() < 0;
+    PyGILState_Release(lock);
+    return raised;
+}
+
+bool load_signals(void) {
+    PyObject *thread = call_package("threading", "main_thread", "()");
+    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
+    Py_XDECREF(thread);
+    if (!ident)
+        return false;
+    main_thread = (pthread_t)PyLong_AsUnsignedLong(ident); // NOLINT(performance-no-int-to-ptr)
+    Py_DECREF(ident);
+    pthread_atfork(NULL, NULL, become_main_thread);
+    vulkan_watch_for_interrupts(has_signal_raised);
+    return true;
+}
+
+Watch signal_watch(void) {
+    return (Watch){has_signal_raised, pthread_self()};
+}
