@@ -37,22 +37,27 @@ class DeviceArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return self._stand_in.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The elements' type, in native byte order."""
         return self._stand_in.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._stand_in.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._stand_in.size
 
     @property
     def nbytes(self) -> int:
+        """The bytes that they take on the device."""
         return self._stand_in.nbytes
 
     @property

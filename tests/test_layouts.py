@@ -191,3 +191,22 @@ def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
                     assert_same_bits(
                         ts.prod(guarded, axis, dtype="f8"), ts.prod(x, axis, dtype="f8")
                     )
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("isa", ISAS)
+def test_no_tile_reaches_outside_an_array(fenced, dtype, isa):
+    def results(x):
+        accumulator = ts.Accumulator(1, distribution=True)
+        accumulator.update(x)
+        report = ts.cast_report(x, "int8", block_size=5)
+        figures = ts.histogram(x), ts.median(x, 0), vars(ts.compare(x, x[::-1], 0)), vars(report)
+        return accumulator.to_bytes(), *figures
+
+    for shape in [(n, k) for n in (1, 8, 33, 64) for k in (1, 2, 3, 8, 17, 40)] + [(2056, 3)]:
+        x = sample("with_specials", dtype, shape)
+        for memory in (fenced[: x.nbytes], fenced[-x.nbytes :]):
+            guarded = memory.view(dtype).reshape(shape)
+            guarded[...] = x
+            with settings(isa):
+                np.testing.assert_equal(results(guarded), results(x))

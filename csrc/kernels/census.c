@@ -16,7 +16,7 @@ INLINE uint64_t element_at(const Sorter *sorter, int index, DType dtype) {
 }
 
 INLINE U64 raised_keys(U64 raised, DType dtype) {
-    U64 flips = (U64){0} + (is_float(dtype) || is_signed_integer(dtype) ? 1ULL << 63 : 0);
+    U64 flips = (U64)splat(is_float(dtype) || is_signed_integer(dtype) ? 1ULL << 63 : 0, 8);
     return raised ^ (is_float(dtype) ? flips | (U64)lanes_negative((Bits)raised, 8) : flips);
 }
 

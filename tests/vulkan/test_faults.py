@@ -58,6 +58,28 @@ def test_each_call_in_turn_runs_out_of_memory(run_with_faults):
     assert output == "True 1 3\n"
 
 
+def test_each_call_of_a_count_or_an_update_in_turn_runs_out_of_memory(run_with_faults):
+    output = run_with_faults("""
+        failure.value = OUT_OF_DEVICE_MEMORY
+        resident, expected = ts.to_device(x[:, :99]), ts.Accumulator(0, True)
+        expected.update(x[:, :99])
+        for calls in itertools.count(1):
+            countdown.value, accumulator = calls, ts.Accumulator(0, True)
+            try:
+                assert ts.histogram(resident)[0].sum() == 297
+                accumulator.update(resident)
+                assert accumulator.to_bytes() == expected.to_bytes()
+                break
+            except ts.DeviceError as error:
+                assert "ran out of memory" in str(error)
+            assert accumulator.stats().size.sum() in (0, 297)
+        del accumulator
+        countdown.value = 0
+        print(calls > 30, ts.max(resident), allocations.value)
+    """)
+    assert output == "True 40098.0 4\n"
+
+
 @pytest.mark.parametrize(
     "loss",
     [
