@@ -2,27 +2,39 @@
 #include "core/counters.h"
 #include "kernels/lanes.h"
 
-// Adds terms of magnitude at most `peak`, by peeling them from the top. Adding and removing the
-// pivot rounds a term to the pivot's unit; such parts add exactly, as in kernels/summation.h, and
-// what each leaves behind is a double of at most 2^-40 of the peak, for the next round.
-static void peel(FixedSum *sum, Reals *terms, int vectors, double peak) {
-    while (peak > 0) {
-        Reals pivot = splat_real(4 * EXACT_BLOCK * peak);
-        Reals total = {0};
-        Bits next_peak = NO_LANES;
-        for (int i = 0; i < vectors; i++) {
-            Reals part = (terms[i] + pivot) - pivot;
-            total += part;
-            terms[i] -= part;
-            next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
+// Adds terms of magnitude at most `peak`, or their squares if those are doubles, by peeling them
+// from the top. A chain that starts at a pivot keeps what of each term is a multiple of its unit,
+// exactly, as in kernels/summation.h. What it leaves behind is a double of at most 2^-40 of the
+// peak, which goes to a second chain, and what that leaves goes to `rests`. Returns the largest of
+// those.
+INLINE double peel_twice(FixedSum *sum, Reals *rests, const Reals *terms, int vectors, double peak,
+                         bool squares) {
+    const double pivots[2] = {4 * EXACT_BLOCK * peak,
+                              4 * EXACT_BLOCK * 4 * EXACT_BLOCK * 0x1p-52 * peak};
+    Reals chains[2] = {splat_real(pivots[0]), splat_real(pivots[1])};
+    Bits next_peak = NO_LANES;
+    for (int i = 0; i < vectors; i++) {
+        Reals rest = squares ? terms[i] * terms[i] : terms[i];
+        UNROLLED_FOR (int level = 0; level < 2; level++) {
+            Reals before = chains[level];
+            chains[level] += rest;
+            rest -= chains[level] - before;
         }
-        fixed_sum_add(sum, double_term(reals_total(total)[0]));
-        peak = largest_lane(next_peak);
+        rests[i] = rest;
+        next_peak = lanes_max(next_peak, (Bits)absolute(rest), 8);
     }
+    UNROLLED_FOR (int level = 0; level < 2; level++)
+        fixed_sum_add(sum, double_term(reals_total(chains[level] - pivots[level])[0]));
+    return largest_lane(next_peak);
+}
+
+static void peel(FixedSum *sum, Reals *terms, int vectors, double peak) {
+    while (peak > 0)
+        peak = peel_twice(sum, terms, terms, vectors, peak, false);
 }
 
 // Replaces hidden and non-finite elements by zeros, and pads with zeros to a whole vector.
-static void clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
+INLINE void clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
     int size = dtype_size(dtype);
     memset(block + length * size, 0, VECTOR_BYTES);
     for (int i = 0; i < length; i += VECTOR_BYTES / size) {
@@ -33,7 +45,7 @@ static void clear_unwanted(DType dtype, char *block, const uint8_t *selection, i
 }
 
 // Returns the largest magnitude, or -1 if some element or its square has no exact form in doubles.
-static double decode(Reals *values, int vectors, DType dtype, unsigned needs, const char *block) {
+INLINE double decode(Reals *values, int vectors, DType dtype, unsigned needs, const char *block) {
     Bits peak = NO_LANES;
     Bits unsafe = NO_LANES;
     for (int i = 0; i < vectors; i++) {
@@ -90,8 +102,9 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
     Reals *squares = values + BLOCK_VECTORS;
     Reals *square_errors = squares + BLOCK_VECTORS;
     int vectors = (int)divide_up(length, REAL_LANES);
-    clear_unwanted(dtype, block, selection, length);
-    double peak = decode(values, vectors, dtype, needs, block);
+    double peak;
+    WITH_CONSTANT_TYPE(dtype, clear_unwanted(type, block, selection, length);
+                       peak = decode(values, vectors, type, needs, block))
     if (peak < 0) { // only 64-bit types get here
         count_event(COUNTER_SCALAR_BLOCKS, 1);
         if (dtype == DTYPE_INT64)
@@ -102,7 +115,10 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
             add_doubles(sums, needs, block, length);
         return;
     }
-    if (needs & NEED_SQUARES) {
+    if ((needs & NEED_SQUARES) && (dtype_size(dtype) < 4 || dtype == DTYPE_FLOAT32)) {
+        peel(&sums->squares, squares, vectors,
+             peel_twice(&sums->squares, squares, values, vectors, peak * peak, true));
+    } else if (needs & NEED_SQUARES) {
         Bits any_error = NO_LANES;
         for (int i = 0; i < vectors; i++) {
             squares[i] = values[i] * values[i];
