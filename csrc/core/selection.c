@@ -80,8 +80,8 @@ static int fill_slots(uint64_t *slots, int count, const uint64_t *keys, int key_
         memmove(slots + place + 1, slots + place, (found++ - place) * sizeof *slots);
         slots[place] = keys[i];
     }
-    for (int i = found; i < count; i++)
-        slots[i] = slots[found - 1];
+    for (int i = found; i > 0 && i < count; i++)
+        slots[i] = slots[i - 1];
     return found;
 }
 
@@ -152,14 +152,15 @@ static Status write_found(const Search *search, int64_t output) {
 static Status search_strip(Search *search, TakeCensus *take_census, void *back_end) {
     Census *census = &search->census;
     memset(search->keys, 0, census->outputs * search->targets * sizeof(uint64_t));
-    Status status = STATUS_OK;
-    for (int known = 0; known < 8 * dtype_size(census->input->dtype) && status == STATUS_OK;
-         known += census->binning.digit_bits) {
+    Status status;
+    int known = 0;
+    do {
         plan_pass(search, known);
         status = take_census(census, back_end);
         for (int64_t i = 0; i < census->outputs; i++)
             narrow(search, i);
-    }
+        known += census->binning.digit_bits;
+    } while (known < 8 * dtype_size(census->input->dtype) && status == STATUS_OK);
     for (int64_t i = 0; i < census->outputs && status == STATUS_OK; i++)
         status = write_found(search, i);
     return status;

@@ -15,6 +15,8 @@ StateShape state_shape(DType dtype) {
     return shape;
 }
 
+// NOLINTBEGIN(clang-analyzer-security.ArrayBound): it cannot see that every row has limbs
+
 // Adds, or subtracts, `length` limbs and above them copies of `fill`.
 static void add_limbs(uint32_t *target, int room, const uint32_t *source, int length, uint32_t fill,
                       bool subtracts) {
@@ -72,6 +74,8 @@ static void add_row(uint32_t *target, Limbs to, const uint32_t *source, Limbs fr
     add_limbs(target + skipped, to.count - skipped, source, from.count,
               (int32_t)source[from.count - 1] >> 31, false);
 }
+
+// NOLINTEND(clang-analyzer-security.ArrayBound)
 
 void merge_states(void *targets, DType to, const void *sources, DType from, int64_t count) {
     StateShape wide = state_shape(to), narrow = state_shape(from);

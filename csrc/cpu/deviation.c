@@ -3,7 +3,7 @@
 #include "cpu/isa.h"
 #include "cpu/tiles.h"
 
-_Static_assert((int)MAX_CAST_BLOCK <= TILE_LENGTH, "a block is scaled within its tile");
+_Static_assert(MAX_CAST_BLOCK - TILE_LENGTH <= 0, "a block is scaled within its tile");
 
 typedef struct {
     Visit visit;

@@ -35,7 +35,7 @@ typedef struct {
     int64_t group, groups, tasks; // a task is a part of a group of outputs
     _Atomic int64_t next;
     char *workers;
-    size_t worker_bytes;
+    int64_t worker_bytes;
     pthread_mutex_t lock;
 } Tour;
 

@@ -19,6 +19,7 @@ from accuracy import sampled_truths, worst_error
 from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
 from distributions import run_distributions
+from interrupts import run_interrupts
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
@@ -142,6 +143,8 @@ def main():
         run_means(options.rounds)
     if re.search(options.only, "distributions"):
         run_distributions(options.mebibytes, options.rounds)
+    if re.search(options.only, "interrupts"):
+        run_interrupts()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 // Preloaded, it fails one of the extension's own requests for memory or threads, and counts the
 // blocks that the extension holds.
+// NOLINTBEGIN(misc-use-internal-linkage, *-reserved-identifier, cert-dcl*): it stands in for glibc
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,8 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// NOLINTBEGIN(misc-use-internal-linkage, bugprone-reserved-identifier): these replace glibc's, or
-// the tests set them through ctypes
+// The tests set these through ctypes.
 uintptr_t extension_start, extension_end;
 _Atomic int calls_until_failure; // 1 fails the next one
 _Atomic int live_blocks;
@@ -23,7 +23,7 @@ void __libc_free(void *block);
     ((uintptr_t)__builtin_return_address(0) - extension_start < extension_end - extension_start)
 
 static bool is_due(void) {
-    return calls_until_failure > 0 && --calls_until_failure == 0;
+    return calls_until_failure > 0 ? --calls_until_failure == 0 : false;
 }
 
 // free() may be reached by a tail call, so blocks are known by their address and not by its caller.
@@ -75,7 +75,8 @@ DEFINE_MMAP(mmap)
 DEFINE_MMAP(mmap64)
 
 int pthread_create(void *thread, void *attributes, void *start, void *argument) {
-    __typeof__(pthread_create) *real = (__typeof__(real))dlsym(RTLD_NEXT, "pthread_create");
+    typedef int Create(void *, void *, void *, void *);
+    Create *real = (Create *)dlsym(RTLD_NEXT, "pthread_create");
     return CALLED_BY_EXTENSION && is_due() ? EAGAIN : real(thread, attributes, start, argument);
 }
-// NOLINTEND(misc-use-internal-linkage, bugprone-reserved-identifier)
+// NOLINTEND(misc-use-internal-linkage, *-reserved-identifier, cert-dcl*)
