@@ -172,6 +172,10 @@ class Accumulator:
         total.merge(other)
         return total
 
+    def __radd__(self, start: int) -> Accumulator:
+        """The built-in `sum` starts from 0."""
+        return self + self._empty() if isinstance(start, int) and start == 0 else NotImplemented
+
     def pooled(self) -> Accumulator:
         """A new accumulator without a channel axis, of all the channels together."""
         if self._channel_axis is None:

@@ -100,8 +100,8 @@ def calibrate(
     grid = Grid(choose_type(dtype, ("int8", "uint8", *FLOAT8_TYPES)), bool(symmetric))
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
-    if not 0 < percentile <= 100:
-        raise ValueError(f"percentile must be above 0 and at most 100, not {percentile!r}")
+    if not 1 < percentile <= 100:
+        raise ValueError(f"percentile is in percent, above 1 and at most 100, not {percentile!r}")
     accumulator = _as_accumulator(x, channel_axis, method != "minmax", where, device)
     with accumulator._lock.held():
         found = accumulator.stats()

@@ -50,6 +50,8 @@ class Source(NamedTuple):
         """The same elements, reduced over these axes."""
         if axis is None:
             return Source(self.operands, (1 << 64) - 1, ())
+        if not isinstance(axis, tuple | list) and not hasattr(axis, "__index__"):
+            raise TypeError(f"axis must be None, an int or a tuple of ints, not {axis!r}")
         axes = normalize_axis_tuple(axis, len(self.shape) or 1, "axis")
         kept = tuple(extent for i, extent in enumerate(self.shape) if i not in axes)
         return Source(self.operands, sum(1 << i for i in axes), kept)

@@ -24,18 +24,11 @@ INLINE U64 load_raised(const char *data, ptrdiff_t index, DType dtype) {
     return (dtype == DTYPE_BOOL ? (U64)(bits != 0) & 1 : bits) << (64 - 8 * size);
 }
 
-INLINE Bits raised_above(U64 raised, uint64_t magnitude, DType dtype) {
+INLINE Bits are_nan(U64 raised, DType dtype) {
     if (!is_float(dtype))
         return NO_LANES;
-    return ((Bits)raised & INT64_MAX) > (long long)(magnitude << (64 - 8 * dtype_size(dtype)));
-}
-
-INLINE Bits are_nan(U64 raised, DType dtype) {
-    return raised_above(raised, largest_number_bits(dtype), dtype);
-}
-
-INLINE Bits are_nonfinite(U64 raised, DType dtype) {
-    return raised_above(raised, overflow_bits(dtype) - 1, dtype);
+    uint64_t largest = largest_number_bits(dtype) << (64 - 8 * dtype_size(dtype));
+    return ((Bits)raised & INT64_MAX) > (long long)largest;
 }
 
 // The nearest doubles.

@@ -80,7 +80,7 @@ def test_data_loader_workers():
             return accumulator
 
         loader = torch.utils.data.DataLoader(x, 2, num_workers=2, collate_fn=summarize, timeout=300)
-        print(sum(loader, ts.Accumulator()).stats() == expected)
+        print(sum(loader).stats() == expected)
     """)
     assert result.stdout == "True\n"
 

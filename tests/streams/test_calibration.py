@@ -204,7 +204,8 @@ def test_a_sentinel_is_named(sentinel):
         ({"x": ts.Accumulator(), "where": True}, ValueError, "belong in its update"),
         ({"dtype": "float8"}, TypeError, "one of int8, uint8, float8_e4m3fn, float8_e5m2"),
         ({"method": "kl"}, ValueError, "method must be one of"),
-        ({"percentile": 101}, ValueError, "percentile must be"),
+        ({"percentile": 101}, ValueError, "at most 100"),
+        ({"percentile": 0.999}, ValueError, "percentile is in percent"),
     ],
 )
 def test_bad_arguments(arguments, error, message):

@@ -137,6 +137,7 @@ def test_tensors_and_masked_arrays():
         ({"q": "half"}, TypeError, "q must be a number"),
         ({"method": "hazen"}, ValueError, "method must be one of"),
         ({"axis": 1}, np.exceptions.AxisError, "axis 1"),
+        ({"axis": 0.0}, TypeError, "axis must be None, an int or a tuple"),
         ({"x": [1j]}, TypeError, "complex128"),
     ],
 )
