@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,9 @@ import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._distribution import Bins, Distribution, Steps
+from tensorstats._estimates import estimate_counts, estimate_quantiles
 from tensorstats._float_mode import in_default_float_mode
-from tensorstats._histogram import choose_edges, count_between_edges
+from tensorstats._histogram import choose_edges
 from tensorstats._ledger import Ledger
 from tensorstats._locks import Lock
 from tensorstats._optional import require
@@ -225,21 +225,7 @@ class Accumulator:
         """
         fractions = read_fractions(q)
         with self._lock.held():
-            blocks, found = self._bins("quantile"), self.stats()
-            least, greatest = np.atleast_1d(found.min, found.max)
-            results = np.full((fractions.size, len(least)), math.nan)
-            for bins in blocks:
-                for channel, totals in enumerate(
-                    bins.counts.cumsum(axis=1), bins.channels.start or 0
-                ):
-                    if totals.any():
-                        ranks = np.floor(fractions.ravel() * (totals[-1] - 1))
-                        values = bins.values[np.searchsorted(totals, ranks, side="right")]
-                        at_least = (ranks == 0) | (values < least[channel])
-                        at_most = (ranks == totals[-1] - 1) | (values > greatest[channel])
-                        ends = least[channel], greatest[channel]
-                        results[:, channel] = np.select([at_least, at_most], ends, values)
-        return results.reshape(fractions.shape + np.shape(found.min))[()]
+            return estimate_quantiles(self._bins("quantile"), self.stats(), fractions)
 
     @in_default_float_mode
     def histogram(
@@ -251,19 +237,11 @@ class Accumulator:
         exact.
         """
         with self._lock.held():
-            blocks, found = self._bins("histogram"), self.stats()
-            least, greatest = np.atleast_1d(found.min, found.max)
-            ends = [np.nanmin(least), np.nanmax(greatest)] if np.any(found.count) else []
-            dtype = self._fetched().dtype
-            edges = choose_edges(
-                bins, range, FLOAT64 if dtype.itemsize == 8 else dtype, lambda: ends
-            )
-            counts = np.zeros((len(least), len(edges) - 1), np.int64)
-            for block in blocks:
-                for channel, row in enumerate(block.counts, block.channels.start or 0):
-                    values = block.values.clip(least[channel], greatest[channel])
-                    counts[channel] = count_between_edges(values, row, edges.astype(FLOAT64))
-        return counts.reshape(*np.shape(found.min), len(edges) - 1), edges
+            blocks, found, dtype = self._bins("histogram"), self.stats(), self._fetched().dtype
+            ends = [np.nanmin(found.min), np.nanmax(found.max)] if np.any(found.count) else []
+            dtype = FLOAT64 if dtype.itemsize == 8 else dtype  # the extrema were rounded to that
+            edges = choose_edges(bins, range, dtype, lambda: ends)
+            return estimate_counts(blocks, found, edges), edges
 
     def to_bytes(self) -> bytes:
         """The stored form, which every later release can read. Pickling uses it."""
