@@ -1,5 +1,8 @@
 """Exact reductions and statistics of arrays and tensors, with the same bits on every device."""
 
+import importlib as _importlib
+import typing as _typing
+
 try:
     from tensorstats._tensorstats import (
         DeviceError,
@@ -50,15 +53,28 @@ from tensorstats._quantized_mean import quantized_mean
 from tensorstats._ranges import arange, arange_length
 from tensorstats._stats import Stats, stats
 
+if _typing.TYPE_CHECKING:
+    from tensorstats._activations.compare_models import compare_models
+    from tensorstats._activations.comparison import LayerError, ModelComparison
+    from tensorstats._activations.finding import Finding
+    from tensorstats._activations.run import Run, watch
+    from tensorstats._describe import Description, TensorSummary, describe
+
 __all__ = [
     "Accumulator",
     "Calibration",
     "CastReport",
     "Comparison",
+    "Description",
     "Device",
     "DeviceArray",
     "DeviceError",
+    "Finding",
+    "LayerError",
+    "ModelComparison",
+    "Run",
     "Stats",
+    "TensorSummary",
     "absmax",
     "arange",
     "arange_length",
@@ -67,7 +83,9 @@ __all__ = [
     "calibrate",
     "cast_report",
     "compare",
+    "compare_models",
     "count_nonzero",
+    "describe",
     "devices",
     "get_num_threads",
     "histogram",
@@ -98,4 +116,26 @@ __all__ = [
     "sumsq",
     "to_device",
     "var",
+    "watch",
 ]
+
+# These load on first use, which keeps the import quick.
+_LAZY = {
+    "_activations.compare_models": ["compare_models"],
+    "_activations.comparison": ["LayerError", "ModelComparison"],
+    "_activations.finding": ["Finding"],
+    "_activations.run": ["Run", "watch"],
+    "_describe": ["Description", "TensorSummary", "describe"],
+}
+
+if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._display import Row, Table, fragment, paragraph
 
 if TYPE_CHECKING:
     from tensorstats._devices import Device
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _VALUES_SHOWN = ("min", "max", "mean", "std", "norm")
 _COUNTS_SHOWN_IF_ANY = ("zero_count", "nan_count", "posinf_count", "neginf_count")
 _EDGE_ROWS = 4  # a long table shows this many at each end
+_EDGE_ROWS_IN_HTML = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,33 +56,43 @@ class Stats:
         return all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
 
     def __repr__(self) -> str:
-        counts = [name for name in _COUNTS_SHOWN_IF_ANY if np.any(getattr(self, name))]
-        columns = {name: getattr(self, name) for name in ("size", *_VALUES_SHOWN, *counts)}
+        columns = _columns(self)
         if isinstance(self.size, np.ndarray):
-            return f"Stats of shape {self.size.shape}\n{_table(columns)}"
+            return f"Stats of shape {self.size.shape}\n{_table(columns, _EDGE_ROWS).text()}"
         return f"Stats({', '.join(f'{name}={_text(value)}' for name, value in columns.items())})"
+
+    def _repr_html_(self) -> str:
+        columns = _columns(self)
+        if isinstance(self.size, np.ndarray):
+            title = paragraph(f"Stats of shape {self.size.shape}")
+            return fragment(title, _table(columns, _EDGE_ROWS_IN_HTML).html())
+        row = Row([_text(value) for value in columns.values()])
+        return fragment(Table(list(columns), [row], labels=0).html())
 
 
 def _text(value: float) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _table(columns: dict[str, Any]) -> str:
+def _columns(stats: Stats) -> dict[str, Any]:
+    counts = [name for name in _COUNTS_SHOWN_IF_ANY if np.any(getattr(stats, name))]
+    return {name: getattr(stats, name) for name in ("size", *_VALUES_SHOWN, *counts)}
+
+
+def _table(columns: dict[str, Any], edge: int) -> Table:
     shape, count = columns["size"].shape, columns["size"].size
 
-    def row(position: int) -> list[str]:
+    def row(position: int) -> Row:
         index = np.unravel_index(position, shape)
-        return [",".join(map(str, index)), *(_text(values[index]) for values in columns.values())]
+        cells = (_text(values[index]) for values in columns.values())
+        return Row([",".join(map(str, index)), *cells])
 
-    rows = [["index", *columns]]
-    if count <= 2 * _EDGE_ROWS + 1:
-        rows += map(row, range(count))
-    else:
-        rows += map(row, range(_EDGE_ROWS))
-        rows.append(["..."] * len(rows[0]))
-        rows += map(row, range(count - _EDGE_ROWS, count))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, cells, widths)) for cells in rows)
+    header = ["index", *columns]
+    if count <= 2 * edge + 1:
+        return Table(header, list(map(row, range(count))), labels=0)
+    gap = Row(["..."] * len(header))
+    rows = [*map(row, range(edge)), gap, *map(row, range(count - edge, count))]
+    return Table(header, rows, labels=0)
 
 
 def stats(

@@ -79,6 +79,16 @@ def stand_in(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
 
 
+def shape_and_type(x: Any) -> tuple[tuple[int, ...], str]:
+    """Without copying a tensor that is on a device."""
+    dtype = getattr(x, "dtype", None)
+    name = str(getattr(dtype, "name", dtype_name(dtype)))
+    if name in _tensorstats.DTYPE_NAMES and hasattr(x, "shape"):
+        return tuple(x.shape), name
+    array = view(x)[0]
+    return array.shape, array.dtype.name
+
+
 def view(x: Any) -> tuple[NDArray[Any], bool]:
     """An array of the stored elements, and whether x stands for their negatives."""
     if isinstance(x, np.ndarray | np.generic):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -209,6 +210,12 @@ def run_script(source, **options):
 
 def peak_memory():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def cap_memory(extra):
+    """Lets this process allocate only so many more bytes. Mapped files do not count."""
+    held = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    resource.setrlimit(resource.RLIMIT_DATA, (held + extra, resource.RLIM_INFINITY))
 
 
 def extra_memory(set_up, call):

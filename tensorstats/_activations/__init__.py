@@ -1,0 +1,1 @@
+"""Watching a model: hooks feed a `Run`, which findings, plots and reports are drawn from."""

@@ -1,0 +1,142 @@
+"""Runs two models on the same input, and compares their outputs layer by layer."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats import _tensorstats
+from tensorstats._activations.comparison import LayerError, ModelComparison
+from tensorstats._activations.hooks import UNCALLED, Call, Hooks
+from tensorstats._activations.masks import Mask
+from tensorstats._activations.outputs import UNREADABLE, named_tensors
+from tensorstats._comparison import compare
+from tensorstats._display import all_named
+from tensorstats._tensors import is_torch
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from tensorstats._include import Include
+
+_LEAST_ROUNDING = 1e-5  # float32 kernels that add in another order differ by about this much
+_FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
+
+
+class _Outputs:
+    """An observer that hands each floating output to a function."""
+
+    def __init__(self, receive: Callable[[str, Any], object]) -> None:
+        self._receive = receive
+
+    def begin_pass(self) -> None: ...
+    def enter(self, call: Call, args: object, kwargs: object) -> None: ...
+    def recomputed(self, module: object, output: object) -> None: ...
+
+    def leave(self, call: Call, output: object) -> None:
+        for name, tensor in named_tensors(call.label, output).items():
+            tensor = tensor.dequantize() if tensor.is_quantized else tensor
+            if tensor.is_floating_point():
+                self._receive(name, tensor.to_padded_tensor(0) if tensor.is_nested else tensor)
+
+
+def _call(model: Any, hooks: Hooks, inputs: Any, receive: Callable[[str, Any], object]) -> None:
+    import torch
+    from torch.utils._pytree import tree_map_only
+
+    tensors = [*model.parameters(), *model.buffers()]
+    # Weights in float8 are widened before use, so they do not give the input's type.
+    wide = (t.dtype for t in tensors if t.is_floating_point() and t.element_size() > 1)
+    dtype, device = next(wide, None), tensors[0].device if tensors else None
+
+    def adapt(x: Any) -> Any:
+        return x.to(device, dtype if x.is_floating_point() else None, copy=True)
+
+    args, kwargs = tree_map_only(torch.Tensor, adapt, inputs)
+    training = [module for module in model.modules() if module.training]
+    saved = [(buffer, buffer.clone()) for m in training for buffer in m.buffers(recurse=False)]
+    hooks.attach(_Outputs(receive))
+    try:
+        with torch.no_grad(), torch.random.fork_rng():  # so both models drop the same units
+            model(*args, **kwargs)
+    finally:
+        hooks.remove()
+        for buffer, before in saved:  # such as BatchNorm's running mean
+            if buffer.shape == before.shape:
+                buffer.data.copy_(before)
+
+
+def _layer_error(actual: Any, reference: Any, channel_axis: int | None, where: Any) -> LayerError:
+    whole = compare(actual, reference, where=where)
+    axis = channel_axis if channel_axis is not None else 1 if actual.ndim > 3 else -1
+    worst, worst_sqnr = None, math.nan
+    if whole.max_abs > 0 and actual.ndim > 1 and -actual.ndim <= axis < actual.ndim:
+        others = tuple(i for i in range(actual.ndim) if i != axis % actual.ndim)
+        norms = _tensorstats.norm(reference, others, where=where, dtype=np.float64)
+        if (live := norms > 0).any():
+            ratios = compare(actual, reference, others, where=where).sqnr_db
+            counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
+            worst = int(np.where(counts, ratios, np.inf).argmin())
+            worst_sqnr = float(ratios[worst])
+    figures = map(float, (whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine))
+    return LayerError(*figures, int(whole.nonfinite_mismatch_count), worst, worst_sqnr)  # type: ignore[call-arg, arg-type]
+
+
+def compare_models(
+    actual: Any,
+    reference: Any,
+    args: object = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    include: Include = None,
+    channel_axis: int | None = None,
+    mask: object = None,
+) -> ModelComparison:
+    """The error of each module's output, its worst channel, and the first jump in the error.
+
+    Both models are called with copies of `args` and `kwargs`, whose floating tensors are cast to
+    the model's own type. The reference's outputs are held until they are compared. The channel axis
+    defaults to 1 for four axes or more, and else to the last. `mask` is that of `Run.masked`.
+    """
+    hooks = [Hooks(model, include, "compare_models") for model in (reference, actual)]
+    if is_torch(args):
+        args = (args,)
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args must be a tuple, not {type(args).__name__}; pass keywords as kwargs")
+    inputs, padding = (tuple(args), dict(kwargs or {})), None if mask is None else Mask(mask)
+    expected: dict[str, Any] = {}
+    errors: dict[str, LayerError] = {}
+    notes: dict[str, list[str]] = {}
+    roundings = [_LEAST_ROUNDING]
+
+    def keep(name: str, tensor: Any) -> None:
+        expected[name] = tensor.to("cpu", copy=True)
+
+    def check(name: str, tensor: Any) -> None:
+        if (twin := expected.pop(name, None)) is None:
+            notes.setdefault("Only the actual model has", []).append(name)
+        elif twin.shape != tensor.shape:
+            notes.setdefault("The shapes differ for", []).append(name)
+        else:
+            where = padding.where(tuple(twin.shape)) if padding else None
+            if padding and where is None:
+                notes.setdefault("The mask did not match", []).append(name)
+            try:
+                errors[name] = _layer_error(tensor.cpu(), twin, channel_axis, where)
+            except UNREADABLE:
+                notes.setdefault("The type or layout is unsupported for", []).append(name)
+            wide = (t for t in (tensor, twin) if t.element_size() > 1)
+            roundings.extend(sys.modules["torch"].finfo(t.dtype).eps for t in wide)
+
+    _call(reference, hooks[0], inputs, keep)
+    _call(actual, hooks[1], inputs, check)
+    notes["Only the reference has"] = list(expected)
+    for each in hooks:
+        notes |= {cause: names for cause, names in each.silent().items() if cause != UNCALLED}
+    sentences = [f"{words} {all_named(names)}." for words, names in notes.items() if names]
+    if not errors:
+        raise ValueError(" ".join(["the models share no floating output.", *sentences]))
+    return ModelComparison(errors, max(roundings), sentences)
