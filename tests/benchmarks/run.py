@@ -23,6 +23,7 @@ from interrupts import run_interrupts
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
+from watching import run_watching
 
 import tensorstats as ts
 from tensorstats import _tensorstats
@@ -112,7 +113,7 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regular expression for rows, sizes, ranges, quantized or distributions",
+        help="a regular expression for rows, sizes, ranges, quantized, distributions or watch",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -145,6 +146,8 @@ def main():
         run_distributions(options.mebibytes, options.rounds)
     if re.search(options.only, "interrupts"):
         run_interrupts()
+    if re.search(options.only, "watch"):
+        run_watching(options.rounds)
 
 
 if __name__ == "__main__":

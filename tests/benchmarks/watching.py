@@ -1,0 +1,127 @@
+"""Times watch beside hand-written hooks and torchlens, describe of a file, and the import."""
+
+import gc
+import re
+import sys
+import tempfile
+import tracemalloc
+import warnings
+
+import torch
+import torchlens
+from activations import MODEL, token_ids
+from checks import run_python
+from huggingface_hub import hf_hub_download
+from tables import print_header, print_row, verdict
+from timing import best_times
+from transformers import AutoModelForCausalLM
+
+import tensorstats as ts
+
+MIB = 2**20
+
+
+def hand_written(model, ids, per_channel):
+    """What people write today: fewer statistics than ours, and none of them exact."""
+    found = {}
+
+    def hook(module, args, output):
+        x = output if torch.is_tensor(output) else output[0]
+        x = x.flatten(0, -2) if per_channel else x.flatten()
+        zeros, nonfinite = (x == 0).sum(0), (~x.isfinite()).sum(0)
+        found[module] = x.amin(0), x.amax(0), x.mean(0), x.std(0), zeros, nonfinite
+
+    handles = [module.register_forward_hook(hook) for module in model.modules()]
+    model(ids, use_cache=False)
+    for handle in handles:
+        handle.remove()
+
+
+def with_torchlens(model, ids):
+    with warnings.catch_warnings(action="ignore"):
+        torchlens.trace(model, ids, {"use_cache": False}).cleanup()
+
+
+@torch.no_grad()
+def run_watch(rounds):
+    def load():
+        return AutoModelForCausalLM.from_pretrained(MODEL)
+
+    def watched(**options):
+        model = load()
+        ts.watch(model, **options)  # for as long as the model lives, as in a training run
+        return lambda: model(ids, use_cache=False)
+
+    ids, plain = token_ids(8, 128), load()
+    ours = {
+        "watch": (watched(), 1.1),
+        "watch, per channel": (watched(channel_axis=-1), 1.2),
+        "watch, with histograms": (watched(distribution=True), None),
+    }
+    calls = {"no hooks": lambda: plain(ids, use_cache=False)}
+    calls |= {name: call for name, (call, _) in ours.items()}
+    calls["hand-written hooks"] = lambda: hand_written(plain, ids, False)
+    calls["hand-written hooks, per channel"] = lambda: hand_written(plain, ids, True)
+    times = best_times(calls, rounds, budget=30)
+    times |= best_times({"torchlens": lambda: with_torchlens(plain, ids)}, 2)  # it patches PyTorch
+
+    print_header("distilgpt2, 8 x 128 tokens", "Ratio", "ms")
+    for name, seconds in times.items():
+        ratio, target = seconds / times["no hooks"], ours.get(name, (None, None))[1]
+        words = verdict(ratio, target, "the time", at_most=True) if target else f"{ratio:.2f}"
+        print_row(name, words, f"{seconds * 1e3:,.0f}")
+
+
+@torch.no_grad()
+def run_memory():
+    layer = torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 3)
+    print_header("Memory of a run", "Ratio", "After 100 batches, KiB", "After 1,000, KiB")
+    for name, axis in (("per tensor", None), ("per channel", -1)):
+        held = []
+        tracemalloc.start()
+        with ts.watch(model, channel_axis=axis):
+            for batches in (100, 900):
+                for _ in range(batches):
+                    model(torch.randn(4, 16, 64))
+                gc.collect()
+                sys._clear_type_cache()  # which is bounded, but fills slowly
+                held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+        ratio = verdict(round(held[1] / held[0], 2), 1, "the memory", at_most=True)
+        print_row(name, ratio, *(f"{size / 1024:,.0f}" for size in held))
+
+
+def import_seconds(cache):
+    """With bytecode, as after an installation."""
+    source = "import numpy, ml_dtypes, threadpoolctl, tensorstats"
+    log = run_python(
+        "-X", "importtime", "-c", source, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=cache
+    ).stderr
+    return int(re.search(r"(\d+) \| tensorstats$", log, re.MULTILINE)[1]) / 1e6
+
+
+def run_describe(rounds):
+    path = hf_hub_download("openai-community/gpt2", "model.safetensors")
+    seconds = best_times({"describe": lambda: ts.describe(path)}, rounds)["describe"]
+    tracemalloc.start()
+    ts.describe(path)
+    peak = tracemalloc.get_traced_memory()[1] / MIB
+    tracemalloc.stop()
+    with tempfile.TemporaryDirectory() as cache:
+        importing = min(import_seconds(cache) for _ in range(rounds + 1))
+
+    print_header("Work", "Ratio", "Measured")
+    for name, value, limit, unit in (
+        ("describe of GPT-2's safetensors file", seconds * 1e3, 1000, "ms"),
+        ("its peak allocation", peak, 200, "MiB"),
+        ("import tensorstats, beyond its dependencies", importing * 1e3, 30, "ms"),
+    ):
+        ratio = verdict(value / limit, 1, f"{limit:,} {unit}", at_most=True)
+        print_row(name, ratio, f"{value:,.1f} {unit}")
+
+
+def run_watching(rounds):
+    run_describe(rounds)
+    run_memory()
+    run_watch(rounds)

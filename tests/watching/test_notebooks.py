@@ -1,0 +1,28 @@
+"""The notebooks run on real models, and show what their text says."""
+
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[2] / "docs" / "notebooks"
+SHOWN = {
+    "outlier-channels": ["h.1.mlp.c_proj has the outlier channels 447, 138", "mask: ['wpe']"],
+    "float16-overflow": [
+        "was made by resnet.encoder.stages.1.layers.1.layer.1.convolution",
+        "first NaN or infinity: None\nprediction: military uniform",
+    ],
+    "bfloat16-error": ["The error never jumps.", "first jump: h.3.attn.c_proj"],
+    "int8-calibration": ["stages.3.layers.2.activation"],
+}
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebook(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=tmp_path, timeout=600)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    text = "".join(each.get("text") or each.data["text/plain"] for each in outputs)
+    assert [words for words in SHOWN[path.stem] if words not in text] == []
+    assert sum("image/png" in each.get("data", ()) for each in outputs) == 2
