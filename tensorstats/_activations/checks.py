@@ -43,9 +43,14 @@ class _Case(NamedTuple):
 
 
 def _finding(
-    kind: str, tensor: Snapshot, message: str, severity: str = "warning", **fields: Any
+    kind: str,
+    tensor: Snapshot,
+    message: str,
+    severity: str = "warning",
+    step: int | None = None,
+    **fields: Any,
 ) -> Finding:
-    return Finding(kind, severity, tensor.module, tensor.name, message, **fields)
+    return Finding(kind, severity, tensor.module, tensor.name, message, step, None, **fields)
 
 
 def _rounded(ratio: float) -> str:

@@ -22,11 +22,11 @@ class Finding:
     tensor: str
     """The name in the run, such as "mlp#2" or "attention[0]:grad"."""
     message: str
+    step: int | None
+    index: tuple[int, ...] | None
+    """Of the first element that is not finite."""
     where: str = "output"
     """Or "input", for a value that arose before the module was called."""
-    step: int | None = None
-    index: tuple[int, ...] | None = None
-    """Of the first element that is not finite."""
     channels: tuple[int, ...] = ()
     related: tuple[str, ...] = ()
     """The other tensors that show the same thing, or that carried a NaN or an infinity on."""

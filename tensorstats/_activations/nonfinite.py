@@ -92,7 +92,7 @@ class Outbreaks:
         )
         if series.is_gradient:
             message += " It came from the backward pass of whatever uses that output."
-        finding = Finding("nonfinite", "error", series.module, name, message, index=index)
+        finding = Finding("nonfinite", "error", series.module, name, message, step, index)
         self.begin(finding, step, series.is_gradient)
 
     def follow(self, name: str, is_gradient: bool, stats: Stats) -> None:

@@ -143,7 +143,7 @@ class Tracer(threading.local):
                 f"{values}."
             )
         tensor = seen.name if where == "output" else call.label
-        return Finding("nonfinite", "error", call.name, tensor, message, where, index=index)
+        return Finding("nonfinite", "error", call.name, tensor, message, None, index, where)
 
     def _cause(self, call: Call) -> str:
         module = call.module

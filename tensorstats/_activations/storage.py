@@ -159,7 +159,7 @@ def _read_origin(entry: Any, run: Run) -> None:
             list(related),
         ] if 0 <= step <= run._step and (index is None or is_shape(index)) and _are_names(related):
             index = None if index is None else tuple(index)
-            fields = (name, tensor, message, where, step, index, (), tuple(related))
+            fields = (name, tensor, message, step, index, where, (), tuple(related))
             origin = Finding("nonfinite", "error", *fields)
             run._outbreaks.origins[is_gradient] = origin
         case _:
