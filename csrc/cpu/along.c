@@ -41,9 +41,10 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             plan->input->mask_count == 0 ||
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
-        job->family->along(strip, &run);
         if (job->drains)
-            drain_run(job, scratch, strip, &run);
+            take_and_drain(job, scratch, strip, &run);
+        else
+            job->family->along(strip, &run);
         run.fresh = false;
         run.position += run.length;
     } while (run.position < end && !is_interrupted_at(runs++));

@@ -78,8 +78,8 @@ Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count
 bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
                     int64_t index);
 
-// Moves a run's sums from the strip to scratch->sums[0], and later those to an output's state.
-void drain_run(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
+// Takes a run, with its sums going to scratch->sums[0], and later from there to an output's state.
+void take_and_drain(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
 void bank_drained(const Job *job, Scratch *scratch, int64_t index);
 
 // Adds a ball of radius 0, which is the exact sum already. Returns false for any other.

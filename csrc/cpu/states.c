@@ -26,15 +26,22 @@ bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *t
     return true;
 }
 
-void drain_run(const Job *job, Scratch *scratch, Strip *strip, const Run *run) {
+// Where run after run has spoiled its balls, only every 16th tries them again.
+void take_and_drain(const Job *job, Scratch *scratch, Strip *strip, const Run *run) {
     Sums *sums = &scratch->sums[0];
-    unsigned missing = 0;
+    bool tries = strip->guesses.spoiled < 3 || strip->guesses.spoiled % 16 == 0;
+    unsigned missing = tries ? 0 : job->needs & (NEED_SUM | NEED_SQUARES);
+    strip->needs = job->needs & ~missing;
+    job->family->along(strip, run);
+    strip->needs = job->needs;
     for (int i = 0; i < ball_count(job); i++) {
-        if (!take_exact_ball(i == 0 ? &sums->values : &sums->squares, strip, BALLS[i], run->lane))
+        if (tries &&
+            !take_exact_ball(i == 0 ? &sums->values : &sums->squares, strip, BALLS[i], run->lane))
             missing |= i == 0 ? NEED_SUM : NEED_SQUARES;
         for (int part = 0; part < 3; part++)
             set_integer_at(strip, BALLS[i] + part, run->lane, 0);
     }
+    strip->guesses.spoiled = missing ? strip->guesses.spoiled % 1024 + 1 : 0;
     if (missing) {
         memmove(scratch->tile, run->data, (size_t)run->length * element_size(job));
         job->kernels->add_exactly(sums, job->reduction->input.dtype,

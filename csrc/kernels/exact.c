@@ -2,46 +2,89 @@
 #include "core/counters.h"
 #include "kernels/lanes.h"
 
-// Adds terms of magnitude at most `peak`, or their squares if those are doubles, by peeling them
-// from the top. A chain that starts at a pivot keeps what of each term is a multiple of its unit,
-// exactly, as in kernels/summation.h. What it leaves behind is a double of at most 2^-40 of the
-// peak, which goes to a second chain, and what that leaves goes to `rests`. Returns the largest of
-// those.
-INLINE double peel_twice(FixedSum *sum, Reals *rests, const Reals *terms, int vectors, double peak,
-                         bool squares) {
-    const double pivots[2] = {4 * EXACT_BLOCK * peak,
-                              4 * EXACT_BLOCK * 4 * EXACT_BLOCK * 0x1p-52 * peak};
-    Reals chains[2] = {splat_real(pivots[0]), splat_real(pivots[1])};
-    Bits next_peak = NO_LANES;
-    for (int i = 0; i < vectors; i++) {
-        Reals rest = squares ? terms[i] * terms[i] : terms[i];
-        UNROLLED_FOR (int level = 0; level < 2; level++) {
-            Reals before = chains[level];
-            chains[level] += rest;
-            rest -= chains[level] - before;
-        }
-        rests[i] = rest;
-        next_peak = lanes_max(next_peak, (Bits)absolute(rest), 8);
+enum { MAX_LEVELS = 3 };
+
+// Peels terms from the top. A chain that starts at a pivot keeps what of each term is a multiple of
+// its unit, exactly, as in kernels/summation.h. What it leaves behind is a double of at most 2^-40
+// of the terms' peak, which goes to the next level's chain.
+typedef struct {
+    int levels;
+    double pivots[MAX_LEVELS];
+    Reals chains[MAX_LEVELS];
+} Peeler;
+
+INLINE Peeler start_peeling(int levels, double peak) {
+    Peeler peeler = {levels};
+    UNROLLED_FOR (int level = 0; level < levels; level++) {
+        peeler.pivots[level] = 4 * EXACT_BLOCK * peak;
+        peeler.chains[level] = splat_real(peeler.pivots[level]);
+        peak = 0x1p-52 * peeler.pivots[level];
     }
-    UNROLLED_FOR (int level = 0; level < 2; level++)
-        fixed_sum_add(sum, double_term(reals_total(chains[level] - pivots[level])[0]));
-    return largest_lane(next_peak);
+    return peeler;
 }
 
+// Returns what the last level leaves.
+INLINE Reals take_terms(Peeler *peeler, Reals terms) {
+    UNROLLED_FOR (int level = 0; level < peeler->levels; level++) {
+        Reals before = peeler->chains[level];
+        peeler->chains[level] += terms;
+        terms -= peeler->chains[level] - before;
+    }
+    return terms;
+}
+
+INLINE void end_peeling(FixedSum *sum, const Peeler *peeler) {
+    UNROLLED_FOR (int level = 0; level < peeler->levels; level++)
+        fixed_sum_add(sum,
+                      double_term(reals_total(peeler->chains[level] - peeler->pivots[level])[0]));
+}
+
+// Adds terms of magnitude at most `peak`, however many rounds that takes.
 static void peel(FixedSum *sum, Reals *terms, int vectors, double peak) {
-    while (peak > 0)
-        peak = peel_twice(sum, terms, terms, vectors, peak, false);
+    while (peak > 0) {
+        Peeler peeler = start_peeling(2, peak);
+        Bits next_peak = NO_LANES;
+        for (int i = 0; i < vectors; i++) {
+            terms[i] = take_terms(&peeler, terms[i]);
+            next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
+        }
+        end_peeling(sum, &peeler);
+        peak = largest_lane(next_peak);
+    }
 }
 
-// Replaces hidden and non-finite elements by zeros, and pads with zeros to a whole vector.
-INLINE void clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
+// Replaces hidden and non-finite elements by zeros, and pads with zeros to a whole vector. For
+// floats, returns the largest magnitude in every lane.
+INLINE Bits clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
     int size = dtype_size(dtype);
+    Bits top = NO_LANES;
     memset(block + length * size, 0, VECTOR_BYTES);
     for (int i = 0; i < length; i += VECTOR_BYTES / size) {
         Bits elements = load_elements(block + i * size, dtype);
-        store_bits(block + i * size, elements & selected_lanes(selection, i, size) &
-                                         ~nonfinite_lanes(elements, dtype));
+        elements &= selected_lanes(selection, i, size) & ~nonfinite_lanes(elements, dtype);
+        store_bits(block + i * size, elements);
+        top = lanes_max(top, float_magnitudes(elements, dtype), size);
     }
+    FOR_EACH_DISTANCE (distance, size)
+        top = lanes_max(top, exchange(top, distance), size);
+    return top;
+}
+
+// The square of a float of up to 32 bits is a double. If a block of them spans under 36 binades, as
+// activations do, one loop adds it. Otherwise this adds nothing, and returns false.
+INLINE bool add_in_one_round(Sums *sums, DType dtype, const char *block, int vectors, Bits top) {
+    double peak = load_reals((const char *)&top, dtype)[0];
+    Peeler values = start_peeling(2, peak), squares = start_peeling(3, peak * peak);
+    Bits left = NO_LANES;
+    for (int i = 0; i < vectors; i++) {
+        Reals x = load_reals(block + i * REAL_LANES * dtype_size(dtype), dtype);
+        left |= (Bits)take_terms(&values, x) | (Bits)take_terms(&squares, x * x);
+    }
+    if (any_set((Bits)absolute((Reals)left)))
+        return false;
+    end_peeling(&sums->values, &values);
+    end_peeling(&sums->squares, &squares);
+    return true;
 }
 
 // Returns the largest magnitude, or -1 if some element or its square has no exact form in doubles.
@@ -103,8 +146,14 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
     Reals *square_errors = squares + BLOCK_VECTORS;
     int vectors = (int)divide_up(length, REAL_LANES);
     double peak;
-    WITH_CONSTANT_TYPE(dtype, clear_unwanted(type, block, selection, length);
-                       peak = decode(values, vectors, type, needs, block))
+    bool wants_both = (needs & (NEED_SUM | NEED_SQUARES)) == (NEED_SUM | NEED_SQUARES);
+    WITH_CONSTANT_TYPE(dtype, {
+        Bits top = clear_unwanted(type, block, selection, length);
+        if (is_float(type) && type != DTYPE_FLOAT64 && wants_both &&
+            add_in_one_round(sums, type, block, vectors, top))
+            return;
+        peak = decode(values, vectors, type, needs, block);
+    })
     if (peak < 0) { // only 64-bit types get here
         count_event(COUNTER_SCALAR_BLOCKS, 1);
         if (dtype == DTYPE_INT64)
@@ -115,10 +164,7 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
             add_doubles(sums, needs, block, length);
         return;
     }
-    if ((needs & NEED_SQUARES) && (dtype_size(dtype) < 4 || dtype == DTYPE_FLOAT32)) {
-        peel(&sums->squares, squares, vectors,
-             peel_twice(&sums->squares, squares, values, vectors, peak * peak, true));
-    } else if (needs & NEED_SQUARES) {
+    if (needs & NEED_SQUARES) {
         Bits any_error = NO_LANES;
         for (int i = 0; i < vectors; i++) {
             squares[i] = values[i] * values[i];

@@ -49,6 +49,7 @@ typedef struct {
     bool zeros, nonfinite;
     bool split; // a plain sum would not have been exact
     int64_t misses;
+    int spoiled; // runs in a row whose balls were not exact, where a state needs them to be
 } Guesses;
 
 typedef struct {

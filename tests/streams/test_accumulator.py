@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import reference
 import torch
-from checks import assert_same_bits, assert_same_stats, counting, every_place, settings
+from checks import ISAS, assert_same_bits, assert_same_stats, counting, every_place, settings
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import calls
-from reference import DTYPES
+from reference import DTYPES, FLOATS
 from samples import SAMPLES, cancelling, sample
 from stand_ins import Accelerator
 
@@ -90,6 +90,22 @@ def test_batches_that_threads_share(kind, dtype, shape):
     with settings(threads=5):
         actual = accumulated([x, x], channel_axis, distribution=False).stats()
     assert_same_stats(actual, ts.stats(np.stack([x, x]), (0, 2 - channel_axis)).to_dict())
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_data_whose_range_widens_and_narrows(dtype):
+    rng = np.random.default_rng(0)
+    spans = np.repeat([0, 20, 34, 38, 0, 60, 20, 0], 21 * 1024)  # in binades
+    x = (rng.standard_normal(spans.shape) * 2 ** -(spans * rng.random(spans.shape))).astype(dtype)
+    x[rng.integers(0, len(x), 9)] = np.nan
+    mask = rng.random(len(x)) < 0.9
+    with settings(shortcuts=False):
+        expected = accumulated(np.array_split(x[mask], 300), distribution=False)
+    assert_same_stats(expected.stats(), reference.stats(x, where=mask))
+    for isa in ISAS:
+        with settings(isa):
+            assert accumulated([x], None, False, where=mask).to_bytes() == expected.to_bytes()
+            assert accumulated([x[mask]], None, False).to_bytes() == expected.to_bytes()
 
 
 def test_sums_cancel_across_batches():
