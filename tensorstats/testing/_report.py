@@ -1,0 +1,203 @@
+"""`check`, and the report that it returns."""
+
+from __future__ import annotations
+
+import textwrap
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from tensorstats.testing._cases import Case, call, candidates, fitness
+from tensorstats.testing._explanation import Explanation, explain
+from tensorstats.testing._layout import laid_out
+from tensorstats.testing._problem import Problem
+from tensorstats.testing._shrink import Shrinker, array_source, keyword_source
+from tensorstats.testing._types import Array
+from tensorstats.testing._verdict import ShapeError, Verdict, describe, judge
+
+Outcome = Verdict | Explanation | None  # a wrong result, no usable result, or all is well
+
+
+def outcome(problem: Problem, produce: Callable[[], object], must_raise: bool = False) -> Outcome:
+    def unusable(cause: str) -> Explanation:
+        return Explanation(f"{describe(problem)} failed\n  {cause}", cause)
+
+    try:
+        # Kernels warn of the overflows and the empty slices that the cases are made of.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            actual = produce()
+    except Exception as error:
+        cause = f"it raised where an answer is defined: {type(error).__name__}: {error}"
+        return None if must_raise else unusable(cause)
+    try:
+        verdict = judge(problem, actual)
+    except (ShapeError, TypeError, ValueError) as error:
+        return unusable(str(error))
+    return verdict if verdict.failed.any() or verdict.weak.any() else None
+
+
+def _is_failure(found: Outcome) -> bool:
+    return isinstance(found, Explanation) or (found is not None and bool(found.failed.any()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finding:
+    """A failure or a weakness on one `case`. Printed, it shows its `message` and its `code`."""
+
+    case: Case
+    _outcome: Verdict | Explanation
+    _fn: Callable[..., Any] | None = None
+    _seed: int = 0
+
+    @cached_property
+    def _explanation(self) -> Explanation:
+        return explain(self._outcome) if isinstance(self._outcome, Verdict) else self._outcome
+
+    @property
+    def message(self) -> str:
+        """The figures of the worst output, and the likely cause."""
+        return self._explanation.text
+
+    @property
+    def cause(self) -> str:
+        """The likely cause alone."""
+        return self._explanation.cause
+
+    def _recurs(self, x: Array) -> bool:
+        fn, case = self._fn, self.case
+        assert fn is not None
+        smaller = replace(case, x=x, _problem=replace(case._problem, x=x.copy()))
+        kind = fitness(smaller)
+        if kind == "nothing":
+            return False
+        found = outcome(smaller._problem, partial(call, fn, smaller), kind == "must raise")
+        same_kind = type(found) is type(self._outcome)
+        return same_kind and _is_failure(found) == _is_failure(self._outcome)
+
+    @cached_property
+    def code(self) -> str:
+        """Python that shows the fault again, on a small input, once `fn` is your kernel.
+
+        It calls the kernel to find that input. For results read from files it is empty.
+        """
+        case, problem = self.case, self.case._problem
+        if self._fn is None:
+            return ""
+        op, keywords = f'"{problem.op}"', keyword_source(case._keywords)
+        lines = ["import numpy as np", "from tensorstats import testing"]
+        if problem.op == "arange":
+            given = keyword_source(case.args).removeprefix(", ") or "None, None"
+            for name in ("start=", "stop=", "step="):
+                given = given.replace(name, "")
+            lines.append(f"testing.assert_reduction(fn({given}), {op}, None{keywords})")
+            return "\n".join(lines)
+        x = laid_out(problem.x, case.x.strides)[0] if problem.x.size else problem.x
+        small = Shrinker(x, self._recurs).run(identity=int(problem.base == "prod"))
+        lines += (None if small is None else array_source(small)) or [
+            f'cases = testing.cases({op}, "{problem.x.dtype}", seed={self._seed}{keywords})',
+            f'x = next(case.x for case in cases if case.id == "{case.id}")',
+        ]
+        lines.append(
+            f"testing.assert_reduction(fn(x, {case.axis}), {op}, x, {case.axis}{keywords})"
+        )
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.case.id}: {self.cause}>"
+
+    def __str__(self) -> str:
+        code = self.code and f"\n  To reproduce it:\n{textwrap.indent(self.code, '    ')}"
+        return f"{self.case.id}: {self.message}{code}"
+
+
+def _group(case: Case) -> tuple[str, str]:
+    return case._problem.x.dtype.name, case.family
+
+
+@dataclass(repr=False)
+class Report:
+    """What `check` found. Printed, it is a table and the first finding of each of its rows.
+
+    `passed` has the ids of the cases without a finding. `left_out` has those of the cases that were
+    not run, since the conventions give them no answer or their bound is too wide to mean anything.
+    """
+
+    op: str
+    failures: list[Finding] = field(default_factory=list)
+    weaknesses: list[Finding] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    _tried: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no failure."""
+        return not self.failures
+
+    def __bool__(self) -> bool:
+        return self.ok  # so that `assert check(...)` can fail
+
+    def _add(self, case: Case, found: Outcome, fn: Any = None, seed: int = 0) -> None:
+        self._tried[_group(case)] += 1
+        if found is None:
+            self.passed.append(case.id)
+        else:
+            findings = self.failures if _is_failure(found) else self.weaknesses
+            findings.append(Finding(case, found, fn, seed))
+
+    def _table(self) -> Iterable[str]:
+        failed, weak = (
+            Counter(_group(f.case) for f in of) for of in (self.failures, self.weaknesses)
+        )
+        rows = [("type", "inputs", "cases", "failures", "weaknesses")]
+        for dtype in dict.fromkeys(dtype for dtype, _ in self._tried):
+            groups = [group for group in self._tried if group[0] == dtype]
+            clean = [group for group in groups if not failed[group] + weak[group]]
+            for group in (group for group in groups if group not in clean):
+                rows.append(
+                    (*group, *(str(counts[group]) for counts in (self._tried, failed, weak)))
+                )  # type: ignore[arg-type]
+            if clean:
+                name = "all" if clean == groups else "all others"
+                rows.append(
+                    (dtype, name, str(sum(self._tried[group] for group in clean)), "0", "0")
+                )
+        return ("{:<14}{:<11}{:>6}{:>10}{:>12}".format(*row) for row in rows)
+
+    def __repr__(self) -> str:
+        counts = (
+            f"{len(self.failures)} failed, {len(self.weaknesses)} weak, {len(self.passed)} passed"
+        )
+        left_out = f", {len(self.left_out)} left out" if self.left_out else ""
+        parts = ["\n".join([f"{self.op}: {counts}{left_out}", *self._table()])]
+        findings = self.failures or self.weaknesses
+        firsts = {_group(finding.case): finding for finding in reversed(findings)}
+        parts += [str(finding) for finding in findings if finding in firsts.values()]
+        if len(firsts) < len(self.failures) + len(self.weaknesses):
+            parts.append("Those are the first of their kinds; .failures and .weaknesses have all.")
+        return "\n\n".join(parts)
+
+
+def check(
+    fn: Callable[..., Any], op: str, dtypes: Any = ("float32",), *, seed: int = 0, **keywords: Any
+) -> Report:
+    """Runs `fn(x, axis)` on all the `cases`, and reports its failures and weaknesses.
+
+    For arange it calls `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range.
+    """
+    if not callable(fn):
+        raise TypeError(f"fn is {fn!r}, which is not callable")
+    report = Report(op)
+    for case in candidates(op, dtypes, seed, keywords):
+        kind = fitness(case)
+        if kind == "nothing":
+            report.left_out.append(case.id)
+            continue
+        found = outcome(case._problem, partial(call, fn, case), kind == "must raise")
+        report._add(case, found, fn, seed)
+    return report
