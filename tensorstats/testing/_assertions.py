@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +53,7 @@ def _why_inconclusive(rule: Rule) -> str:
     cures = [
         name
         for name, change in changes.items()
-        if not is_inconclusive(rule_for(replace(problem, kernel=replace(problem.kernel, **change))))
+        if not is_inconclusive(rule_for(problem.with_kernel(**change)))
     ]
     cure = " or ".join([*cures, "max_ulp="]) + ("" if cures else ", but no order= or accumulate=,")
     return (

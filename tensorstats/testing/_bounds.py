@@ -148,18 +148,15 @@ class Product(Rounded):
         inner, outer = np.maximum(size / self.factor - floor, 0), size * self.factor + floor
         outer = np.where(np.isinf(self.exact), np.inf, outer)
         if self.blur:  # a denormal factor may count as zero
-            denormal = self._where(np.abs(self.problem.x.astype(FLOAT64)) < self.blur)
-            inner = np.where(self.problem.reduce("count_nonzero", where=denormal), 0, inner)
+            denormal = self.problem.narrowed(np.abs(self.problem.x.astype(FLOAT64)) < self.blur)
+            inner = np.where(self.problem.reduce_where("count_nonzero", denormal), 0, inner)
         negative = self.exact < 0
         return np.where(negative, -outer, inner), np.where(negative, -inner, outer)
-
-    def _where(self, mask: Array) -> Array:
-        return mask if self.problem.selected is None else mask & self.problem.selected
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         problem, size = self.problem, np.abs(self.problem.x.astype(FLOAT64))
         highest, lowest = (
-            np.abs(problem.reduce("prod", where=self._where(mask), dtype=FLOAT64))
+            np.abs(problem.reduce_where("prod", problem.narrowed(mask), dtype=FLOAT64))
             for mask in (size > 1, (size < 1) & (size > 0))
         )
         overflows = highest * self.factor > self.format.largest

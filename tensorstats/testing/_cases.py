@@ -58,15 +58,13 @@ def _range_cases(dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[
             f"arange-{dtype}-given", "given", None, None, {}, _keywords=typed, _problem=problem
         )
         return
-    pose("arange", None, None, typed | {"stop": 0})  # so that only a range can be at fault below
-    for name, start, stop, step in ranges(
-        dtype, keywords.get("scale"), np.random.default_rng(seed)
-    ):
+    template = pose("arange", None, None, typed | {"stop": 0})
+    for name, start, stop, step in ranges(template, np.random.default_rng(seed)):
         args = {"start": start, "stop": stop, "step": step, "dtype": dtype}
         complete = args | typed
         try:
             problem = pose("arange", None, None, complete)
-        except ValueError:
+        except ValueError:  # the template passed, so this range does not fit the type
             continue
         family = name.partition("-")[0]
         yield Case(

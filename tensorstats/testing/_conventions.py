@@ -15,6 +15,7 @@ CHOICES: dict[str, tuple[object, ...]] = {
     "empty_axes": ("none", "all"),
     "integer_bits": (64, 32, 16, 8),
     "negative_strides": (True, False),
+    "backward_ranges": (True, False),
 }
 
 
@@ -31,6 +32,7 @@ class Conventions:
     empty_axes: whether `axis=()` reduces "none" of the axes or "all".
     integer_bits: narrower integers are widened to this many bits for a sum or a product.
     negative_strides: whether the kernel takes them.
+    backward_ranges: whether it takes a range that leads away from its stop, which is empty.
     """
 
     nan: str = "propagate"
@@ -41,6 +43,7 @@ class Conventions:
     empty_axes: str = "none"
     integer_bits: int = 64
     negative_strides: bool = True
+    backward_ranges: bool = True
 
     def __post_init__(self) -> None:
         for rule, value in asdict(self).items():
@@ -63,7 +66,7 @@ class Conventions:
 
 _FRAMEWORKS = {
     "numpy": Conventions(),
-    "torch": Conventions(empty_axes="all", negative_strides=False),
+    "torch": Conventions(empty_axes="all", negative_strides=False, backward_ranges=False),
     "jax": Conventions(integer_bits=32),
     "onnx": Conventions(
         nan="any", empty="identity", overflow="any", empty_axes="all", integer_bits=8

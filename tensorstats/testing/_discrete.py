@@ -34,10 +34,10 @@ class Extremum(Rule):
     @cached_property
     def exact(self) -> Array:
         problem = self.problem
-        op = "absmax" if problem.base == "norm" else problem.base
+        op = problem.base
         if (initial := problem.args.get("initial")) is not None:
             return _widened(problem.reduce(op, initial=initial))
-        if problem.conventions.empty == "nan" and problem.base != "norm":
+        if problem.conventions.empty == "nan":
             _refuse_empty(problem, "; pass initial=, or conventions with empty='identity'")
         least, most = limits_of(problem.x.dtype)
         values = _widened(problem.reduce(op, initial={"max": least, "min": most, "absmax": 0}[op]))
@@ -77,10 +77,10 @@ class Position(Rule):
         if where is not None and not problem.count.all():  # any index serves a row of skipped NaNs
             where = where | problem.spread(problem.count == 0)
         if problem.conventions.ties != "last":
-            return problem.reduce(problem.base, where=where)
+            return problem.reduce_where(problem.base, where)
         where = None if where is None else np.flip(where, problem.axes)
         backwards = replace(problem, x=np.flip(problem.x, problem.axes))
-        return problem.length - 1 - backwards.reduce(problem.base, where=where)
+        return problem.length - 1 - backwards.reduce_where(problem.base, where)
 
     @cached_property
     def _extreme(self) -> Array:
@@ -105,11 +105,11 @@ class Position(Rule):
             tied |= (x == extreme) | (x != x) & (extreme != extreme)
         if limit:  # the index may be that of any denormal, but equal zeros still follow the rule
             denormal = np.abs(x) < limit
-            any_nonzero = problem.reduce("count_nonzero", where=denormal) > 0
+            any_nonzero = problem.reduce_where("count_nonzero", denormal) > 0
             tied |= denormal & (np.abs(extreme) < limit) & problem.spread(any_nonzero)
-        if problem.selected is not None:
-            tied &= problem.selected
-        choices = problem.by_output(tied).reshape(self.exact.size, problem.length)
+        choices = problem.by_output(np.asarray(problem.narrowed(tied))).reshape(
+            self.exact.size, problem.length
+        )
         choices[np.arange(self.exact.size), self.exact] = True
         choices[self.unruled] = True
         return choices
@@ -132,8 +132,10 @@ class Count(Rule):
         problem, limit = self.problem, _flushed_below(self.problem)
         if not limit:
             return Interval(self.exact, self.exact)
-        denormal = (np.abs(problem.x) < limit) & (True if problem.where is None else problem.where)
-        return Interval(self.exact - problem.reduce("count_nonzero", where=denormal), self.exact)
+        denormals = problem.reduce_where(
+            "count_nonzero", problem.narrowed(np.abs(problem.x) < limit)
+        )
+        return Interval(self.exact - denormals, self.exact)
 
 
 class IntegerTotal(Rule):

@@ -63,10 +63,12 @@ def explain(verdict: Verdict) -> Explanation:
         "actual": str(verdict.actual[output].item()),
         "allowed": f"{allowed} ({_grounds(rule)})",
         "distance": "not a number of ULP" if math.isnan(ulps) else f"{ulps:.3g} ULP",
-        "share of the bound": f"{share:.0%}" if share < 1000 else f"{share:.3g} times",
+        "share of the bound": f"{share:.0%}" if share < 100 else f"{share:.3g} times over",
         "condition number": "none" if math.isnan(condition) else f"{condition:.3g}",
         "likely cause": cause,
     }
+    if math.isinf(share):
+        lines["share of the bound"] = "beyond any" if lo < hi else "there is no room for error"
     state = "wrong" if failed else "far from the truth"
     count = f" in {np.count_nonzero(off)} of {off.size} outputs" if off.size > 1 else ""
     body = "".join(f"\n  {name:<20}{value}" for name, value in lines.items())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,7 @@ class Problem:
     args: dict[str, Any]
     kernel: Kernel
     result: DType
+    _reductions: dict[object, Array] = field(init=False, default_factory=dict)
 
     @property
     def base(self) -> str:
@@ -116,8 +117,17 @@ class Problem:
         return np.asarray(self._count(self.where) == 0)
 
     def reduce(self, op: str, **args: Any) -> Array:
-        """An exact reduction of the selected elements."""
-        return np.ravel(getattr(ts, op)(self.x, self.axes, **{"where": self.selected} | args))
+        """An exact reduction of the selected elements, which is done only once."""
+        key = (op, repr(args))
+        if key not in self._reductions:
+            self._reductions[key] = self.reduce_where(op, self.selected, **args)
+        return self._reductions[key]
+
+    def reduce_where(self, op: str, where: Array | None, **args: Any) -> Array:
+        return np.ravel(getattr(ts, op)(self.x, self.axes, where=where, **args))
+
+    def narrowed(self, mask: Array) -> Array:
+        return mask if self.selected is None else mask & self.selected
 
     def exact(self, dtype: DType) -> Array:
         """The operation's own result, rounded once to a float type."""
@@ -141,6 +151,12 @@ class Problem:
         x = np.ravel(self.by_output(self.x)[index])
         where = None if self.where is None else np.ravel(self.by_output(self.where)[index])
         return replace(self, x=x, axes=(0,), where=where, args=self.args | {"keepdims": False})
+
+    def with_kernel(self, **changes: Any) -> Problem:
+        changed = replace(self, kernel=replace(self.kernel, **changes))
+        if changed.conventions == self.conventions:  # else other elements may be selected
+            changed._reductions.update(self._reductions)
+        return changed
 
     def parts(self) -> list[Problem]:
         """`minmax` as its two halves, and any other problem as it is."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tensorstats.testing._problem import Problem
 from tensorstats.testing._types import DType, is_float, limits_of
 
 Ranges = Iterator[tuple[str, float, float, float]]
@@ -20,7 +21,6 @@ def _whole(dtype: DType) -> Ranges:
     yield "steps-down", 100, 3, -7
     yield "steps-through-zero", -20, 20, 3
     yield "empty-equal", 5, 5, 1
-    yield "empty-backwards", 5, 1, 1
     if not is_float(dtype):
         least, most = map(int, limits_of(dtype))
         yield "limits-greatest", most - 9, most, 2
@@ -30,15 +30,17 @@ def _whole(dtype: DType) -> Ranges:
 def _fractional(rng: np.random.Generator, unit: float) -> Ranges:
     yield "steps-quarters", -2 * unit, 3 * unit, unit / 4
     for n in (3, 33, 257, 4097):
-        start, step = rng.standard_normal(), rng.choice([-1, 1]) * rng.uniform(1, 10) / n
+        start, step = rng.standard_normal(), (-1) ** int(rng.integers(2)) * rng.uniform(1, 10) / n
         # Half a step short of the next element, so that every library finds the same length.
-        ends = (start, start + (n - 0.5) * step, step)
-        yield (f"random-n{n}", *(float(end * unit) for end in ends))  # type: ignore[misc]
+        yield f"random-n{n}", start * unit, (start + (n - 0.5) * step) * unit, step * unit
     yield "offsets-large", 100.1 * unit, 101.15 * unit, 0.1 * unit
 
 
-def ranges(dtype: DType, scale: float | None, rng: np.random.Generator) -> Ranges:
-    """Some of them do not fit the type, and are left out later."""
+def ranges(template: Problem, rng: np.random.Generator) -> Ranges:
+    """Some of them may not fit the type."""
+    dtype, scale = template.result, template.args.get("scale")
     yield from _whole(dtype)
+    if template.conventions.backward_ranges:
+        yield "empty-backward", 5, 1, 1
     if scale is not None or is_float(dtype):
         yield from _fractional(rng, 1.0 if scale is None else 10 * float(scale))

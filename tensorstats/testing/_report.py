@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import textwrap
 import warnings
 from collections import Counter
@@ -13,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tensorstats.testing._cases import Case, call, candidates, fitness
+from tensorstats.testing._causes import kind_of
 from tensorstats.testing._explanation import Explanation, explain
 from tensorstats.testing._layout import laid_out
 from tensorstats.testing._problem import Problem
@@ -121,7 +124,7 @@ def _group(case: Case) -> tuple[str, str]:
 
 @dataclass(repr=False)
 class Report:
-    """What `check` found. Printed, it is a table and the first finding of each of its rows.
+    """What `check` found. Printed, it is a table and one finding for each likely cause.
 
     `passed` has the ids of the cases without a finding. `left_out` has those of the cases that were
     not run, since the conventions give them no answer or their bound is too wide to mean anything.
@@ -175,12 +178,27 @@ class Report:
         )
         left_out = f", {len(self.left_out)} left out" if self.left_out else ""
         parts = ["\n".join([f"{self.op}: {counts}{left_out}", *self._table()])]
-        findings = self.failures or self.weaknesses
-        firsts = {_group(finding.case): finding for finding in reversed(findings)}
-        parts += [str(finding) for finding in findings if finding in firsts.values()]
-        if len(firsts) < len(self.failures) + len(self.weaknesses):
-            parts.append("Those are the first of their kinds; .failures and .weaknesses have all.")
+        shown = _examples(self.failures or self.weaknesses)
+        parts += map(str, shown)
+        if len(shown) < len(self.failures) + len(self.weaknesses):
+            parts.append(
+                "That is one of each kind. Print any of .failures or .weaknesses for more."
+            )
         return "\n\n".join(parts)
+
+
+def _examples(findings: list[Finding]) -> list[Finding]:
+    """From each family the finding that shows its cause best, unless that cause is shown."""
+
+    def clarity(finding: Finding) -> int:
+        problem = finding.case._problem
+        return min(problem.length, 33) * min(math.prod(problem.shape), 4)
+
+    examples: dict[str, Finding] = {}
+    for _, family in itertools.groupby(findings, lambda finding: _group(finding.case)):
+        example = max(family, key=clarity)
+        examples.setdefault(kind_of(example.cause), example)
+    return list(examples.values())
 
 
 def check(

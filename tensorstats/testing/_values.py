@@ -118,8 +118,10 @@ class Values:
             return None
         if not cancels:
             return self.cast(self.signs((rows, n)))
-        # They nearly cancel, so that even a narrow result type holds the total.
-        half = self.rng.integers(1, 4 if 3 * n <= room else 2, (rows, (n - 1) // 2))
+        # They nearly cancel, so that even a narrow result type holds the total, and they differ,
+        # so that an error points at its element.
+        top = min(room / n, 100, 2 ** format_of(self.dtype).bits if self.is_float else 100)
+        half = self.rng.integers(1, int(top), (rows, (n - 1) // 2), endpoint=True)
         x = np.concatenate([half, -half, np.ones((rows, n - 2 * half.shape[1]))], axis=1)
         return self.cast(self.rng.permuted(x, axis=1))
 

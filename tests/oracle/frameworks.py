@@ -79,9 +79,13 @@ def _session(node_type, dtype, inputs, **attributes):
     types = {"axes": onnx.TensorProto.INT64}
     declared = [onnx.helper.make_tensor_value_info(n, types.get(n, element), None) for n in inputs]
     graph = onnx.helper.make_graph([node], "kernel", declared, [onnx.ValueInfoProto(name="y")])
-    model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 20)])
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 20)]
+    )
     onnxruntime.set_default_logger_severity(4)
-    return onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
 
 
 def onnxruntime_kernel(op, ord=2):
