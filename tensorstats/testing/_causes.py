@@ -15,6 +15,7 @@ from tensorstats.testing._replay import CLOSE, NARROW_TYPES, replayed
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Rule
 from tensorstats.testing._types import FLOAT32, FLOAT64, Array, format_of, holds, is_float
+from tensorstats.testing._variance import Variance
 from tensorstats.testing._verdict import Verdict, rule_for
 
 _UNKNOWN = "none of the usual mistakes gives this value"
@@ -42,7 +43,7 @@ def _nan_rule(row: Problem, actual: Array) -> str | None:
 def _wrapped(rule: Rule, actual: Array) -> str | None:
     if rule.must_raise:
         return "a wrapped integer: the result does not fit, so the kernel should have raised"
-    if is_float(rule.exact.dtype) or is_float(actual.dtype):
+    if is_float(rule.exact.dtype) or not float(actual[0]).is_integer():
         return None
     value, exact = int(actual[0]), int(rule.exact[0])
     if rule.problem.base in POSITIONS and exact < 2**15:  # any other index is 256 away now and then
@@ -179,7 +180,6 @@ def cause_of_weakness(verdict: Verdict, output: int) -> str:
         return "an infinite element became NaN, as it does in a compensated or running total"
     if not math.isfinite(value) and (rule.plain.posinf | rule.plain.neginf)[output]:
         return "overflow on the way"
-    is_spread = rule.problem.base in ("var", "std")
-    if is_spread and rule.condition[output] > 4:
+    if isinstance(rule, Variance) and (rule.level * rule.format.unit**0.5 > rule.lost)[output]:
         return "cancellation, as when a variance is taken from the mean of squares"
     return "underflow on the way"

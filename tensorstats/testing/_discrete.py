@@ -58,7 +58,7 @@ class Extremum(Rule):
     def unruled(self) -> Array:
         problem = self.problem
         has_nan_rule = problem.op != problem.base or problem.conventions.nan == "propagate"
-        return super().unruled | (self.exact != self.exact) & (not has_nan_rule)
+        return np.asarray(super().unruled | (self.exact != self.exact) & (not has_nan_rule))
 
     def accepts(self, actual: Array) -> Array:
         accepted = super().accepts(actual)

@@ -40,7 +40,8 @@ def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
     if is_float(rule.problem.result):
         ulps = float(abs(actual[worst] - exact[worst]) / spacing(exact, rule.problem.result)[worst])
     else:
-        ulps = abs(verdict.actual[output].item() - rule.exact[output].item())
+        value = verdict.actual[output].item()
+        ulps = abs((int(value) if float(value).is_integer() else value) - int(rule.exact[output]))
     return output, ulps, float(shares[worst])
 
 

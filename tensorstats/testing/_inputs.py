@@ -199,7 +199,15 @@ def axes(values: Values) -> Inputs:
 
 
 def families(values: Values) -> list[Callable[[Values], Inputs]]:
-    chosen = [probes, random, constants, zeros, empty, strides, axes]
+    chosen: list[Callable[[Values], Inputs]] = [
+        probes,
+        random,
+        constants,
+        zeros,
+        empty,
+        strides,
+        axes,
+    ]
     if values.compares:
         chosen.append(ties)
     if values.dtype == np.bool:

@@ -1,4 +1,4 @@
-"""One call of one operation: its checked arguments, its types, and exact reductions of its input."""
+"""One call of one operation: its checked arguments, its types, and exact reductions of x."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Problem:
     @cached_property
     def shape(self) -> tuple[int, ...]:
         if self.op == "arange":
-            return (ts.arange_length(**self.args | {"dtype": self.result}),)
+            return (ts.arange_length(**self.args),)
         extents = enumerate(self.x.shape)
         if self.args.get("keepdims"):
             return tuple(1 if axis in self.axes else n for axis, n in extents)
@@ -89,7 +89,7 @@ class Problem:
         stated = self.kernel.accumulate
         if stated is not None and is_float(stated):
             return stated
-        natural = self.x.dtype if is_float(self.x.dtype) else self.result
+        natural = self.x.dtype if is_float(self.x.dtype) and self.op != "arange" else self.result
         return FLOAT64 if natural.name == "float64" else FLOAT32
 
     @cached_property
@@ -132,7 +132,8 @@ class Problem:
     def exact(self, dtype: DType) -> Array:
         """The operation's own result, rounded once to a float type."""
         if self.op == "arange":
-            return np.asarray(ts.arange(**self.args | {"dtype": dtype}))
+            typed: dict[str, Any] = self.args | {"dtype": dtype}
+            return np.asarray(ts.arange(**typed))
         args = {name: self.args[name] for name in ("ddof", "ord") if name in self.args}
         return self.reduce(self.op, dtype=dtype, **args)
 
@@ -223,11 +224,17 @@ def _reduction(op: str, x: object, axis: Any, args: dict[str, Any], kernel: Kern
         where = unpack(data, where).where
     if (hidden := mask_of(x)) is not None:
         where = np.broadcast_to(~hidden if where is None else where & ~hidden, data.shape)
-    axes = normalize_axis_tuple(range(data.ndim) if axis is None else axis, data.ndim, "axis")
+    try:
+        axes = normalize_axis_tuple(range(data.ndim) if axis is None else axis, data.ndim)
+    except TypeError:
+        raise TypeError(f"axis is {axis!r}, not None, an integer or a tuple of them") from None
     if not axes and kernel.conventions.empty_axes == "all":
         axes = tuple(range(data.ndim))
-    getattr(ts, op)(np.zeros(1, data.dtype), **args)  # it names any argument that is wrong
-    result = args.get("dtype", _result_type(op.removeprefix("nan"), data.dtype, kernel))
+    natural = _result_type(op.removeprefix("nan"), data.dtype, kernel)
+    result = args.get("dtype", natural)
+    if is_float(natural) and not is_float(result):
+        raise TypeError(f"dtype is {result}, but {op} of {data.dtype} may be a fraction")
+    getattr(ts, op)(np.zeros(1, data.dtype), **args)  # it names any other argument that is wrong
     return Problem(op, data, tuple(sorted(axes)), where, args, kernel, result)
 
 

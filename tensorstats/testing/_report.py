@@ -7,7 +7,7 @@ import math
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -153,24 +153,19 @@ class Report:
             findings = self.failures if _is_failure(found) else self.weaknesses
             findings.append(Finding(case, found, fn, seed))
 
-    def _table(self) -> Iterable[str]:
-        failed, weak = (
-            Counter(_group(f.case) for f in of) for of in (self.failures, self.weaknesses)
-        )
-        rows = [("type", "inputs", "cases", "failures", "weaknesses")]
-        for dtype in dict.fromkeys(dtype for dtype, _ in self._tried):
-            groups = [group for group in self._tried if group[0] == dtype]
-            clean = [group for group in groups if not failed[group] + weak[group]]
-            for group in (group for group in groups if group not in clean):
-                rows.append(
-                    (*group, *(str(counts[group]) for counts in (self._tried, failed, weak)))
-                )  # type: ignore[arg-type]
-            if clean:
-                name = "all" if clean == groups else "all others"
-                rows.append(
-                    (dtype, name, str(sum(self._tried[group] for group in clean)), "0", "0")
-                )
-        return ("{:<14}{:<11}{:>6}{:>10}{:>12}".format(*row) for row in rows)
+    def _table(self) -> list[str]:
+        """A row for each type and family with a finding, and one for the rest of each type."""
+        failed = Counter(_group(finding.case) for finding in self.failures)
+        weak = Counter(_group(finding.case) for finding in self.weaknesses)
+        tried: Counter[tuple[str, str]] = Counter()
+        for group, count in self._tried.items():
+            has_findings = any(dtype == group[0] for dtype, _ in failed + weak)
+            rest = (group[0], "the rest" if has_findings else "all")
+            tried[group if failed[group] + weak[group] else rest] += count
+        row = "{:<14}{:<11}{:>6}{:>10}{:>12}".format
+        groups = sorted(tried, key=lambda group: (group[0], group[1] == "the rest"))
+        rows = [row(*group, tried[group], failed[group], weak[group]) for group in groups]
+        return [row("type", "inputs", "cases", "failures", "weaknesses"), *rows]
 
     def __repr__(self) -> str:
         counts = (

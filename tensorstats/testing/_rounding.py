@@ -92,13 +92,12 @@ class Rounded(Rule):
         return (1 + form.unit) ** 2 - 1, form.smallest_normal if self.flushes else form.smallest
 
     def is_on_grid(self, total: Array, power: int = 1) -> bool:
-        """Whether every partial sum of |x|**power is a value of the accumulator, given their total."""
+        """Whether the accumulator holds every partial sum of |x|**power, given their total."""
         top = float(np.max(total, initial=0, where=~np.isnan(total)))
         if top == 0 or top > self.format.largest:
             return top == 0 and not self.exact.any() and not self._absmax.any()
-        fraction, exponent = math.frexp(top)
-        # The finest step that is sure to suffice: `top` is rounded, so it must be below the limit.
-        step = math.ldexp(1, -((self.format.bits - exponent) // power))
+        # With top below 2**exponent, the finest step for which 2**bits steps reach that far.
+        step = math.ldexp(1, -((self.format.bits - math.frexp(top)[1]) // power))
         step = max(step, self.blur, self.underflow ** (1 / power) * power)
         step = math.ldexp(1, math.ceil(math.log2(step)))
         problem = self.problem
@@ -179,8 +178,7 @@ class Rounded(Rule):
 
     @property
     def vague(self) -> Array:
-        lo, hi = self._span
-        size, radius = np.abs(self.exact), hi - self.centre
+        size, radius = np.abs(self.exact), self._span[1] - self.centre
         # A narrow result type is no reason to doubt a check, and neither is one that underflows.
         radius = radius - size * self.handover[0] - self.result_format.smallest_normal
         wide = (radius > self.natural_size * _MEANINGFUL) | (size > 0) & (radius > size)

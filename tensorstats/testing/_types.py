@@ -35,7 +35,7 @@ class Format(NamedTuple):
 
 @functools.cache
 def format_of(dtype: DType) -> Format:
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     limits = (float(info.max), float(info.smallest_normal), float(info.smallest_subnormal))
     return Format(info.nmant + 1, float(info.eps) / 2, *limits, dtype.name != "float8_e4m3fn")
 

@@ -105,7 +105,7 @@ class Values:
         return self.marked(n, np.resize(np.concatenate([first, others]), (rows, marks)))
 
     def dense(self, n: int, rows: int) -> Array | None:
-        """Small integers, none of them zero, whose total is exact in any order, if there are any."""
+        """Small nonzero integers whose total is exact in any order, if there are such."""
         problem = self.problem
         if self.op not in ("sum", "sumsq", "count_nonzero") and problem.args.get("ord") != 1:
             return None

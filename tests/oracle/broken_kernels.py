@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
+import torch
 from valid_kernels import by_rows, forward
+
+import tensorstats as ts
 
 
 class Broken(NamedTuple):
@@ -42,7 +45,7 @@ def _low_bits_cleared(rows, bits):
 
 def _as_if_dense(x):
     start = x if x.base is None or min(x.strides, default=1) < 0 else x.base
-    return x if x.flags.c_contiguous else start.ravel("K")[: x.size].reshape(x.shape)
+    return x if x.flags.c_contiguous else np.resize(start.ravel("K"), x.shape)
 
 
 def _first_axis_for_last(x, axis):
@@ -145,11 +148,7 @@ BROKEN = {
 
 
 def assert_close_catches(broken, shape):
-    """The usual test: `torch.testing.assert_close`, at its defaults, on normal or small random data."""
-    import torch
-
-    import tensorstats as ts
-
+    """The usual test: `torch.testing.assert_close` at its defaults, on random data."""
     rng, args = np.random.default_rng(0), {k: v for k, v in broken.keywords.items() if k == "ddof"}
     if broken.op == "arange":
         ends = (0, shape[1], 1)

@@ -1,4 +1,4 @@
-"""Other libraries' reductions as kernels for the oracle: `kernel(op, **op_args)` gives `fn(x, axis)`."""
+"""Other libraries' reductions for the oracle: `kernel(op, **op_args)` gives `fn(x, axis)`."""
 
 import functools
 

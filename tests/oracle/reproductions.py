@@ -1,0 +1,77 @@
+"""One line for each kind of failure in the survey, which shows it without the oracle."""
+
+import bottleneck
+import jax.numpy as jnp
+import numpy as np
+import torch
+from frameworks import onnxruntime_kernel
+
+# The library, the fault, a call that shows it, and the right result.
+REPRODUCTIONS = [
+    ("NumPy", "float16 columns are added in float16", "np.ones((4096, 2), 'f2').sum(0)[0]", 4096),
+    (
+        "NumPy",
+        "float16 columns are multiplied in float16",
+        "np.float16([[300] * 2, [300] * 2, [0.25] * 2]).prod(0)[0]",
+        22496,
+    ),
+    (
+        "NumPy",
+        "`var`, `std` and `norm` square float16 in float16",
+        "np.var(np.float16([300, 0, 0, -300]))",
+        44992,
+    ),
+    (
+        "NumPy",
+        "`arange` takes its step from two rounded elements",
+        "np.arange(100, 101, 0.1, 'f2')[-1]",
+        100.875,
+    ),
+    (
+        "NumPy",
+        "bfloat16 is added and multiplied in bfloat16",
+        "np.ones(1000, 'bfloat16').sum()",
+        1000,
+    ),
+    (
+        "PyTorch",
+        "each thread's part of a 16-bit sum is rounded to 16 bits",
+        "torch.tensor([2048, 1, *[0] * 70000, -2048]).half().sum()",
+        1,
+    ),
+    (
+        "PyTorch",
+        "16-bit products are kept in 16 bits",
+        "torch.tensor([1024, 1024, 2**-10]).half().prod()",
+        1024,
+    ),
+    (
+        "PyTorch",
+        "a 16-bit `arange` rounds twice",
+        "torch.arange(4096, dtype=torch.bfloat16)[1013]",
+        1012,
+    ),
+    ("JAX", "`max` drops a NaN in a long row", "jnp.zeros(4096).at[0].set(np.nan).max()", np.nan),
+    ("JAX", "`vector_norm` squares int8 in int8", "jnp.linalg.vector_norm(np.int8([100]))", 100),
+    (
+        "ONNX Runtime",
+        "int64 sums and products are rounded to 53 bits",
+        "ReduceSum(np.int64([2**53, 1]))",
+        2**53 + 1,
+    ),
+    (
+        "bottleneck",
+        "int32 sums wrap at 32 bits, where NumPy's have 64",
+        "bottleneck.nansum(np.int32([2**31 - 1, 1]))",
+        2**31,
+    ),
+]
+
+
+def reproduce(source, right):
+    """What the call gives, and what it should. A library that has been mended stops the survey."""
+    names = {"np": np, "torch": torch, "jnp": jnp, "bottleneck": bottleneck}
+    result = eval(source, names | {"ReduceSum": lambda x: onnxruntime_kernel("sum")(x, None)})
+    value = result.item() if hasattr(result, "item") else result
+    assert not np.array_equal(value, right, equal_nan=True), f"{source} is now right"
+    return value, right
