@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorstats.testing._assertions import assert_problem
 from tensorstats.testing._inputs import families
+from tensorstats.testing._layout import fresh
 from tensorstats.testing._problem import NoAnswerError, Problem, check_names, pose
 from tensorstats.testing._ranges import ranges
 from tensorstats.testing._types import Axis, DType, as_dtype
@@ -87,7 +88,7 @@ def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any])
                 axis,
                 {},
                 _keywords=keywords,
-                _problem=replace(problem, x=x.copy()),
+                _problem=replace(problem, x=fresh(x)),
             )
 
 

@@ -31,13 +31,17 @@ def _passes(problem: Problem, actual: Array) -> bool:
         return False
 
 
-def _nan_rule(row: Problem, actual: Array) -> str | None:
+def _not_finite(row: Problem, actual: Array) -> str | None:
     gave_nan = bool(actual[0] != actual[0])
     if row.base in POSITIONS:
         gave_nan = bool(0 <= actual[0] < row.length and np.isnan(row.x[int(actual[0])]))
     if gave_nan:
         return None if row.selected is row.where else "a NaN that was not skipped"
-    return "a dropped NaN" if np.isnan(row.reduce("absmax", initial=0)[0]) else None
+    largest = row.reduce("absmax", initial=0)[0]
+    if np.isnan(largest):
+        return "a dropped NaN"
+    is_lost = np.isinf(largest) and np.isfinite(actual[0]) and row.base not in EXTREMA + POSITIONS
+    return "a lost element: an infinity" if is_lost else None
 
 
 def _wrapped(rule: Rule, actual: Array) -> str | None:
@@ -117,7 +121,7 @@ def _of_one_output(verdict: Verdict, output: int) -> list[str]:
     row, actual = verdict.rule.problem.row(output), verdict.actual[output : output + 1]
     rule = rule_for(row)
     cause = (
-        _nan_rule(row, actual)
+        _not_finite(row, actual)
         or _wrapped(rule, actual)
         or _other_rules(row, actual)
         or _wrong_start(rule, actual)
@@ -164,6 +168,8 @@ def cause_of_failure(verdict: Verdict, worst: int) -> str:
     kinds = Counter(kind for found in causes for kind in set(map(kind_of, found)))
     votes = {cause: (kinds[kind_of(cause)], count) for cause, count in details.items()}
     best, *rivals = (cause for cause in votes if votes[cause] == max(votes.values()))
+    if best == _UNKNOWN and not verdict.rule.problem.x.flags.c_contiguous:
+        return "ignored strides: x is not contiguous, and no other usual mistake fits"
     # To lose an element looks the same as to take its opposite twice.
     doubling = [cause for cause in rivals if "twice" in cause and "twice" not in best]
     return "; or ".join([best, *doubling[:1]])

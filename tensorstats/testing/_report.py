@@ -17,7 +17,7 @@ import numpy as np
 from tensorstats.testing._cases import Case, call, candidates, fitness
 from tensorstats.testing._causes import kind_of
 from tensorstats.testing._explanation import Explanation, explain
-from tensorstats.testing._layout import laid_out
+from tensorstats.testing._layout import fresh
 from tensorstats.testing._problem import Problem
 from tensorstats.testing._shrink import Shrinker, array_source, keyword_source
 from tensorstats.testing._types import Array
@@ -74,7 +74,7 @@ class Finding:
     def _recurs(self, x: Array) -> bool:
         fn, case = self._fn, self.case
         assert fn is not None
-        smaller = replace(case, x=x, _problem=replace(case._problem, x=x.copy()))
+        smaller = replace(case, x=x, _problem=replace(case._problem, x=fresh(x)))
         kind = fitness(smaller)
         if kind == "nothing":
             return False
@@ -99,8 +99,7 @@ class Finding:
                 given = given.replace(name, "")
             lines.append(f"testing.assert_reduction(fn({given}), {op}, None{keywords})")
             return "\n".join(lines)
-        x = laid_out(problem.x, case.x.strides)[0] if problem.x.size else problem.x
-        small = Shrinker(x, self._recurs).run(identity=int(problem.base == "prod"))
+        small = Shrinker(problem.x, self._recurs).run(identity=int(problem.base == "prod"))
         lines += (None if small is None else array_source(small)) or [
             f'cases = testing.cases({op}, "{problem.x.dtype}", seed={self._seed}{keywords})',
             f'x = next(case.x for case in cases if case.id == "{case.id}")',

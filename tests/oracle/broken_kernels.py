@@ -101,7 +101,7 @@ BROKEN = {
     "sums everything for no axes": Broken(
         "sum", lambda x, a: np.sum(x, None if a == () else a, "f8"), "shape"
     ),
-    "ignores strides": Broken("sum", lambda x, a: np.sum(_as_if_dense(x), a, "f8"), None),
+    "ignores strides": Broken("sum", lambda x, a: np.sum(_as_if_dense(x), a, "f8"), "strides"),
     "skips NaN in a sum": _sum_of(lambda r: np.where(r == r, r, 0), "dropped NaN"),
     "raises on empty input": _rows("sum", lambda r: r[:, 0] + _total(r[:, 1:]), "IndexError"),
     "wraps int8 at 16 bits": _rows("sum", lambda r: r.sum(1, np.int16), "wrapped", "int8"),

@@ -17,9 +17,9 @@ REPRODUCTIONS = [
     ),
     (
         "NumPy",
-        "`var`, `std` and `norm` square float16 in float16",
-        "np.var(np.float16([300, 0, 0, -300]))",
-        44992,
+        "`var`, `std` and `norm` of float16 work in float16",
+        "np.linalg.vector_norm(np.ones((4096, 2), 'f2'), axis=0)[0]",
+        64,
     ),
     (
         "NumPy",
@@ -47,9 +47,9 @@ REPRODUCTIONS = [
     ),
     (
         "PyTorch",
-        "a 16-bit `arange` rounds twice",
-        "torch.arange(4096, dtype=torch.bfloat16)[1013]",
-        1012,
+        "a 16-bit `arange` is not rounded just once",
+        "torch.arange(0, 10, 0.1, dtype=torch.bfloat16)[51]",
+        5.09375,
     ),
     ("JAX", "`max` drops a NaN in a long row", "jnp.zeros(4096).at[0].set(np.nan).max()", np.nan),
     ("JAX", "`vector_norm` squares int8 in int8", "jnp.linalg.vector_norm(np.int8([100]))", 100),
