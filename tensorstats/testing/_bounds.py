@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tensorstats.testing._rounding import SPARE, Hazards, Rounded
-from tensorstats.testing._types import FLOAT64, Array, as_array
+from tensorstats.testing._types import FLOAT64, Array
 
 
 class Sum(Rounded):
@@ -179,7 +179,7 @@ class Range(Rounded):
     def _ends(self) -> tuple[float, float]:
         args = self.problem.args
         start = args["start"] if "stop" in args else 0
-        return float(as_array("start", start)), float(as_array("step", args.get("step", 1)))
+        return float(start), float(args.get("step", 1))
 
     @cached_property
     def magnitude(self) -> Array:

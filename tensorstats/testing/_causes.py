@@ -171,8 +171,8 @@ def cause_of_failure(verdict: Verdict, worst: int) -> str:
     if best == _UNKNOWN and not verdict.rule.problem.x.flags.c_contiguous:
         return "ignored strides: x is not contiguous, and no other usual mistake fits"
     # To lose an element looks the same as to take its opposite twice.
-    doubling = [cause for cause in rivals if "twice" in cause and "twice" not in best]
-    return "; or ".join([best, *doubling[:1]])
+    doubling = [cause for cause in rivals if kind_of(cause) == "an element taken twice"]
+    return f"{best}; or {doubling[0]}" if doubling and kind_of(best) == "a lost element" else best
 
 
 def kind_of(cause: str) -> str:

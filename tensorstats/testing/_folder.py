@@ -1,4 +1,4 @@
-"""Cases and results as files, for kernels in other languages. docs/oracle.md has the format."""
+"""Cases and results as files, for kernels in other languages. docs/formats.md has the format."""
 
 from __future__ import annotations
 

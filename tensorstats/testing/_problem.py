@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 import tensorstats as ts
 from tensorstats._arguments import unpack
 from tensorstats._device_array import mask_of
+from tensorstats._tensors import view
 from tensorstats.testing._conventions import Conventions
 from tensorstats.testing._kernel import KEYWORDS, Kernel, as_kernel
 from tensorstats.testing._types import (
@@ -207,8 +208,9 @@ def _range(x: object, axis: object, args: dict[str, Any], kernel: Kernel) -> Pro
     ts.arange_length(**args)
     types = {name: args[name] for name in ("dtype", "scale", "zero_point") if name in args}
     if "dtype" not in args and "scale" not in args:
-        given = (as_array(name, args.get(name, 0)) for name in ("start", "stop", "step"))
-        types["dtype"] = FLOAT64 if any(is_float(value.dtype) for value in given) else np.int64
+        ends = (args.get(name, 0) for name in ("start", "stop", "step"))
+        whole = all(isinstance(end, int) or not is_float(view(end)[0].dtype) for end in ends)
+        types["dtype"] = np.int64 if whole else FLOAT64
     result = ts.arange(0, **types).dtype
     return Problem("arange", np.empty(0, result), (), None, args, kernel, result)
 

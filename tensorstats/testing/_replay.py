@@ -56,7 +56,7 @@ def _suspects(row: Problem, exact: float, actual: float) -> list[int]:
 
 def _lost_ends(row: Problem) -> Mistakes:
     n = row.length
-    counts = {1, 2, 3, *(n % 2**j for j in range(1, 13)), *(2**j for j in range(2, 11))}
+    counts = {1, 2, 3, *(n % 2**j for j in range(1, 15)), *(2**j for j in range(2, 15))}
     for count in sorted(count for count in counts if 0 < count <= n):
         elements = "element" if count == 1 else f"{count} elements"
         yield from _without(row, f"a lost tail: the last {elements} of {n}", slice(-count, None))

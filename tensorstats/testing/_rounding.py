@@ -178,8 +178,11 @@ class Rounded(Rule):
 
     @property
     def vague(self) -> Array:
-        size, radius = np.abs(self.exact), self._span[1] - self.centre
+        lo, hi = self._span
+        size, radius = np.abs(self.exact), hi - self.centre
         # A narrow result type is no reason to doubt a check, and neither is one that underflows.
         radius = radius - size * self.handover[0] - self.result_format.smallest_normal
         wide = (radius > self.natural_size * _MEANINGFUL) | (size > 0) & (radius > size)
+        if np.isinf(size).any():  # beyond float64, where only the inner end can be measured
+            wide |= np.isinf(size) & (np.maximum(lo, -hi) < LARGEST / 2)
         return np.asarray(wide & ~self.special | self.unruled)

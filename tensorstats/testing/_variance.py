@@ -65,7 +65,7 @@ class Variance(Rounded):
         blur = self.blur + 2 * self.terms * self.underflow
         drift = (means + self.growth(self.conversions)) * self.level
         drift += blur * np.sqrt(2 * len(levels) * self.terms / self.divisor)
-        lo = root_less(self.deviation, np.sqrt(drift) * np.sqrt(2 * self.deviation + drift))
+        lo = root_less(self.deviation, np.sqrt(2 * drift) * np.sqrt(self.deviation + drift / 2))
         lo, hi = lo / self.factor, (self.deviation + drift) * self.factor
         if self.is_root:
             return lo, hi

@@ -20,6 +20,7 @@ from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
 from distributions import run_distributions
 from interrupts import run_interrupts
+from oracle_speed import run_oracle
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
@@ -113,7 +114,7 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regular expression for rows, sizes, ranges, quantized, distributions or watch",
+        help="a regex for rows, sizes, ranges, quantized, distributions, watch or oracle",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -148,6 +149,8 @@ def main():
         run_interrupts()
     if re.search(options.only, "watch"):
         run_watching(options.rounds)
+    if re.search(options.only, "oracle"):
+        run_oracle(options)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #define REAL float
 #endif
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): ctypes looks it up
 void kahan_sum(const REAL *x, int64_t rows, int64_t length, REAL *sums) {
     for (int64_t row = 0; row < rows; row++) {
         REAL sum = 0;
@@ -20,6 +21,7 @@ void kahan_sum(const REAL *x, int64_t rows, int64_t length, REAL *sums) {
 }
 
 // For each row, the mean and then the sum of the squared deviations from it.
+// NOLINTNEXTLINE(misc-use-internal-linkage): ctypes looks it up
 void welford(const REAL *x, int64_t rows, int64_t length, REAL *moments) {
     for (int64_t row = 0; row < rows; row++) {
         REAL mean = 0;

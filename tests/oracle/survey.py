@@ -85,7 +85,7 @@ def check_library(name, library):
             cells.append((f"**{failed}**" if failed else "0") + f" / {weak}")
             cases += failed + weak + len(report.passed)
             for weakness in report.weaknesses:
-                causes[weakness.cause][f"`{op}`"] = None
+                causes[weakness.cause.partition(",")[0]][f"`{op}`"] = None
             print(name, op, dtype, cells[-1], *report.failures[:1], flush=True)
             jax.clear_caches()
         rows.append([f"`{op}`", *cells])

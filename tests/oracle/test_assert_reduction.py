@@ -200,6 +200,16 @@ def test_a_wide_interval_warns_and_names_the_keyword():
         assert_reduction(1.0, "max", [1, NAN], conventions="onnx")
 
 
+def test_a_result_beyond_float64():
+    for op in ("sum", "sumsq", "prod"):
+        assert_reduction(INF, op, [1e308, 1e308])
+    assert_fails("", 1.0, "sum", [1e308, 1e308])
+    with pytest.warns(testing.WeaknessWarning):
+        assert_reduction(1.0, "var", [1e308, -1e308])
+    with pytest.warns(testing.InconclusiveWarning):
+        assert_reduction(1.0, "var", [1e308, -1e308] * 9)
+
+
 def test_intervals_of_special_results():
     np.testing.assert_equal(interval("mean", [1, NAN]), (NAN, NAN))
     np.testing.assert_equal(interval("minmax", [[1, 2], [4, 3]], 1), ([[1, 3], [2, 4]],) * 2)
