@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorstats.testing._explanation import explain
-from tensorstats.testing._problem import POSITIONS, Problem, pose
+from tensorstats.testing._pose import pose
+from tensorstats.testing._problem import POSITIONS, Problem
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Rule
 from tensorstats.testing._types import FLOAT64, Axis

@@ -5,14 +5,15 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tensorstats.testing._assertions import assert_problem
 from tensorstats.testing._inputs import families
 from tensorstats.testing._layout import fresh
-from tensorstats.testing._problem import NoAnswerError, Problem, check_names, pose
+from tensorstats.testing._pose import check_names, pose
+from tensorstats.testing._problem import NoAnswerError, Problem
 from tensorstats.testing._ranges import ranges
 from tensorstats.testing._types import Axis, DType, as_dtype
 from tensorstats.testing._values import Values
@@ -93,14 +94,13 @@ def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any])
 
 
 @np.errstate(all="ignore")
-def fitness(case: Case) -> str:
-    """Whether a case is "usable", is one on which the kernel "must raise", or proves "nothing"."""
+def fitness(case: Case) -> Literal["usable", "must raise", "proves nothing"]:
     try:
         rules = [rule_for(part) for part in case._problem.parts()]
         if any(rule.exact.size and is_inconclusive(rule) for rule in rules):
-            return "nothing"
+            return "proves nothing"
     except NoAnswerError:
-        return "nothing"
+        return "proves nothing"
     return "must raise" if any(rule.must_raise for rule in rules) else "usable"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +16,8 @@ from tensorstats.testing._cases import Case
 from tensorstats.testing._discrete import Position
 from tensorstats.testing._explanation import Explanation
 from tensorstats.testing._layout import laid_out
-from tensorstats.testing._problem import Problem, pose
+from tensorstats.testing._pose import pose
+from tensorstats.testing._problem import Problem
 from tensorstats.testing._report import Report, outcome
 from tensorstats.testing._types import Array, DType, is_float
 from tensorstats.testing._verdict import intervals, rule_for, shaped
@@ -98,6 +100,9 @@ def export(cases: Iterable[Case], folder: Path) -> None:
 
 def _case(entry: dict[str, Any], folder: Path) -> Case:
     keywords = dict(entry["keywords"])
+    for name in (entry["id"], entry["family"], *entry["files"].values()):
+        if not re.fullmatch(r"[\w.-]+", name):  # they become paths, and are printed
+            raise ValueError(f"{name!r} is not a plain name")
     for name in keywords.keys() & {"ord", "initial"}:
         numbers = [
             float(v) if isinstance(v, str) else v for v in np.array(keywords[name], object).flat

@@ -41,7 +41,9 @@ def outcome(problem: Problem, produce: Callable[[], object], must_raise: bool = 
         verdict = judge(problem, actual)
     except (ShapeError, TypeError, ValueError) as error:
         return unusable(str(error))
-    return verdict if verdict.failed.any() or verdict.weak.any() else None
+    if not (verdict.failed.any() or verdict.weak.any()):
+        return None
+    return replace(verdict, actual=verdict.actual.copy())  # the kernel may use its buffer again
 
 
 def _is_failure(found: Outcome) -> bool:
@@ -76,7 +78,7 @@ class Finding:
         assert fn is not None
         smaller = replace(case, x=x, _problem=replace(case._problem, x=fresh(x)))
         kind = fitness(smaller)
-        if kind == "nothing":
+        if kind == "proves nothing":
             return False
         found = outcome(smaller._problem, partial(call, fn, smaller), kind == "must raise")
         same_kind = type(found) is type(self._outcome)
@@ -94,9 +96,9 @@ class Finding:
         op, keywords = f'"{problem.op}"', keyword_source(case._keywords)
         lines = ["import numpy as np", "from tensorstats import testing"]
         if problem.op == "arange":
-            given = keyword_source(case.args).removeprefix(", ") or "None, None"
-            for name in ("start=", "stop=", "step="):
-                given = given.replace(name, "")
+            given = "None, None"
+            if case.args:
+                given = '{start}, {stop}, {step}, dtype="{dtype}"'.format(**case.args)
             lines.append(f"testing.assert_reduction(fn({given}), {op}, None{keywords})")
             return "\n".join(lines)
         small = Shrinker(problem.x, self._recurs).run(identity=int(problem.base == "prod"))
@@ -207,7 +209,7 @@ def check(
     report = Report(op)
     for case in candidates(op, dtypes, seed, keywords):
         kind = fitness(case)
-        if kind == "nothing":
+        if kind == "proves nothing":
             report.left_out.append(case.id)
             continue
         found = outcome(case._problem, partial(call, fn, case), kind == "must raise")

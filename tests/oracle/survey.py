@@ -65,7 +65,7 @@ def table(titles, rows):
 
 
 def is_offered(name, op, dtype):
-    """PyTorch has no such statistics of integers, and ONNX's are integers, by no stated rounding."""
+    """PyTorch has no such statistics of integers, and ONNX gives them as integers."""
     return (
         is_float(np.dtype(dtype)) or op not in FRACTIONAL or name not in ("PyTorch", "ONNX Runtime")
     )
@@ -127,11 +127,12 @@ def failures_table():
 
 def broken_section():
     caught = sum(not testing.check(b.fn, b.op, b.dtype, **b.keywords).ok for b in BROKEN.values())
+    rows, length = RANDOM_SHAPE
     missed = [name for name, b in BROKEN.items() if not assert_close_catches(b, RANDOM_SHAPE)]
     return textwrap.fill(
         f"`tests/oracle/broken_kernels.py` has {len(BROKEN)} kernels with one fault each. `check` "
-        f"catches **{caught}**. `torch.testing.assert_close`, with its default tolerances, the exact "
-        f"result as its reference and {RANDOM_SHAPE[0]} rows of {RANDOM_SHAPE[1]:,} random values, "
+        f"catches **{caught}**. `torch.testing.assert_close`, with its default tolerances, the "
+        f"exact result as its reference and {rows} rows of {length:,} random values, "
         f"catches **{len(BROKEN) - len(missed)}**. It passes a kernel that {'; '.join(missed)}.",
         100,
     )

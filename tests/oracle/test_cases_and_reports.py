@@ -49,6 +49,17 @@ def test_a_kernel_may_overwrite_its_input():
         case.check(in_place(case.x, case.axis))
 
 
+def test_a_kernel_may_reuse_its_output():
+    buffer = np.zeros(70001, "f4")
+
+    def off_by_one(rows):
+        buffer[: len(rows)] = rows.max(1) + 1
+        return buffer[: len(rows)]
+
+    first = testing.check(by_rows(off_by_one), "max").failures[0]
+    assert re.search(r"exact +100.0\n +actual +101.0", first.message)
+
+
 def test_conventions_decide_which_inputs_have_an_answer():
     def ids(**keywords):
         return {case.id.split("-", 2)[2] for case in testing.cases("max", **keywords)}

@@ -10,7 +10,7 @@ import reference
 from seeds import SEEDS
 
 from tensorstats import testing
-from tensorstats.testing._problem import pose
+from tensorstats.testing._pose import pose
 from tensorstats.testing._verdict import judge
 
 ROWS = 300

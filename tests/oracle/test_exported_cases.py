@@ -111,6 +111,7 @@ def assert_refused(arguments, message, capfd):
         ('{"version": 2}', "version 2"),
         ('{"version": 1, "cases": []}', "no case"),
         ('{"version": 1, "cases": [{}]}', "lacks 'keywords'"),
+        (VERSION_1.joinpath("index.json").read_text().replace("var-", "../"), "plain name"),
         ("[" * 10**5, "not a usable index"),
     ],
     ids=lambda value: value[:16],
