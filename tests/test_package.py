@@ -25,7 +25,8 @@ def test_import_loads_only_the_three_dependencies_and_no_vulkan():
 
 
 def test_only_the_listed_names_are_public():
-    assert sorted(ts.__all__) == [name for name in dir(ts) if not name.startswith("_")]
+    names = [name for name in dir(ts) if not name.startswith("_")]
+    assert sorted(ts.__all__) == [name for name in names if name != "testing"]  # once imported
 
 
 def test_every_public_name_has_a_docstring():
