@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from tensorstats.testing._rounding import SPARE, Hazards, Rounded
+from tensorstats.testing._rounding import CHUNK, MEANINGFUL, SPARE, Hazards, Rounded
 from tensorstats.testing._types import FLOAT64, Array
 
 
@@ -186,20 +187,46 @@ class Range(Rounded):
         start, step = self._ends
         return abs(start) + np.arange(self.exact.size) * abs(step)
 
+    @cached_property
     def _is_exact(self) -> bool:
-        top = float(self.magnitude.max(initial=0))
+        top = abs(self._ends[0]) + max(self.exact.size - 1, 0) * abs(self._ends[1])
         step = max(math.ldexp(1, math.frexp(top)[1] - self.format.bits), self.underflow)
         return top <= self.format.largest and all(end % step == 0 for end in self._ends)
 
-    def span(self) -> tuple[Array, Array]:
-        if self._is_exact():
-            return self.exact, self.exact
-        steps = np.arange(self.exact.size)
+    def _radius(self, part: slice) -> tuple[Array, Array]:
+        """For some of the elements, the bound and the magnitude that it is a share of."""
+        start, step = self._ends
+        steps = np.arange(*part.indices(self.exact.size), dtype=FLOAT64)
         # NumPy takes its step as (start + step) - start, which rounds twice for every element.
-        roundings = 2 * np.minimum(steps, self.problem.kernel.depth(steps.size)) + 4
+        roundings = 2 * np.minimum(steps, self.problem.kernel.depth(self.exact.size)) + 4
         error = np.expm1(np.minimum(roundings * math.log1p(self.format.unit), 300))
-        radius = error * self.magnitude + (steps + 1) * 2 * self.underflow
+        magnitude = abs(start) + steps * abs(step)
+        radius = error * magnitude + (steps + 1) * (2 * self.underflow)
+        return radius * (not self._is_exact), magnitude
+
+    def _strips(self) -> Iterator[slice]:
+        """A range has as many outputs as elements, so the usual case is judged in the cache."""
+        return (slice(first, first + CHUNK) for first in range(0, self.exact.size, CHUNK))
+
+    def span(self) -> tuple[Array, Array]:
+        if self._is_exact:
+            return self.exact, self.exact
+        radius, _ = self._radius(slice(None))
         return self.centre - radius, self.centre + radius
+
+    def accepts(self, actual: Array) -> Array:
+        errors = ((np.abs(actual[part] - self.exact[part]), part) for part in self._strips())
+        if all(np.all(error <= self._radius(part)[0]) for error, part in errors):
+            return np.ones(actual.size, np.bool)
+        return super().accepts(actual)
+
+    @property
+    def vague(self) -> Array:
+        wide = np.zeros(self.exact.size, np.bool)
+        for part in self._strips():
+            radius, magnitude = self._radius(part)
+            wide[part] = radius - self.result_format.smallest_normal > magnitude * MEANINGFUL
+        return wide
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude + (hi - lo) > self.format.largest
@@ -212,10 +239,6 @@ class Range(Rounded):
     @cached_property
     def unruled(self) -> Array:
         return self.special
-
-    @property
-    def natural_size(self) -> Array:
-        return self.magnitude
 
     @property
     def condition(self) -> Array:

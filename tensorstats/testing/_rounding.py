@@ -16,8 +16,8 @@ from tensorstats.testing._types import FLOAT64, Array, format_of, holds, is_floa
 SPARE = 2  # roundings beyond the additions, as Kahan's loop needs
 LARGEST = format_of(FLOAT64).largest
 _OWN_ERROR = 2.0**-50  # of the float64 arithmetic that evaluates a bound
-_MEANINGFUL = 1 / 16  # the largest share of a result's natural size that its bound may be
-_CHUNK = 2**14
+MEANINGFUL = 1 / 16  # the largest share of a result's natural size that its bound may be
+CHUNK = 2**13  # elements whose temporaries stay in the cache
 
 
 class Hazards(NamedTuple):
@@ -103,7 +103,7 @@ class Rounded(Rule):
         problem = self.problem
         operands = [problem.x, np.True_ if problem.selected is None else problem.selected]
         flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-        for chunk, selected in np.nditer(operands, flags, buffersize=_CHUNK):
+        for chunk, selected in np.nditer(operands, flags, buffersize=CHUNK):
             values = chunk.astype(FLOAT64)
             off_grid = np.abs(np.rint(values / step) * step - values) > 0
             if np.any(off_grid & selected):  # data that was not built for this fails at once
@@ -182,7 +182,7 @@ class Rounded(Rule):
         size, radius = np.abs(self.exact), hi - self.centre
         # A narrow result type is no reason to doubt a check, and neither is one that underflows.
         radius = radius - size * self.handover[0] - self.result_format.smallest_normal
-        wide = (radius > self.natural_size * _MEANINGFUL) | (size > 0) & (radius > size)
+        wide = (radius > self.natural_size * MEANINGFUL) | (size > 0) & (radius > size)
         if np.isinf(size).any():  # beyond float64, where only the inner end can be measured
             wide |= np.isinf(size) & (np.maximum(lo, -hi) < LARGEST / 2)
         return np.asarray(wide & ~self.special | self.unruled)
