@@ -78,25 +78,25 @@ class Accumulator:
 
             self.merge(accumulate(self._empty(), x, where, device))
             return
-        source = open_source(x, where, device).by_channel(self._channel_axis)
-        if source.outputs > MAX_CHANNELS:
-            raise ValueError(f"x has {source.outputs} channels; the limit is {MAX_CHANNELS}")
+        source = open_source(x, where, device)
+        if self._channel_axis is not None:
+            source = source.by_channel(self._channel_axis)
+            if source.outputs > MAX_CHANNELS:
+                raise ValueError(f"x has {source.outputs} channels; the limit is {MAX_CHANNELS}")
         if Ledger.can_take(source, self._keeps_distribution):
             self._update_on_device(source)
-            return
+        elif not self._keeps_distribution:
+            self._absorb(source.states(), None, source.length)
+        elif Distribution.can_count_in_place(source):
+            self._count_in_place(source)
+        else:
+            self._absorb(source.states(), Distribution.of(source), source.length)
+
+    def _count_in_place(self, source: Source) -> None:
         states = source.states()
-        # What may stop halfway is counted aside, and then merged.
-        in_place = source.on_cpu and source.operands.pages is None
-        in_place &= source.operands.data.size <= _tensorstats.MAX_UNBROKEN_CENSUS
-        aside = Distribution.of(source) if self._keeps_distribution and not in_place else None
         with self._lock.held():
-            length = source.length
-            distribution, admit = self._plan_admission(source.kept_shape, length)
-            counts: Steps = []
-            if aside:
-                counts = distribution.plan_merge(aside, self._length + length)
-            elif self._keeps_distribution:
-                counts = distribution.plan_count(source, self._length + length)
+            distribution, admit = self._plan_admission(source.kept_shape, source.length)
+            counts = distribution.plan_count(source, self._length + source.length)
             _all_at_once([*counts, *self._plan_states(states), *admit])
 
     def _update_on_device(self, source: Source) -> None:
@@ -139,10 +139,10 @@ class Accumulator:
             _all_at_once([*counts, *self._plan_states(states), partial(self._ledgers.pop, key)])
         return self._states or States.zeros(() if self._channel_axis is None else (0,), FLOAT64)
 
-    def _absorb(self, states: States, counted: Distribution, length: int) -> None:
+    def _absorb(self, states: States, counted: Distribution | None, length: int) -> None:
         with self._lock.held():
             distribution, admit = self._plan_admission(states.array.shape, length)
-            counts = distribution.plan_merge(counted, self._length + length)
+            counts = distribution.plan_merge(counted, self._length + length) if counted else []
             _all_at_once([*counts, *self._plan_states(states), *admit])
 
     def _empty(self) -> Accumulator:
@@ -184,7 +184,7 @@ class Accumulator:
         with self._lock.held():
             states = self._fetched()
             if states.array.size:
-                counted = self._distribution.pooled() if self.distribution else Distribution(None)
+                counted = self._distribution.pooled() if self.distribution else None
                 merged = States(states.merged((0,)).array.reshape(()), states.dtype)
                 total._absorb(merged, counted, int(states.array["size"].sum(dtype=FLOAT64)))
         return total

@@ -81,6 +81,8 @@ def _paged(x: Any, where: Any, device: int) -> Operands:
 
 
 def unpack(x: object, where: object, device: int | None = None) -> Operands:
+    if type(x) is np.ndarray and where is None and device is None:  # only a shortcut
+        return Operands(x, False, None, None, None, CPU_INDEX)
     if isinstance(x, Operands):
         return x
     if isinstance(x, States):

@@ -116,6 +116,12 @@ class Distribution:
             self.make_room([numbers[place]])
             self.blocks[numbers[place]][first : first + len(table)] += pages[:, place]
 
+    @staticmethod
+    def can_count_in_place(source: Source) -> bool:
+        """Whether nothing can stop the count halfway."""
+        is_short = source.operands.data.size <= _tensorstats.MAX_UNBROKEN_CENSUS
+        return source.on_cpu and source.operands.pages is None and is_short
+
     def plan_count(self, source: Source, most: int) -> Steps:
         """Steps that count a source in place. With channels, it must be on the CPU."""
         dtype = source.dtype

@@ -23,10 +23,11 @@ class Ledger:
 
     @staticmethod
     def can_take(source: Source, distribution: bool) -> bool:
+        if source.operands.memory is None:
+            return False
         table_bytes = 8 * table_bins(source.dtype, bool(source.kept_shape)) * distribution
         return (
-            source.operands.memory is not None
-            and source.operands.data.size > 0
+            source.operands.data.size > 0
             and source.outputs * _tensorstats.ledger_bytes(source.dtype) <= _BLOCK_BYTES
             and source.outputs * table_bytes <= _MOST_BYTES
         )
