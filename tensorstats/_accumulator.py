@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
-from tensorstats._distribution import Bins, Distribution, Steps
+from tensorstats._distribution import Bins, Distribution
 from tensorstats._estimates import estimate_counts, estimate_quantiles
 from tensorstats._float_mode import in_default_float_mode
 from tensorstats._histogram import choose_edges
 from tensorstats._ledger import Ledger
-from tensorstats._locks import Lock
+from tensorstats._locks import Lock, Steps
 from tensorstats._optional import require
 from tensorstats._quantiles import read_fractions
 from tensorstats._sources import Source, is_lazy, open_source
@@ -29,11 +29,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorstats._devices import Device
-
-
-def _all_at_once(steps: Steps) -> None:
-    """No bytecode runs between the steps, so a KeyboardInterrupt cannot part them."""
-    list(map(operator.call, steps))
 
 
 class Accumulator:
@@ -94,18 +89,23 @@ class Accumulator:
 
     def _count_in_place(self, source: Source) -> None:
         states = source.states()
-        with self._lock.held():
+
+        def plan() -> Steps:
             distribution, admit = self._plan_admission(source.kept_shape, source.length)
             counts = distribution.plan_count(source, self._length + source.length)
-            _all_at_once([*counts, *self._plan_states(states), *admit])
+            return [*counts, *self._plan_states(states), *admit]
+
+        self._lock.change(plan)
 
     def _update_on_device(self, source: Source) -> None:
-        key = source.operands.device, source.dtype
-        with self._lock.held():
+        def plan() -> Steps:
             _, admit = self._plan_admission(source.kept_shape, source.length)
+            key = source.operands.device, source.dtype
             ledger = self._ledgers.get(key) or Ledger(source, self._keeps_distribution)
             keep = partial(operator.setitem, self._ledgers, key, ledger)
-            _all_at_once([*ledger.plan_update(source), keep, *admit])
+            return [*ledger.plan_update(source), keep, *admit]
+
+        self._lock.change(plan)
 
     def _plan_admission(self, shape: tuple[int, ...], length: int) -> tuple[Distribution, Steps]:
         """Checks that more totals fit. Returns the distribution for them, and the bookkeeping."""
@@ -131,19 +131,26 @@ class Accumulator:
             partial(setattr, self, "_states", mine),
         ]
 
-    def _fetched(self) -> States:
-        """The states, with what the devices held. The caller holds the lock."""
-        for key, ledger in list(self._ledgers.items()):
+    def _plan_fetch(self) -> Steps:
+        for key, ledger in self._ledgers.items():  # the first, unless a signal's handler took it
             states, counted = ledger.fetch()
             counts = self._distribution.plan_merge(counted, self._length)
-            _all_at_once([*counts, *self._plan_states(states), partial(self._ledgers.pop, key)])
+            return [*counts, *self._plan_states(states), partial(self._ledgers.pop, key)]
+        return []
+
+    def _fetched(self) -> States:
+        """The states, with what the devices held. The caller holds the lock."""
+        while self._ledgers:
+            self._lock.change(self._plan_fetch)
         return self._states or States.zeros(() if self._channel_axis is None else (0,), FLOAT64)
 
     def _absorb(self, states: States, counted: Distribution | None, length: int) -> None:
-        with self._lock.held():
+        def plan() -> Steps:
             distribution, admit = self._plan_admission(states.array.shape, length)
             counts = distribution.plan_merge(counted, self._length + length) if counted else []
-            _all_at_once([*counts, *self._plan_states(states), *admit])
+            return [*counts, *self._plan_states(states), *admit]
+
+        self._lock.change(plan)
 
     def _empty(self) -> Accumulator:
         return Accumulator(self._channel_axis, self._keeps_distribution)
@@ -212,7 +219,10 @@ class Accumulator:
     def _bins(self, purpose: str) -> Iterator[Bins]:
         """The caller holds the lock."""
         if not self._keeps_distribution:
-            raise ValueError(f"{purpose} needs an Accumulator made with distribution=True")
+            raise ValueError(
+                f"{purpose} needs an Accumulator made with distribution=True; "
+                "of a Run's, only the pooled one has that"
+            )
         dtype = self._fetched().dtype
         return self._distribution.bins(dtype)
 

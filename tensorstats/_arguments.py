@@ -107,6 +107,14 @@ def unpack(x: object, where: object, device: int | None = None) -> Operands:
     return Operands(data, negated, selection, hidden, _hidden(where, data.shape), device, memory)
 
 
+def selection_of(where: object, shape: tuple[int, ...]) -> NDArray[np.bool] | None:
+    """What `where` selects in this shape, also if it has a mask of its own."""
+    if where is None:
+        return None
+    selection, hidden = _selection(view(where)[0], shape), _hidden(where, shape)
+    return selection if hidden is None else selection & ~hidden
+
+
 def as_number(initial: object) -> NDArray[Any]:
     """A 0-d array in native byte order."""
     value, negated = view(initial)

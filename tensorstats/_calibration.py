@@ -13,6 +13,7 @@ from tensorstats._cast_report import measure_cast
 from tensorstats._clipping import entropy_ranges, mse_candidates, percentile_ranges
 from tensorstats._float_mode import in_default_float_mode
 from tensorstats._grid import Grid
+from tensorstats._sentinels import is_sentinel
 from tensorstats._sources import is_lazy, open_source
 from tensorstats._types import FLOAT8_TYPES, DType, Reals, choose_type, limits
 
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
     from tensorstats._devices import Device
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
-
-# What models add to the scores that they mask: the lowest values of their types, and round numbers.
-_SENTINELS = (-1e4, -65504, -1e9, -1e30, -3.4e38, -1.797e308)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +39,7 @@ class Calibration:
 
 
 def _warn_of_sentinel(least: float, greatest: float, dtype: DType) -> None:
-    is_lowest = dtype.itemsize > 1 and least == limits(dtype)[0] < -32768
-    stands_apart = abs(greatest) < -least / 20 or greatest == least
-    if is_lowest or (stands_apart and any(abs(least / value - 1) < 0.01 for value in _SENTINELS)):
+    if is_sentinel(least, greatest) or least == limits(dtype)[0] < -32768:
         warnings.warn(
             f"the least value, {least:.6g}, looks like a mask sentinel, which would set the scale; "
             "leave the masked elements out with where=",

@@ -7,7 +7,7 @@ is twice the binade's float64 exponent field, plus 1 if it is negative.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,12 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
+    from tensorstats._locks import Steps
     from tensorstats._sources import Source
 
 PAGE_BINS = 64
 _CHANNELS_AT_ONCE = 64
 _MOST_BINS = 1 << 31  # of all channels: 8 GiB, or a quarter of a million channels of float32
-
-# Calls of C functions that change an accumulator. Only the first may fail.
-Steps: TypeAlias = "list[Callable[[], object]]"
 
 
 class Bins(NamedTuple):

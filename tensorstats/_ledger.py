@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tensorstats import _tensorstats
-from tensorstats._distribution import Distribution, Steps, counting, table_bins
+from tensorstats._distribution import Distribution, counting, table_bins
 from tensorstats._states import States
 
 if TYPE_CHECKING:
+    from tensorstats._locks import Steps
     from tensorstats._sources import Source
 
 _BLOCK_BYTES = 1 << 27  # what every device can bind

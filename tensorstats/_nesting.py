@@ -14,11 +14,19 @@ Keys = tuple[object, ...]
 Items = Iterable[tuple[object, Any]] | None
 
 
+def _holds_tensors(items: Any) -> bool:
+    """Of inner lists, only the first is searched."""
+    for _ in range(MAX_DEPTH):
+        if any(isinstance(item, Mapping) or getattr(item, "ndim", 0) > 0 for item in items):
+            return True
+        items = next((item for item in items if isinstance(item, list | tuple)), ())
+    return False
+
+
 def items_of_checkpoint(value: object) -> Items:
     """A list of numbers is one tensor, and a list of tensors or mappings is not."""
-    if isinstance(value, list | tuple) and value:
-        holds_more = isinstance(value[0], Mapping) or getattr(value[0], "ndim", 0) > 0
-        return enumerate(value) if holds_more else None
+    if isinstance(value, list | tuple):
+        return enumerate(value) if _holds_tensors(value) else None
     return value.items() if isinstance(value, Mapping) else None
 
 

@@ -60,6 +60,8 @@ class Source(NamedTuple):
         """The same elements, reduced over all other axes."""
         if channel_axis is None:
             return self.over(None)
+        if not hasattr(channel_axis, "__index__"):
+            raise TypeError(f"channel_axis must be None or one int, not {channel_axis!r}")
         (axis,) = normalize_axis_tuple(channel_axis, len(self.shape), "channel_axis")
         return Source(self.operands, (1 << 64) - 1 ^ 1 << axis, (self.shape[axis],))
 
@@ -71,7 +73,7 @@ class Source(NamedTuple):
 
 
 def is_lazy(x: object) -> bool:
-    return "dask.array" in sys.modules and hasattr(type(x), "__dask_graph__")
+    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def open_source(x: object, where: object = None, device: object = None) -> Source:

@@ -50,7 +50,7 @@ def _check_torch(tensor: Any) -> None:
 def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     _check_torch(tensor)
     tensor = tensor.detach().cpu()
-    array = _tensorstats.array_from_capsule(tensor.__dlpack__(max_version=(1, 0)))
+    array = _tensorstats.array_from_capsule(tensor.__dlpack__())
     # Sharded training frees a parameter's storage and leaves its views behind.
     storage = tensor.untyped_storage()
     if (

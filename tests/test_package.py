@@ -1,6 +1,7 @@
 """Building, importing, the environment, the command line and the manual's examples."""
 
 import doctest
+import functools
 import re
 import shutil
 import zipfile
@@ -10,6 +11,7 @@ import pytest
 from checks import ISAS, run_python, run_script
 
 import tensorstats as ts
+from tensorstats import testing
 
 ROOT = Path(__file__).parents[1]
 
@@ -108,6 +110,29 @@ def test_the_examples_in_the_manual(page):
     runner = doctest.DocTestRunner()
     results = runner.run(doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0))
     assert (results.failed, results.attempted) == (0, text.count(">>> "))
+
+
+def script_in(page, first_word):
+    return re.search(f"```python\n({first_word}.*?)```", (ROOT / page).read_text(), re.S)[1]
+
+
+@pytest.mark.xdist_group("models")
+def test_the_example_that_watches_a_model():
+    from activations import MODEL, AutoModel, AutoTokenizer
+
+    batch = AutoTokenizer.from_pretrained(MODEL)("A few words.", return_tensors="pt")
+    names = {"ts": ts, "model": AutoModel.from_pretrained(MODEL), "batch": batch}
+    exec(script_in("README.md", "with ts.watch"), names)
+    assert any(447 in finding.channels for finding in names["run"].findings())
+
+
+def test_the_example_that_parametrizes_a_test():
+    names = {"pytest": pytest, "testing": testing, "my_std": functools.partial(ts.std, ddof=1)}
+    exec(script_in("docs/oracle.md", "@pytest"), names)
+    cases = names["test_std"].pytestmark[0].args[1]
+    assert len(cases) > 100
+    for case in cases[::10]:
+        names["test_std"](case)
 
 
 @pytest.fixture

@@ -40,8 +40,11 @@ void reduce_somewhere(const Call *call, Fault *fault) {
 
 // Dask's arrays are reduced lazily, in Python.
 static bool is_lazy(PyObject *x) {
-    return !PyArray_CheckExact(x) && PyDict_GetItemString(PyImport_GetModuleDict(), "dask.array") &&
-           PyObject_HasAttrString((PyObject *)Py_TYPE(x), "__dask_graph__");
+    PyObject *dask =
+        PyArray_CheckExact(x) ? NULL : PyDict_GetItemString(PyImport_GetModuleDict(), "dask.array");
+    PyObject *type =
+        dask && PyModule_Check(dask) ? PyDict_GetItemString(PyModule_GetDict(dask), "Array") : NULL;
+    return type && PyType_Check(type) && PyObject_TypeCheck(x, (PyTypeObject *)type);
 }
 
 static PyObject *reduce_lazily(const Call *call) {

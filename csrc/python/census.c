@@ -13,6 +13,8 @@ static Status take_census_on(const Census *census, void *context) {
     BackEnd *on = context;
     if (on->device == CPU_DEVICE)
         return cpu_take_census(census);
+    if (!census->ledger && is_interrupted()) // a quantile is many calls, each too short to ask
+        return STATUS_INTERRUPTED;
     return vulkan_take_census(on->device, census, &on->fault) ? STATUS_OK : on->fault.status;
 }
 

@@ -114,7 +114,12 @@ static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
     Py_RETURN_NONE;
 }
 
+static PyObject *is_inside_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyBool_FromLong(vulkan_is_in_call());
+}
+
 PyMethodDef device_methods[] = {
+    {"is_inside_vulkan", is_inside_vulkan, METH_NOARGS},
     {"vulkan_devices", vulkan_devices, METH_NOARGS},
     {"allocate", allocate, METH_VARARGS},
     {"upload", upload, METH_VARARGS},

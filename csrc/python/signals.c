@@ -1,6 +1,8 @@
 // Python runs signal handlers on its main thread only, so only that thread asks about them.
 #include "python/binding.h"
 
+#include <unistd.h>
+
 static pthread_t main_thread;
 
 static void become_main_thread(void) {
@@ -11,7 +13,10 @@ static bool has_signal_raised(void) {
     if (!pthread_equal(main_thread, pthread_self()))
         return false;
     PyGILState_STATE lock = PyGILState_Ensure();
+    pid_t process = getpid();
     bool raised = PyErr_CheckSignals() < 0;
+    if (!raised && getpid() != process) // the other threads' work did not come along
+        raised = !RAISE(PyExc_RuntimeError, "a signal handler forked in the middle of a call");
     PyGILState_Release(lock);
     return raised;
 }

@@ -57,6 +57,10 @@ bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *
     return refuse(fault);
 }
 
+bool vulkan_is_in_call(void) {
+    return false;
+}
+
 void vulkan_watch_for_interrupts(bool (*is_interrupted)(void)) {
 }
 

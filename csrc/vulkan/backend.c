@@ -24,6 +24,10 @@ static bool is_owner(void) {
     return atomic_compare_exchange_strong(&owner, &first, getpid()) || first == getpid();
 }
 
+bool vulkan_is_in_call(void) {
+    return holds_lock;
+}
+
 static void leave(void) {
     restore_float_mode(callers_float_mode);
     holds_lock = false;

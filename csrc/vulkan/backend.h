@@ -54,6 +54,9 @@ bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *
 // A long call asks `is_interrupted` between submissions, and ends with STATUS_INTERRUPTED if so.
 void vulkan_watch_for_interrupts(bool (*is_interrupted)(void));
 
+// Whether this thread is in a call, as it is when that asks about interrupts.
+bool vulkan_is_in_call(void);
+
 // X(name): what bounds the work on a device. Each but the last is a power of two.
 #define FOR_EACH_LIMIT(X)                                                   \
     X(block_bytes)    /* in one allocation, and so in one binding */        \

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 
 from tensorstats._activations.finding import SEVERITIES, Finding
 from tensorstats._display import all_named, counted, listed, named, number
+from tensorstats._sentinels import is_sentinel
 from tensorstats._types import limits
 
 if TYPE_CHECKING:
@@ -30,7 +30,6 @@ FEWEST_SAMPLES = 32
 TREND_RATIO = 50
 NEAR_LIMIT = 0.5
 MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
-_SENTINELS = (1e4, 65504, 1e6, 1e9, 1e10, 1e12, 1e20, 1e30, 3.4e38, sys.float_info.max)
 _PLURALS = {"outliers": "outlier channels", "dead": "cases of dead units"}
 
 
@@ -62,10 +61,7 @@ def _limit(dtype: str) -> float:
 
 
 def holds_sentinel(tensor: Snapshot) -> bool:
-    """Whether its least value stands apart and is one that masks use, give or take a score."""
-    depth = -tensor.pooled.min
-    is_sentinel = any(abs(depth - sentinel) <= sentinel / 200 for sentinel in _SENTINELS)
-    return tensor.is_float and is_sentinel and bool(tensor.pooled.max < depth / 16)
+    return tensor.is_float and is_sentinel(tensor.pooled.min, tensor.pooled.max)
 
 
 def _near_limits(tensor: Snapshot) -> Iterator[_Case]:

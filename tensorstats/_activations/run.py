@@ -12,9 +12,10 @@ from tensorstats._activations.finding import Finding, Findings
 from tensorstats._activations.masks import Mask
 from tensorstats._activations.nonfinite import Outbreaks
 from tensorstats._activations.series import Part, Series, Snapshot, Totals, stats_of_row
+from tensorstats._arguments import selection_of
 from tensorstats._display import all_named, listed
 from tensorstats._include import Include, Selection
-from tensorstats._tensors import shape_and_type, view
+from tensorstats._tensors import shape_and_type
 
 if TYPE_CHECKING:
     import os
@@ -96,7 +97,8 @@ class Run:
         shape, dtype = shape_and_type(x)
         unpadded = self._mask.current.where(shape) if self._mask.current else None
         if unpadded is not None:
-            where = unpadded if where is None else view(where)[0] & unpadded
+            given = selection_of(where, shape)
+            where = unpadded if given is None else given & unpadded
         parts = [Part(x, where)]
         module = name.removesuffix(":grad")
         stats = self._add(name, module, module != name, parts, shape, dtype)

@@ -31,7 +31,6 @@ def _keywords(pairs: list[str]) -> dict[str, Any]:
     # `overflow` is an argument too, with the same meaning.
     if rules := {name: keywords.pop(name) for name in CHOICES if name in keywords}:
         framework = str(keywords.get("conventions", "numpy"))
-        keywords.setdefault("flush_denormals", framework.lower() == "jax")
         keywords["conventions"] = Conventions.of(framework, **rules)
     return keywords
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._types import FLOAT64
 from tensorstats.testing._explanation import explain
 from tensorstats.testing._pose import pose
 from tensorstats.testing._problem import POSITIONS, Problem
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Rule
-from tensorstats.testing._types import FLOAT64, Axis
+from tensorstats.testing._types import Axis
 from tensorstats.testing._verdict import describe, intervals, is_inconclusive, judge, rule_for
 
 

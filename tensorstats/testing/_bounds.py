@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from tensorstats._types import FLOAT64
 from tensorstats.testing._rounding import CHUNK, MEANINGFUL, SPARE, Hazards, Rounded
-from tensorstats.testing._types import FLOAT64, Array
+from tensorstats.testing._types import Array
 
 
 class Sum(Rounded):

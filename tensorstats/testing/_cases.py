@@ -9,13 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tensorstats._types import DType
 from tensorstats.testing._assertions import assert_problem
 from tensorstats.testing._inputs import families
 from tensorstats.testing._layout import fresh
 from tensorstats.testing._pose import check_names, pose
 from tensorstats.testing._problem import NoAnswerError, Problem
 from tensorstats.testing._ranges import ranges
-from tensorstats.testing._types import Axis, DType, as_dtype
+from tensorstats.testing._types import Axis, as_dtype
 from tensorstats.testing._values import Values
 from tensorstats.testing._verdict import is_inconclusive, rule_for
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._types import FLOAT32, FLOAT64, is_float
 from tensorstats.testing._conventions import CHOICES
 from tensorstats.testing._problem import EXTREMA, POSITIONS, TOTALS, NoAnswerError, Problem
 from tensorstats.testing._replay import CLOSE, NARROW_TYPES, replayed
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Rule
-from tensorstats.testing._types import FLOAT32, FLOAT64, Array, format_of, holds, is_float
+from tensorstats.testing._types import Array, format_of, holds
 from tensorstats.testing._variance import Variance
 from tensorstats.testing._verdict import Verdict, rule_for
 

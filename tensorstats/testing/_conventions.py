@@ -64,10 +64,14 @@ class Conventions:
         return replace(_FRAMEWORKS[framework.lower()], **changes)
 
 
+class FlushingConventions(Conventions):
+    """Those of a framework whose kernels flush denormals, as XLA's do on the CPU."""
+
+
 _FRAMEWORKS = {
     "numpy": Conventions(),
     "torch": Conventions(empty_axes="all", negative_strides=False, backward_ranges=False),
-    "jax": Conventions(integer_bits=32),
+    "jax": FlushingConventions(integer_bits=32),
     "onnx": Conventions(
         nan="any", empty="identity", overflow="any", empty_axes="all", integer_bits=8
     ),

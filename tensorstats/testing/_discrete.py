@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tensorstats._types import FLOAT64, DType, is_float
 from tensorstats.testing._problem import NoAnswerError, Problem
 from tensorstats.testing._rule import Interval, Rule
-from tensorstats.testing._types import FLOAT64, Array, DType, format_of, is_float, limits_of
+from tensorstats.testing._types import Array, format_of, limits_of
 
 
 def _widened(values: Array) -> Array:

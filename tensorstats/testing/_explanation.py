@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensorstats._types import FLOAT64, is_float
 from tensorstats.testing._causes import cause_of_failure, cause_of_weakness
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Rule
-from tensorstats.testing._types import FLOAT64, Array, is_float, spacing
+from tensorstats.testing._types import Array, spacing
 from tensorstats.testing._verdict import Verdict, WithinUlps, describe
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._types import DType, is_float
 from tensorstats.testing._cases import Case
 from tensorstats.testing._discrete import Position
 from tensorstats.testing._explanation import Explanation
@@ -19,7 +20,7 @@ from tensorstats.testing._layout import laid_out
 from tensorstats.testing._pose import pose
 from tensorstats.testing._problem import Problem
 from tensorstats.testing._report import Report, outcome
-from tensorstats.testing._types import Array, DType, is_float
+from tensorstats.testing._types import Array
 from tensorstats.testing._verdict import intervals, rule_for, shaped
 
 VERSION = 1

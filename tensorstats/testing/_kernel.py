@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorstats.testing._conventions import Conventions, as_conventions
-from tensorstats.testing._types import DType, as_dtype
+from tensorstats._types import DType
+from tensorstats.testing._conventions import Conventions, FlushingConventions, as_conventions
+from tensorstats.testing._types import as_dtype
 
 KEYWORDS = ("accumulate", "order", "flush_denormals", "conventions")
 _TREE_LEAF = 16  # additions in a row that a tree may make before it branches
@@ -42,14 +43,16 @@ def _order(given: Any) -> str | int:
 
 
 def as_kernel(keywords: dict[str, Any]) -> Kernel:
-    accumulate, conventions = keywords.get("accumulate"), keywords.get("conventions")
-    is_jax = isinstance(conventions, str) and conventions.lower() == "jax"
-    flush = keywords.get("flush_denormals", is_jax)  # XLA flushes them on the CPU
+    accumulate, conventions = (
+        keywords.get("accumulate"),
+        as_conventions(keywords.get("conventions")),
+    )
+    flush = keywords.get("flush_denormals", isinstance(conventions, FlushingConventions))
     if not isinstance(flush, bool | np.bool):
         raise TypeError(f"flush_denormals is {flush!r}, not True or False")
     return Kernel(
         None if accumulate is None else as_dtype("accumulate", accumulate),
         _order(keywords.get("order", "any")),
         bool(flush),
-        as_conventions(conventions),
+        conventions,
     )

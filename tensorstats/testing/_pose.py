@@ -9,12 +9,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import tensorstats as ts
-from tensorstats._arguments import unpack
+from tensorstats._arguments import selection_of
 from tensorstats._device_array import mask_of
 from tensorstats._tensors import view
+from tensorstats._types import FLOAT32, FLOAT64, DType, is_float
 from tensorstats.testing._kernel import KEYWORDS, Kernel, as_kernel
 from tensorstats.testing._problem import EXTREMA, POSITIONS, TOTALS, Problem
-from tensorstats.testing._types import FLOAT32, FLOAT64, DType, as_array, as_dtype, is_float
+from tensorstats.testing._types import as_array, as_dtype
 
 _ANY_REDUCTION = ("keepdims", "where")
 ARGUMENTS: dict[str, tuple[str, ...]] = {
@@ -65,8 +66,7 @@ def _reduction(op: str, x: object, axis: Any, args: dict[str, Any], kernel: Kern
     if not data.dtype.isnative:
         data = data.astype(data.dtype.name)
     where = args.pop("where", None)
-    if where is not None:
-        where = unpack(data, where).where
+    where = selection_of(None if where is True else where, data.shape)
     if (hidden := mask_of(x)) is not None:
         where = np.broadcast_to(~hidden if where is None else where & ~hidden, data.shape)
     try:

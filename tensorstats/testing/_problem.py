@@ -10,17 +10,10 @@ from typing import Any
 import numpy as np
 
 import tensorstats as ts
+from tensorstats._types import FLOAT32, FLOAT64, DType, is_float
 from tensorstats.testing._conventions import Conventions
 from tensorstats.testing._kernel import Kernel
-from tensorstats.testing._types import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    DType,
-    holds,
-    is_float,
-    limits_of,
-)
+from tensorstats.testing._types import Array, holds, limits_of
 
 TOTALS = ("sum", "sumsq", "prod")
 EXTREMA = ("min", "max", "absmax", "minmax")

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tensorstats._types import DType, is_float
 from tensorstats.testing._problem import Problem
-from tensorstats.testing._types import DType, is_float, limits_of
+from tensorstats.testing._types import limits_of
 
 Ranges = Iterator[tuple[str, float, float, float]]
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorstats._types import FLOAT64
 from tensorstats.testing._problem import EXTREMA, POSITIONS, NoAnswerError, Problem
 from tensorstats.testing._rounding import Rounded
-from tensorstats.testing._types import FLOAT64, Array, holds, spacing
+from tensorstats.testing._types import Array, holds, spacing
 from tensorstats.testing._verdict import rule_for
 
 Mistakes = Iterator[tuple[str, Problem]]

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorstats._types import FLOAT64, is_float
 from tensorstats.testing._problem import Problem
 from tensorstats.testing._rule import Interval, Rule
-from tensorstats.testing._types import FLOAT64, Array, format_of, holds, is_float, rounded
+from tensorstats.testing._types import Array, format_of, holds, rounded
 
 SPARE = 2  # roundings beyond the additions, as Kahan's loop needs
 LARGEST = format_of(FLOAT64).largest

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorstats._types import FLOAT64, is_float
 from tensorstats.testing._problem import Problem
-from tensorstats.testing._types import FLOAT64, Array, is_float, limits_of
+from tensorstats.testing._types import Array, limits_of
 
 
 class Interval(NamedTuple):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._types import is_float
 from tensorstats.testing._conventions import Conventions
 from tensorstats.testing._layout import fresh, laid_out
-from tensorstats.testing._types import Array, as_dtype, is_float
+from tensorstats.testing._types import Array, as_dtype
 
 _TRIALS = 400  # calls of the kernel for one input
 _MOST_WRITTEN = 40  # elements spelled out in the code

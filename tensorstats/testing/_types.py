@@ -6,20 +6,16 @@ import functools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 import tensorstats as ts
 from tensorstats._tensors import dtype_name, view
 from tensorstats._tensorstats import DTYPE_NAMES
+from tensorstats._types import FLOAT64, DType, float_info, is_float, limits
 
 Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
 Axis: TypeAlias = int | tuple[int, ...] | None
-
-FLOAT32: DType = np.dtype(np.float32)
-FLOAT64: DType = np.dtype(np.float64)
 
 
 class Format(NamedTuple):
@@ -35,21 +31,15 @@ class Format(NamedTuple):
 
 @functools.cache
 def format_of(dtype: DType) -> Format:
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    limits = (float(info.max), float(info.smallest_normal), float(info.smallest_subnormal))
-    return Format(info.nmant + 1, float(info.eps) / 2, *limits, dtype.name != "float8_e4m3fn")
-
-
-def is_float(dtype: DType) -> bool:
-    return dtype.kind not in "biu"
+    info = float_info(dtype)
+    sizes = (float(info.max), float(info.smallest_normal), float(info.smallest_subnormal))
+    return Format(info.nmant + 1, float(info.eps) / 2, *sizes, dtype.name != "float8_e4m3fn")
 
 
 def limits_of(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value, which are infinite if the type allows."""
-    if is_float(dtype):
-        top = math.inf if format_of(dtype).has_infinity else format_of(dtype).largest
-        return -top, top
-    return (0, 1) if dtype == np.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    is_endless = is_float(dtype) and format_of(dtype).has_infinity
+    return (-math.inf, math.inf) if is_endless else limits(dtype)
 
 
 def holds(wide: DType, narrow: DType) -> bool:

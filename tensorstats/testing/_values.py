@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._types import is_float
 from tensorstats.testing._problem import EXTREMA, POSITIONS, Problem
-from tensorstats.testing._types import Array, format_of, is_float, limits_of
+from tensorstats.testing._types import Array, format_of, limits_of
 
 _CASE_SIZE = 2**18  # elements, unless that would leave fewer rows than the next
 _LEAST_ROWS = 8

@@ -10,10 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from tensorstats._types import FLOAT64
 from tensorstats.testing._bounds import root_less
 from tensorstats.testing._rounding import LARGEST, SPARE, Hazards, Rounded
 from tensorstats.testing._rule import Interval
-from tensorstats.testing._types import FLOAT64, Array
+from tensorstats.testing._types import Array
 
 _TERM_ROUNDINGS = 12  # a difference squared, its weight, the last division and a root
 

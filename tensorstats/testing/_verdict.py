@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tensorstats._types import is_float
 from tensorstats.testing import _bounds, _discrete
 from tensorstats.testing._problem import EXTREMA, POSITIONS, Problem
 from tensorstats.testing._rounding import Rounded
 from tensorstats.testing._rule import Interval, Rule
-from tensorstats.testing._types import Array, as_array, is_float, stepped
+from tensorstats.testing._types import Array, as_array, stepped
 from tensorstats.testing._variance import Variance
 
 _ROUNDED: dict[str, type[Rounded]] = {

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from checks import counting, settings
+from checks import counting, run_script, settings
 from endless_calls import ENDLESS_CALLS, ROWS
 from samples import cancelling
 
@@ -30,6 +30,13 @@ def test_ctrl_c_ends_a_call_that_would_take_hours(name, threads):
         with pytest.raises(KeyboardInterrupt), signals():
             ENDLESS_CALLS[name]()
         assert ts.sum(ROWS[:1000], dtype="f8") == pytest.approx(1000 * ROWS[0].sum(dtype="f8"))
+
+
+def test_ctrl_c_ends_a_quantile_that_is_many_short_calls_on_vulkan():
+    ts.median(ROWS[:2, :9], 1, device="vulkan")
+    with counting() as taken, pytest.raises(KeyboardInterrupt), signals():
+        ts.median(ROWS[: 2**21, :9], 1, device="vulkan")
+    assert taken["shader_elements"] < 9 * 2**21  # which one of its passes would read
 
 
 def test_nothing_is_left_half_done():
@@ -57,3 +64,22 @@ def test_a_handler_may_compute_in_the_middle_of_a_call(threads):
     assert taken["read_again"] == 1
     assert during > 0
     assert set(seen) == {999}
+
+
+def test_a_child_that_a_handler_forks_gets_no_half_result():
+    result = run_script("""
+        import os, signal
+        def handler(*_):
+            if os.fork():
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        ts.set_num_threads(3)
+        try:
+            ts.sum(np.broadcast_to(np.ones(4096), (2**22, 2**8, 4096)), (1, 2))
+        except KeyboardInterrupt:
+            os.wait()
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert result.stdout == "a signal handler forked in the middle of a call\n"

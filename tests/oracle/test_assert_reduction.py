@@ -281,3 +281,13 @@ def test_it_is_loaded_on_request_and_needs_nothing_more():
 def test_the_public_names_are_documented():
     assert sorted(testing.__all__) == [name for name in dir(testing) if not name.startswith("_")]
     assert all(getattr(testing, name).__doc__ for name in testing.__all__)
+
+
+def test_a_where_with_a_mask_of_its_own():
+    where = np.ma.array([True, True, False], mask=[False, True, False])
+    testing.assert_reduction(np.float64(1), "sum", np.float64([1, 2, 4]), where=where, max_ulp=0)
+
+
+def test_changed_conventions_of_jax_still_flush_denormals():
+    changed = testing.Conventions.of("jax", ties="any")
+    testing.assert_reduction(np.float32(0), "sum", np.float32([1e-40]), conventions=changed)

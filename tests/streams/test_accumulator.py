@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import signal
 import tracemalloc
@@ -210,6 +211,29 @@ def test_an_interrupted_update_is_whole_or_absent():
     updates = accumulator.stats().size[0] // 100
     assert updates > 0
     assert accumulator.to_bytes() == accumulated([np.tile(x, (updates, 1))], 1).to_bytes()
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_a_signal_handler_cannot_spoil_an_update(device):
+    x, accumulator, done = ts.to_device(np.ones(100, "f4"), device), ts.Accumulator(), []
+
+    def handler(*_):
+        with contextlib.suppress(RuntimeError):
+            accumulator.stats()
+            accumulator.update([1])
+            done.append(1)
+        signal.setitimer(signal.ITIMER_REAL, 1e-4)
+
+    previous = signal.signal(signal.SIGALRM, handler)
+    handler()
+    try:
+        for _ in range(3000):
+            accumulator.update(x)
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert accumulator.stats().sum == 300_000 + len(done)
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,7 @@ def test_no_figure_depends_on_threads_or_instruction_set():
         ({"scale": [1, 2], "channel_axis": 1}, ValueError, "the channel axis has 3"),
         ({"zero_point": 128}, ValueError, "from -128 to 127"),
         ({"zero_point": 1, "dtype": "float16"}, ValueError, "0 for floats"),
+        ({"channel_axis": (0, 1)}, TypeError, "channel_axis must be None or one int"),
         ({"block_size": 0}, ValueError, "block_size must be 1 to 2048"),
         ({"block_size": 2, "scale": 1}, ValueError, "not both"),
         ({"block_size": 2, "channel_axis": -1}, ValueError, "must be another one"),

@@ -58,6 +58,14 @@ def test_products_masked_chunks_and_lazy_masks():
     assert ts.sum(da.from_array(np.array(3))).compute() == 3
 
 
+def test_a_wrapper_that_only_could_be_lazy_is_read_at_once():
+    class LikeXarray(list):
+        def __dask_graph__(self):
+            return None
+
+    assert ts.sum(LikeXarray([1, 2])) == 2 * ts.median(LikeXarray([1, 2])) == 3
+
+
 def test_nothing_is_computed_early_and_bad_calls_fail_at_once():
     broken = da.from_delayed(dask.delayed(int)("no"), (4,), "f4")
     lazy = [ts.stats(broken), ts.sum(broken), ts.argmax(broken.rechunk(2))]

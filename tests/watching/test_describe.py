@@ -209,3 +209,10 @@ def test_float8_counts_its_nans():
     x = np.float32([1, 500, -0.0]).astype(ml_dtypes.float8_e4m3fn)
     stats = ts.describe(torch.from_numpy(x.view(np.uint8)).view(torch.float8_e4m3fn))[""].stats
     assert (stats.nan_count, stats.zero_count, stats.max) == (1, 1, 1)
+
+
+def test_lists_of_lists_of_tensors_are_not_stacked():
+    x = np.ones(3)
+    assert len(ts.describe([[x, x], [x, x[:2]]])) == 4
+    assert len(ts.describe((None, x))) == 1
+    assert ts.describe([[1, 2], [3, 4]])[""].shape == (2, 2)

@@ -222,3 +222,12 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, change, words):
     (path := tmp_path / "run").write_bytes(change(FIXTURE.read_bytes()))
     with pytest.raises(ValueError, match=f"^{path}: .*{words}"):
         ts.Run.load(path)
+
+
+def test_where_inside_a_masked_block():
+    run = ts.Run()
+    with run.masked([1, 1, 1, 0]):
+        run.record("x", [1, 2, 4, 8], np.ma.array([True, True, False, True], mask=[0, 1, 0, 0]))
+        with pytest.raises(TypeError, match="where must be boolean"):
+            run.record("x", [1, 2, 4, 8], np.ones(4))
+    assert run.stats("x").sum == 1
