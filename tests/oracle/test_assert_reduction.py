@@ -290,4 +290,7 @@ def test_a_where_with_a_mask_of_its_own():
 
 def test_changed_conventions_of_jax_still_flush_denormals():
     changed = testing.Conventions.of("jax", ties="any")
-    testing.assert_reduction(np.float32(0), "sum", np.float32([1e-40]), conventions=changed)
+    tiny = np.float32([1e-40])
+    assert (
+        testing.interval("sum", tiny)[0] > 0 > testing.interval("sum", tiny, conventions=changed)[0]
+    )

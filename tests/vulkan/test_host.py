@@ -98,6 +98,7 @@ def test_ctrl_c_ends_a_call_that_would_take_hours():
         import os, pytest, signal, threading
         endless = np.broadcast_to(np.ones(4096, "f4"), (2**32, 4096))
         out = np.full((), 7, "f4")
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             ts.sum(endless, out=out, device="vulkan")
