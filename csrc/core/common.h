@@ -15,6 +15,12 @@ _Static_assert(sizeof(void *) == 8, "offsets and counts share one 64-bit range")
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define INLINE static inline
 #define UNROLLED_FOR for
+#elif defined(__clang__)
+// It optimizes a function before inlining it. Given a count, it would unroll loops of unknown
+// length.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED_FOR(...) _Pragma("clang loop unroll(full)") for (__VA_ARGS__)
+#pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED_FOR(...) _Pragma("GCC unroll 32") for (__VA_ARGS__)
