@@ -99,6 +99,10 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
         THROUGH_MEMORY(clean);
         source = clean;
     }
+#ifdef __clang__
+    __asm__(""
+            : "+r"(source)); // or it takes the scan's vectors apart, lane by lane, to spare a load
+#endif
     if (is_byte_integer(dtype))
         add_bytes(pass, source, sums, dtype);
     else if (size == 1)
