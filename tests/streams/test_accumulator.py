@@ -199,15 +199,25 @@ def test_concurrent_updates_merges_and_reads():
 def test_an_interrupted_update_is_whole_or_absent():
     x = sample("ordinary", np.float32, (100, 20))
     accumulator = ts.Accumulator(1, distribution=True)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    fired, caught = [], 0
+
+    def interrupt(*_):
+        fired.append(True)  # Python drops an exception that is raised inside a finalizer
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
     try:
         for microseconds in range(20, 2000, 7):
-            with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            fired.clear()
+            try:
                 signal.setitimer(signal.ITIMER_REAL, microseconds / 1e6)
-                while True:
+                while not fired:
                     accumulator.update(x)
+            except KeyboardInterrupt:
+                caught += 1
     finally:
         signal.signal(signal.SIGALRM, previous)
+    assert caught > 200
     updates = accumulator.stats().size[0] // 100
     assert updates > 0
     assert accumulator.to_bytes() == accumulated([np.tile(x, (updates, 1))], 1).to_bytes()
