@@ -2,6 +2,17 @@
 
 const uint TOP_BIT = 0x80000000u;
 
+// `?:` with no branch. The compiler keeps one for a `?:` that computes its values, and SwiftShader
+// takes twice as long to build a shader for each further branch in a row.
+
+uvec2 pick(bool condition, uvec2 chosen, uvec2 otherwise) {
+    return mix(otherwise, chosen, bvec2(condition));
+}
+
+uvec4 pick(bool condition, uvec4 chosen, uvec4 otherwise) {
+    return mix(otherwise, chosen, bvec4(condition));
+}
+
 uvec2 widen(uint value) {
     return uvec2(value, 0);
 }
@@ -25,11 +36,11 @@ uvec2 negate(uvec2 a) {
 }
 
 bool is_below(uvec2 a, uvec2 b) {
-    return a.y == b.y ? a.x < b.x : a.y < b.y;
+    return mix(a.y < b.y, a.x < b.x, a.y == b.y);
 }
 
 bool is_below(uvec4 a, uvec4 b) {
-    return a.zw == b.zw ? is_below(a.xy, b.xy) : is_below(a.zw, b.zw);
+    return mix(is_below(a.zw, b.zw), is_below(a.xy, b.xy), a.zw == b.zw);
 }
 
 uvec2 greater(uvec2 a, uvec2 b) {
@@ -75,32 +86,32 @@ uvec4 multiply(uvec2 a, uvec2 b) {
 // since one by 32 is undefined.
 
 uvec2 shift_left(uvec2 a, uint count) {
-    a = count >= 32 ? uvec2(0, a.x) : a;
+    a = pick(count >= 32, uvec2(0, a.x), a);
     return a << (count & 31) | uvec2(0, a.x >> 1 >> (~count & 31));
 }
 
 uvec2 shift_right(uvec2 a, uint count) {
-    a = count >= 32 ? uvec2(a.y, 0) : a;
+    a = pick(count >= 32, uvec2(a.y, 0), a);
     return a >> (count & 31) | uvec2(a.y << 1 << (~count & 31), 0);
 }
 
 uvec4 shift_left(uvec4 a, uint count) {
-    a = (count & 64) != 0 ? uvec4(0, 0, a.xy) : a;
-    a = (count & 32) != 0 ? uvec4(0, a.xyz) : a;
+    a = pick((count & 64) != 0, uvec4(0, 0, a.xy), a);
+    a = pick((count & 32) != 0, uvec4(0, a.xyz), a);
     return a << (count & 31) | uvec4(0, a.xyz >> 1 >> (~count & 31));
 }
 
 uvec4 shift_right(uvec4 a, uint count) {
-    a = (count & 64) != 0 ? uvec4(a.zw, 0, 0) : a;
-    a = (count & 32) != 0 ? uvec4(a.yzw, 0) : a;
+    a = pick((count & 64) != 0, uvec4(a.zw, 0, 0), a);
+    a = pick((count & 32) != 0, uvec4(a.yzw, 0), a);
     return a >> (count & 31) | uvec4(a.yzw << 1 << (~count & 31), 0);
 }
 
 // Of a number that is not 0.
 uint leading_zeros(uvec2 a) {
-    return a.y != 0 ? 31 - findMSB(a.y) : 63 - findMSB(a.x);
+    return mix(63 - findMSB(a.x), 31 - findMSB(a.y), a.y != 0);
 }
 
 uint leading_zeros(uvec4 a) {
-    return a.zw != uvec2(0) ? leading_zeros(a.zw) : 64 + leading_zeros(a.xy);
+    return mix(64 + leading_zeros(a.xy), leading_zeros(a.zw), a.zw != uvec2(0));
 }
