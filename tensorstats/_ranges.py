@@ -181,7 +181,7 @@ def arange(
     else:
         shape = (progression.length,)
         result = out if isinstance(out, DeviceArray) else allocate(index, shape, progression.dtype)
-        _tensorstats.write_progression(progression, result._memory)
+        _tensorstats.write_progression(progression, result._memory, result is not out)
     if isinstance(out, np.ndarray) and result is not out:
         out[...] = np.asarray(result)
     return result if out is None else out

@@ -16,13 +16,15 @@ from tensorstats._states import States
 if TYPE_CHECKING:
     from tensorstats._types import DType
 
+_ALL_AXES = (1 << 64) - 1
+
 
 class Source(NamedTuple):
     """csrc/python/sources.c reads these by position."""
 
     operands: Operands
-    reduced_axes: int  # a bit for each
-    kept_shape: tuple[int, ...]
+    reduced_axes: int = _ALL_AXES  # a bit for each
+    kept_shape: tuple[int, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,7 +51,7 @@ class Source(NamedTuple):
     def over(self, axis: Any) -> Source:
         """The same elements, reduced over these axes."""
         if axis is None:
-            return Source(self.operands, (1 << 64) - 1, ())
+            return Source(self.operands)
         if not isinstance(axis, tuple | list) and not hasattr(axis, "__index__"):
             raise TypeError(f"axis must be None, an int or a tuple of ints, not {axis!r}")
         axes = normalize_axis_tuple(axis, len(self.shape) or 1, "axis")
@@ -63,7 +65,7 @@ class Source(NamedTuple):
         if not hasattr(channel_axis, "__index__"):
             raise TypeError(f"channel_axis must be None or one int, not {channel_axis!r}")
         (axis,) = normalize_axis_tuple(channel_axis, len(self.shape), "channel_axis")
-        return Source(self.operands, (1 << 64) - 1 ^ 1 << axis, (self.shape[axis],))
+        return Source(self.operands, _ALL_AXES ^ 1 << axis, (self.shape[axis],))
 
     def states(self, of_magnitudes: bool = False) -> States:
         """The exact totals of each output."""
@@ -85,4 +87,4 @@ def open_source(x: object, where: object = None, device: object = None) -> Sourc
         )
     operands = unpack(x, where, None if device is None else device_index(device))
     _tensorstats.check_type(operands.data)
-    return Source(operands, (1 << 64) - 1, ())
+    return Source(operands)

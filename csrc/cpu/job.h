@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/interrupts.h"
 #include "core/plan.h"
-#include "cpu/interrupts.h"
 #include "cpu/scratch.h"
 
 typedef enum {

@@ -6,7 +6,7 @@
 
 #include "core/counters.h"
 #include "core/float_mode.h"
-#include "cpu/interrupts.h"
+#include "core/interrupts.h"
 
 typedef struct {
     Task *task;
@@ -64,7 +64,7 @@ static void *work(void *unused) {
         pool.seated++;
         Batch *batch = pool.batch;
         pthread_mutex_unlock(&pool.lock);
-        swap_watch(batch->watch);
+        set_watch(batch->watch);
         take_tasks(batch);
         pthread_mutex_lock(&pool.lock);
         pool.seats = 0; // no task is left

@@ -1,7 +1,7 @@
 // Shares the writing of a range among threads.
 #include "core/float_mode.h"
+#include "core/interrupts.h"
 #include "cpu/cpu.h"
-#include "cpu/interrupts.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 

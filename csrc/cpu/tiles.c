@@ -5,7 +5,7 @@
 
 #include "core/float_mode.h"
 #include "core/gather.h"
-#include "cpu/interrupts.h"
+#include "core/interrupts.h"
 #include "cpu/isa.h"
 #include "cpu/pool.h"
 

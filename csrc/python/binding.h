@@ -13,8 +13,8 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "core/interrupts.h"
 #include "core/reduction.h"
-#include "cpu/interrupts.h"
 #include "vulkan/backend.h"
 
 // Raises, and returns false.
@@ -27,20 +27,20 @@
         PyEval_RestoreThread(thread);                \
     } while (0)
 
-// The same, and if `may_stop`, a signal's handler may end work on the CPU with its exception.
-#define INTERRUPTIBLY(may_stop, statement)      \
-    do {                                        \
-        Watch watch = signal_watch();           \
-        swap_watch((may_stop) ? &watch : NULL); \
-        WITHOUT_GIL(statement);                 \
-        swap_watch(NULL);                       \
+// The same, and if `may_stop`, a signal's handler may end the work with its exception.
+#define INTERRUPTIBLY(may_stop, statement)     \
+    do {                                       \
+        Watch watch = signal_watch();          \
+        set_watch((may_stop) ? &watch : NULL); \
+        WITHOUT_GIL(statement);                \
+        set_watch(NULL);                       \
     } while (0)
 
 // Makes a call to a back end, which fills in `fault` if it returns false.
-#define RETURN_NONE_IF(call)    \
-    Fault fault;                \
-    bool done;                  \
-    WITHOUT_GIL(done = (call)); \
+#define RETURN_NONE_IF(may_stop, call)      \
+    Fault fault;                            \
+    bool done;                              \
+    INTERRUPTIBLY(may_stop, done = (call)); \
     return done || raise_fault(&fault) ? Py_NewRef(Py_None) : NULL
 
 // module.c

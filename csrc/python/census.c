@@ -13,8 +13,6 @@ static Status take_census_on(const Census *census, void *context) {
     BackEnd *on = context;
     if (on->device == CPU_DEVICE)
         return cpu_take_census(census);
-    if (!census->ledger && is_interrupted()) // a quantile is many calls, each too short to ask
-        return STATUS_INTERRUPTED;
     return vulkan_take_census(on->device, census, &on->fault) ? STATUS_OK : on->fault.status;
 }
 
@@ -28,8 +26,9 @@ static PyObject *count(Call *call, Census census, PyObject *target) {
         census.ledger = resident_in(target);
     BackEnd on = {call->device};
     FloatMode mode = enter_default_float_mode();
-    INTERRUPTIBLY(may_stop(call) && call->elements > MAX_UNBROKEN_CENSUS,
-                  on.fault.status = take_census_on(&census, &on));
+    bool is_unbroken =
+        census.ledger || (on.device == CPU_DEVICE && call->elements <= MAX_UNBROKEN_CENSUS);
+    INTERRUPTIBLY(may_stop(call) && !is_unbroken, on.fault.status = take_census_on(&census, &on));
     restore_float_mode(mode);
     return end_work(call, &on.fault);
 }

@@ -76,7 +76,7 @@ static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
         !describe_array(&input, array))
         return NULL;
     input.negated = negated;
-    RETURN_NONE_IF(vulkan_upload(resident, first_byte, &input, &fault));
+    RETURN_NONE_IF(true, vulkan_upload(resident, first_byte, &input, &fault));
 }
 
 // Into a new array of the resident one's size.
@@ -85,7 +85,7 @@ static PyObject *download(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyArrayObject *array;
     if (!PyArg_ParseTuple(arguments, "O&O!", to_resident, &resident, &PyArray_Type, &array))
         return NULL;
-    RETURN_NONE_IF(vulkan_download(resident, PyArray_BYTES(array), &fault));
+    RETURN_NONE_IF(true, vulkan_download(resident, PyArray_BYTES(array), &fault));
 }
 
 static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -93,7 +93,7 @@ static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) 
     int sums, steps;
     if (!PyArg_ParseTuple(arguments, "O&pi", to_resident, &resident, &sums, &steps))
         return NULL;
-    RETURN_NONE_IF(vulkan_run_baseline(resident, sums, steps, &fault));
+    RETURN_NONE_IF(true, vulkan_run_baseline(resident, sums, steps, &fault));
 }
 
 static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *arguments,
@@ -106,7 +106,7 @@ static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *arguments,
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$" FOR_EACH_LIMIT(LIMIT_FORMAT),
                                      names FOR_EACH_LIMIT(LIMIT_ADDRESS)))
         return NULL;
-    RETURN_NONE_IF(vulkan_shrink_limits(&ceilings, &fault));
+    RETURN_NONE_IF(false, vulkan_shrink_limits(&ceilings, &fault));
 }
 
 static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {

@@ -52,8 +52,8 @@ static PyObject *element_fits(PyObject *Py_UNUSED(module), PyObject *arguments) 
 static PyObject *write_progression(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Progression range;
     PyObject *target;
-    int is_new = false; // and so may be left half written
-    if (!PyArg_ParseTuple(arguments, "O&O|p", to_progression, &range, &target, &is_new))
+    int is_new; // and so may be left half written
+    if (!PyArg_ParseTuple(arguments, "O&Op", to_progression, &range, &target, &is_new))
         return NULL;
     if (PyArray_Check(target)) {
         INTERRUPTIBLY(is_new,
@@ -63,7 +63,7 @@ static PyObject *write_progression(PyObject *Py_UNUSED(module), PyObject *argume
     const Resident *resident = resident_in(target);
     if (!resident)
         return NULL;
-    RETURN_NONE_IF(vulkan_write_progression(resident, &range, &fault));
+    RETURN_NONE_IF(is_new, vulkan_write_progression(resident, &range, &fault));
 }
 
 PyMethodDef progression_methods[] = {

@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include "cpu/scratch.h"
+
 static pthread_t main_thread;
 
 static void become_main_thread(void) {
@@ -14,7 +16,9 @@ static bool has_signal_raised(void) {
         return false;
     PyGILState_STATE lock = PyGILState_Ensure();
     pid_t process = getpid();
+    Scratch *scratch = set_scratch_aside(); // a handler may make a call of its own
     bool raised = PyErr_CheckSignals() < 0;
+    take_scratch_back(scratch);
     if (!raised && getpid() != process) // the other threads' work did not come along
         raised = !RAISE(PyExc_RuntimeError, "a signal handler forked in the middle of a call");
     PyGILState_Release(lock);
@@ -30,7 +34,6 @@ bool load_signals(void) {
     main_thread = (pthread_t)PyLong_AsUnsignedLong(ident); // NOLINT(performance-no-int-to-ptr)
     Py_DECREF(ident);
     pthread_atfork(NULL, NULL, become_main_thread);
-    vulkan_watch_for_interrupts(has_signal_raised);
     return true;
 }
 

@@ -25,7 +25,7 @@ static PyObject *add_states(PyObject *Py_UNUSED(module), PyObject *arguments) {
     else
         reduction->ledger = resident_in(target);
     Fault fault;
-    INTERRUPTIBLY(may_stop(&call), reduce_somewhere(&call, &fault));
+    INTERRUPTIBLY(may_stop(&call) && !reduction->ledger, reduce_somewhere(&call, &fault));
     return end_work(&call, &fault);
 }
 

@@ -61,9 +61,6 @@ bool vulkan_is_in_call(void) {
     return false;
 }
 
-void vulkan_watch_for_interrupts(bool (*is_interrupted)(void)) {
-}
-
 bool vulkan_shrink_limits(const Limits *ceilings, Fault *fault) {
     return refuse(fault);
 }

@@ -51,9 +51,6 @@ bool vulkan_write_progression(const Resident *resident, const Progression *range
 // For the benchmark: only reads an array, or sums it inexactly, `steps` times 16 bytes per thread.
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault);
 
-// A long call asks `is_interrupted` between submissions, and ends with STATUS_INTERRUPTED if so.
-void vulkan_watch_for_interrupts(bool (*is_interrupted)(void));
-
 // Whether this thread is in a call, as it is when that asks about interrupts.
 bool vulkan_is_in_call(void);
 

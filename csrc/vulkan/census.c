@@ -81,9 +81,7 @@ bool take_census_on_device(Device *device, const Census *census, Fault *fault) {
                       binade_offset(census->input->dtype)};
     plan_in_order(&job.plan, census->input, census->reduced_axes, false);
     size_strips(&job, device->limits.threads, census->outputs);
-    if (census->ledger)
-        ignore_interrupts(&device->queue);
-    else if (!lay_out(device, binning->keys, keys, last + 1, fault))
+    if (!census->ledger && !lay_out(device, binning->keys, keys, last + 1, fault))
         return false;
     Box strip;
     for (int64_t done = 0; done < census->outputs; done += strip.outputs) {

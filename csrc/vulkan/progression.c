@@ -45,7 +45,6 @@ bool write_progression(const Resident *resident, const Progression *range, Fault
         progression_staircase(range, &stairs);
     int size = dtype_size(range->dtype);
     int64_t most = clamp(queue->limits->batch_elements, sizeof(Word), MAX_DISPATCH_ELEMENTS) * size;
-    ignore_interrupts(queue); // they would leave an `out` half written
     for (int64_t byte = 0, bytes; byte < resident->bytes; byte += bytes) {
         bytes = smaller(smaller(resident->bytes - byte, bytes_left_in_block(resident, byte)), most);
         fill.first_index = byte / size;

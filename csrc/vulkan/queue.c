@@ -1,8 +1,7 @@
 #include "vulkan/queue.h"
 
-#include <time.h>
-
 #include "core/counters.h"
+#include "core/interrupts.h"
 
 enum {
     REGION_ALIGNMENT = 256, // the most that a device may ask of a binding's offset
@@ -11,16 +10,10 @@ enum {
     // The stamp, a batch's last write, comes first in its staging buffer.
     STAMP_BYTES = REGION_ALIGNMENT,
     STAMP = 1,
-    POLL_NANOSECONDS = 50 * 1000 * 1000, // asking may have to wait for the GIL
 };
 _Static_assert(sizeof(Walk) >= sizeof(Finish), "TASK_BYTES counts on the largest parameters");
 
-static bool (*is_interrupted)(void);
 static _Atomic bool closed_to_work;
-
-void vulkan_watch_for_interrupts(bool (*ask)(void)) {
-    is_interrupted = ask;
-}
 
 void refuse_further_work(void) {
     closed_to_work = true;
@@ -137,19 +130,8 @@ static bool complete(Queue *queue, Batch *batch, Fault *fault) {
     return completed;
 }
 
-static bool may_go_on(Queue *queue, Fault *fault) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t now = time.tv_sec * 1000000000LL + time.tv_nsec;
-    bool is_due = queue->next_poll > 0 && now >= queue->next_poll;
-    if (is_due || queue->next_poll == 0)
-        queue->next_poll = now + POLL_NANOSECONDS;
-    return check_open_to_work(fault) &&
-           (!is_due || !is_interrupted() || stop(fault, STATUS_INTERRUPTED));
-}
-
-void ignore_interrupts(Queue *queue) {
-    queue->next_poll = INT64_MAX;
+static bool may_go_on(Fault *fault) {
+    return check_open_to_work(fault) && (!is_interrupted() || stop(fault, STATUS_INTERRUPTED));
 }
 
 static bool is_full(const Queue *queue, const Batch *batch, int64_t bytes, int64_t elements) {
@@ -160,9 +142,10 @@ static bool is_full(const Queue *queue, const Batch *batch, int64_t bytes, int64
 
 bool begin_task(Queue *queue, int64_t bytes, int64_t elements, Fault *fault) {
     Batch *batch = filling_batch(queue);
+    if (!may_go_on(fault))
+        return false;
     if (batch->tasks > 0 && is_full(queue, batch, bytes, elements)) {
-        if (!may_go_on(queue, fault) || !submit(queue, fault) ||
-            !complete(queue, filling_batch(queue), fault))
+        if (!submit(queue, fault) || !complete(queue, filling_batch(queue), fault))
             return false;
         batch = filling_batch(queue);
     }
@@ -252,7 +235,6 @@ void copy_region(Queue *queue, Region target, Region source) {
 }
 
 bool finish_work(Queue *queue, Fault *fault) {
-    queue->next_poll = 0;
     bool finished = filling_batch(queue)->tasks == 0 || submit(queue, fault);
     for (int i = 0; finished && i < BATCH_COUNT; i++)
         finished = complete(queue, &queue->batches[(queue->filling + i) % BATCH_COUNT], fault);
@@ -260,13 +242,11 @@ bool finish_work(Queue *queue, Fault *fault) {
 }
 
 bool leave_running(Queue *queue, Fault *fault) {
-    queue->next_poll = 0;
     return filling_batch(queue)->tasks == 0 ||
            (submit(queue, fault) && complete(queue, filling_batch(queue), fault));
 }
 
 void abandon_work(Queue *queue, Fault *fault) {
-    queue->next_poll = 0;
     for (int i = 0; i < BATCH_COUNT; i++) {
         Batch *batch = &queue->batches[(queue->filling + i) % BATCH_COUNT];
         Fault later; // a batch that may still be running can never be filled again

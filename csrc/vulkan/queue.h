@@ -41,7 +41,6 @@ typedef struct {
     Batch batches[BATCH_COUNT];
     int filling;
     _Atomic int64_t submitted, completed; // batches so far
-    int64_t next_poll;                    // for an interrupt; 0 between calls
 } Queue;
 
 // After a failure the queue must still be closed.
@@ -49,12 +48,9 @@ bool open_queue(Queue *queue, const Adapter *adapter, VkDevice device, const Lim
                 Fault *fault);
 void close_queue(Queue *queue);
 
-// For good, and from any thread: a call that is under way fails at its next batch.
+// For good, and from any thread: a call that is under way fails at its next task.
 void refuse_further_work(void);
 bool check_open_to_work(Fault *fault);
-
-// Until the work is finished or abandoned.
-void ignore_interrupts(Queue *queue);
 
 // Begins a task: commands that go into one batch, since they share staged memory. It may stage up
 // to two regions of `bytes` in all and two staircases, make TASK_DISPATCHES and expect one

@@ -70,8 +70,6 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
     schedule(&job);
     for (int up = 0; reduction->requantizer && !job.rounds_on_host && up < 2; up++)
         requantizer_staircase(reduction->requantizer, up, &job.staircases[up]);
-    if (reduction->ledger)
-        ignore_interrupts(&device->queue);
     Box strip;
     for (int64_t first = 0; first < job.plan.kept.size; first += strip.outputs) {
         cut_strip(&strip, &job.plan, first, job.strip_outputs);

@@ -20,6 +20,7 @@ from tensorstats._activations.figures import (
     tidy,
 )
 from tensorstats._activations.nonfinite import is_faulty
+from tensorstats._types import limits
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
     NewFigure = Callable[[float], Any]
 
-_LIMITS = {"float16 limit": (65504, RED), "float8_e4m3fn limit": (448, GREY)}
+_LIMIT_COLOURS = {"float16": RED, "float8_e4m3fn": GREY}
 _MOST_PANELS, _MOST_LINES, _MOST_CHOSEN = 6, 8, 24
 _LARGEST = 1e150  # matplotlib's own arithmetic overflows near the ends of float64
 
@@ -68,7 +69,8 @@ def _range(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewF
         axes.plot(rms, "o", color=ORANGE, markersize=size, label="RMS")
         axes.margins(y=0.1)
         _log_axis(axes, peaks)
-        for words, (limit, colour) in _LIMITS.items():
+        for name, colour in _LIMIT_COLOURS.items():
+            limit, words = limits(np.dtype(name))[1], f"{name} limit"
             if (peaks > limit / 30).any():
                 axes.axhline(limit, color=colour, linestyle="--", linewidth=0.9, label=words)
         names = [tensor.name for tensor in group]

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._display import Row, Table
 from tensorstats.testing._cases import Case, call, candidates, fitness
 from tensorstats.testing._causes import kind_of
 from tensorstats.testing._explanation import Explanation, explain
@@ -154,7 +155,7 @@ class Report:
             findings = self.failures if _is_failure(found) else self.weaknesses
             findings.append(Finding(case, found, fn, seed))
 
-    def _table(self) -> list[str]:
+    def _table(self) -> Table:
         """A row for each type and family with a finding, and one for the rest of each type."""
         failed = Counter(_group(finding.case) for finding in self.failures)
         weak = Counter(_group(finding.case) for finding in self.weaknesses)
@@ -163,17 +164,16 @@ class Report:
             has_findings = any(dtype == group[0] for dtype, _ in failed + weak)
             rest = (group[0], "the rest" if has_findings else "all")
             tried[group if failed[group] + weak[group] else rest] += count
-        row = "{:<14}{:<11}{:>6}{:>10}{:>12}".format
         groups = sorted(tried, key=lambda group: (group[0], group[1] == "the rest"))
-        rows = [row(*group, tried[group], failed[group], weak[group]) for group in groups]
-        return [row("type", "inputs", "cases", "failures", "weaknesses"), *rows]
+        rows = [Row([*group, *(str(n[group]) for n in (tried, failed, weak))]) for group in groups]
+        return Table(("type", "inputs", "cases", "failures", "weaknesses"), rows, labels=2)
 
     def __repr__(self) -> str:
         counts = (
             f"{len(self.failures)} failed, {len(self.weaknesses)} weak, {len(self.passed)} passed"
         )
         left_out = f", {len(self.left_out)} left out" if self.left_out else ""
-        parts = ["\n".join([f"{self.op}: {counts}{left_out}", *self._table()])]
+        parts = [f"{self.op}: {counts}{left_out}\n{self._table().text()}"]
         shown = _examples(self.failures or self.weaknesses)
         parts += map(str, shown)
         if len(shown) < len(self.failures) + len(self.weaknesses):

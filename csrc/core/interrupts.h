@@ -15,11 +15,11 @@ typedef struct {
     _Atomic bool interrupted;
 } Watch;
 
-// Makes it this thread's, and returns the one before. With NULL, nothing is interrupted.
-Watch *swap_watch(Watch *watch);
+// Makes it this thread's. With NULL, nothing is interrupted.
+void set_watch(Watch *watch);
 Watch *current_watch(void);
 
-// Takes some tens of nanoseconds. No lock may be held.
+// Takes some tens of nanoseconds. The caller holds no lock that a handler could wait for.
 bool is_interrupted(void);
 
 // For tighter loops.

@@ -1,15 +1,11 @@
-#include "cpu/interrupts.h"
+#include "core/interrupts.h"
 
 #include <time.h>
 
-#include "cpu/scratch.h"
-
 static _Thread_local Watch *current;
 
-Watch *swap_watch(Watch *watch) {
-    Watch *previous = current;
+void set_watch(Watch *watch) {
     current = watch;
-    return previous;
 }
 
 Watch *current_watch(void) {
@@ -22,13 +18,11 @@ static int64_t now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-// A handler may make a call of its own, which must find neither this one's watch nor its scratch.
+// A handler may make a call of its own, which must not find this one's watch.
 static void ask(Watch *watch) {
-    Scratch *scratch = set_scratch_aside();
     current = NULL;
     watch->interrupted = watch->has_signal_raised();
     current = watch;
-    take_scratch_back(scratch);
 }
 
 bool is_interrupted(void) {
