@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from tensorstats._types import FLOAT64
-from tensorstats.testing._rounding import CHUNK, MEANINGFUL, SPARE, Hazards, Rounded
+from tensorstats.testing._rounding import MEANINGFUL, SPARE, Centred, Hazards, Rounded
 from tensorstats.testing._types import Array
 
 
-class Sum(Rounded):
+class Sum(Centred):
     @cached_property
     def magnitude(self) -> Array:
         """The sum of |x|, which is infinite if float64 cannot hold it."""
         return self.problem.reduce("norm", ord=1, dtype=FLOAT64)
 
-    def share_of_magnitude(self, share: float | Array) -> Array:
-        product = self.magnitude * share
-        if not np.isinf(self.magnitude).any():
+    def share_of_magnitude(self, share: float | Array, part: slice) -> Array:
+        product = self.magnitude[part] * share
+        if not self._outgrows_float64:
             return product
-        return np.asarray(np.fmin(product, self.terms * share * self._absmax))
+        return np.asarray(np.fmin(product, self.terms * share * self._absmax[part]))
+
+    @cached_property
+    def _outgrows_float64(self) -> bool:
+        return bool(np.isinf(self.magnitude).any())
 
     @cached_property
     def error(self) -> float:
         return self.growth(self.depth + self.conversions + SPARE)
 
-    def span(self) -> tuple[Array, Array]:
-        if self.is_on_grid(self.magnitude):
-            return self.exact, self.exact
+    @cached_property
+    def is_exact(self) -> bool:
+        return self.is_on_grid(self.magnitude)
+
+    def bound(self, part: slice) -> Array:
         floor = self.terms * (self.blur + self.underflow) * (1 + self.error)
-        radius = self.share_of_magnitude(self.error) + floor
-        return self.centre - radius, self.centre + radius
+        return self.share_of_magnitude(self.error, part) + floor
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude * (1 + self.error) > self.format.largest
@@ -47,9 +51,8 @@ class Sum(Rounded):
         )
         return Hazards(lo, hi, overflows, overflows & positive, overflows & negative)
 
-    @property
-    def natural_size(self) -> Array:
-        return np.maximum(np.abs(self.exact), self.share_of_magnitude(self.terms**-0.5))
+    def natural_size(self, part: slice) -> Array:
+        return np.maximum(np.abs(self.exact[part]), self.share_of_magnitude(self.terms**-0.5, part))
 
     @property
     def condition(self) -> Array:
@@ -57,13 +60,15 @@ class Sum(Rounded):
 
 
 class Mean(Sum):
-    def span(self) -> tuple[Array, Array]:
+    is_exact = False
+
+    def bound(self, part: slice) -> Array:
         error, (relative, absolute) = self.mean_growth(self.terms), self.handover
         floor = (self.blur + 2 * self.terms * self.underflow) * (1 + error)
-        radius = self.share_of_magnitude(error / self.problem.count) + floor
+        radius = self.share_of_magnitude(error / self.problem.count[part], part) + floor
         if relative:
-            radius += (np.abs(self.centre) + radius) * relative + absolute
-        return self.centre - radius, self.centre + radius
+            radius += (np.abs(self.centre[part]) + radius) * relative + absolute
+        return radius
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         hazards, largest = super().hazards(lo, hi), self.result_format.largest / self.problem.count
@@ -71,10 +76,9 @@ class Mean(Sum):
         no_infinity = not self.result_format.has_infinity
         return Hazards(lo, hi, hazards.nan | (posinf | neginf) & no_infinity, posinf, neginf)
 
-    @property
-    def natural_size(self) -> Array:
-        share = self.terms**-0.5 / self.problem.count
-        return np.maximum(np.abs(self.exact), self.share_of_magnitude(share))
+    def natural_size(self, part: slice) -> Array:
+        share = self.terms**-0.5 / self.problem.count[part]
+        return np.maximum(np.abs(self.exact[part]), self.share_of_magnitude(share, part))
 
     @property
     def condition(self) -> Array:
@@ -174,7 +178,7 @@ class Product(Rounded):
         return self.problem.count.astype(FLOAT64)
 
 
-class Range(Rounded):
+class Range(Centred):
     """Element i is a sum of i + 1 terms: the start, and i steps."""
 
     @cached_property
@@ -183,51 +187,33 @@ class Range(Rounded):
         start = args["start"] if "stop" in args else 0
         return float(start), float(args.get("step", 1))
 
-    @cached_property
-    def magnitude(self) -> Array:
+    def _steps(self, part: slice) -> Array:
+        return np.arange(*part.indices(self.exact.size), dtype=FLOAT64)
+
+    def natural_size(self, part: slice) -> Array:
         start, step = self._ends
-        return abs(start) + np.arange(self.exact.size) * abs(step)
+        return abs(start) + self._steps(part) * abs(step)
 
     @cached_property
-    def _is_exact(self) -> bool:
+    def magnitude(self) -> Array:
+        return self.natural_size(slice(None))
+
+    @cached_property
+    def is_exact(self) -> bool:
         top = abs(self._ends[0]) + max(self.exact.size - 1, 0) * abs(self._ends[1])
         step = max(math.ldexp(1, math.frexp(top)[1] - self.format.bits), self.underflow)
         return top <= self.format.largest and all(end % step == 0 for end in self._ends)
 
-    def _radius(self, part: slice) -> tuple[Array, Array]:
-        """For some of the elements, the bound and the magnitude that it is a share of."""
-        start, step = self._ends
-        steps = np.arange(*part.indices(self.exact.size), dtype=FLOAT64)
+    def bound(self, part: slice) -> Array:
+        steps = self._steps(part)
         # NumPy takes its step as (start + step) - start, which rounds twice for every element.
         roundings = 2 * np.minimum(steps, self.problem.kernel.depth(self.exact.size)) + 4
         error = np.expm1(np.minimum(roundings * math.log1p(self.format.unit), 300))
-        magnitude = abs(start) + steps * abs(step)
-        radius = error * magnitude + (steps + 1) * (2 * self.underflow)
-        return radius * (not self._is_exact), magnitude
+        return np.asarray(error * self.natural_size(part) + (steps + 1) * (2 * self.underflow))
 
-    def _strips(self) -> Iterator[slice]:
-        """A range has as many outputs as elements, so the usual case is judged in the cache."""
-        return (slice(first, first + CHUNK) for first in range(0, self.exact.size, CHUNK))
-
-    def span(self) -> tuple[Array, Array]:
-        if self._is_exact:
-            return self.exact, self.exact
-        radius, _ = self._radius(slice(None))
-        return self.centre - radius, self.centre + radius
-
-    def accepts(self, actual: Array) -> Array:
-        errors = ((np.abs(actual[part] - self.exact[part]), part) for part in self._strips())
-        if all(np.all(error <= self._radius(part)[0]) for error, part in errors):
-            return np.ones(actual.size, np.bool)
-        return super().accepts(actual)
-
-    @property
-    def vague(self) -> Array:
-        wide = np.zeros(self.exact.size, np.bool)
-        for part in self._strips():
-            radius, magnitude = self._radius(part)
-            wide[part] = radius - self.result_format.smallest_normal > magnitude * MEANINGFUL
-        return wide
+    def is_too_wide(self, part: slice) -> Array:
+        radius = self.radius(part) - self.result_format.smallest_normal
+        return np.asarray(radius > self.natural_size(part) * MEANINGFUL)
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude + (hi - lo) > self.format.largest

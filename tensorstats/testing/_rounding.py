@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -53,10 +54,9 @@ class Rounded(Rule):
     @abstractmethod
     def hazards(self, lo: Array, hi: Array) -> Hazards: ...
 
-    @property
-    def natural_size(self) -> Array:
-        """How large the result is, or would be but for a chance cancellation."""
-        return np.abs(self.exact)
+    def natural_size(self, part: slice) -> Array:
+        """How large these results are, or would be but for a chance cancellation."""
+        return np.abs(self.exact[part])
 
     @cached_property
     def exact(self) -> Array:
@@ -94,7 +94,7 @@ class Rounded(Rule):
 
     def is_on_grid(self, total: Array, power: int = 1) -> bool:
         """Whether the accumulator holds every partial sum of |x|**power, given their total."""
-        top = float(np.max(total, initial=0, where=~np.isnan(total)))
+        top = float(np.fmax.reduce(total, initial=0))
         if top == 0 or top > self.format.largest:
             return top == 0 and not self.exact.any() and not self._absmax.any()
         # With top below 2**exponent, the finest step for which 2**bits steps reach that far.
@@ -177,13 +177,57 @@ class Rounded(Rule):
         rule = self.problem.conventions.empty
         return self.problem.is_empty & (rule == "any" or (rule == "identity" and not has_identity))
 
+    def strips(self) -> Iterator[slice]:
+        """Of the outputs, which may be millions."""
+        return (slice(first, first + CHUNK) for first in range(0, self.exact.size, CHUNK))
+
+    def radius(self, part: slice) -> Array:
+        """How far the span reaches above these results."""
+        return np.asarray(self._span[1][part] - self.centre[part])
+
+    def is_too_wide(self, part: slice) -> Array:
+        size = np.abs(self.exact[part])
+        # A narrow result type is no reason to doubt a check, and neither is one that underflows.
+        radius = self.radius(part) - (size * self.handover[0] + self.result_format.smallest_normal)
+        wide = (radius > self.natural_size(part) * MEANINGFUL) | (size > 0) & (radius > size)
+        if np.isinf(size).any():  # beyond float64, where only the inner end can be measured
+            lo, hi = self._span
+            wide |= np.isinf(size) & (np.maximum(lo[part], -hi[part]) < LARGEST / 2)
+        return np.asarray(wide)
+
     @property
     def vague(self) -> Array:
-        lo, hi = self._span
-        size, radius = np.abs(self.exact), hi - self.centre
-        # A narrow result type is no reason to doubt a check, and neither is one that underflows.
-        radius = radius - size * self.handover[0] - self.result_format.smallest_normal
-        wide = (radius > self.natural_size * MEANINGFUL) | (size > 0) & (radius > size)
-        if np.isinf(size).any():  # beyond float64, where only the inner end can be measured
-            wide |= np.isinf(size) & (np.maximum(lo, -hi) < LARGEST / 2)
+        wide = np.empty(self.exact.size, np.bool)
+        for part in self.strips():
+            wide[part] = self.is_too_wide(part)
         return np.asarray(wide & ~self.special | self.unruled)
+
+
+class Centred(Rounded):
+    """The span reaches as far either way, so the usual case can be judged strip by strip."""
+
+    @cached_property
+    @abstractmethod
+    def is_exact(self) -> bool: ...
+
+    @abstractmethod
+    def bound(self, part: slice) -> Array:
+        """On the error of these results, unless they are exact."""
+
+    def radius(self, part: slice) -> Array:
+        return np.zeros_like(self.exact[part]) if self.is_exact else self.bound(part)
+
+    def span(self) -> tuple[Array, Array]:
+        if self.is_exact:
+            return self.exact, self.exact
+        radius = self.bound(slice(None))
+        return self.centre - radius, self.centre + radius
+
+    def accepts(self, actual: Array) -> Array:
+        def is_within(part: slice) -> bool:
+            room = self.radius(part) - np.abs(actual[part] - self.exact[part])
+            return bool(room.min() >= 0 and room.max() < np.inf)
+
+        if all(map(is_within, self.strips())):
+            return np.ones(actual.size, np.bool)
+        return super().accepts(actual)

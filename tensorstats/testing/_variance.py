@@ -95,9 +95,8 @@ class Variance(Rounded):
         least = np.where(breaks, 0, root_less(lo, reach))
         return Hazards(least, np.hypot(hi, reach), overflows | (reach > lo), overflows)
 
-    @property
-    def natural_size(self) -> Array:
-        size = np.where(self.deviation > 0, self.deviation, self.level)
+    def natural_size(self, part: slice) -> Array:
+        size = np.where(self.deviation[part] > 0, self.deviation[part], self.level[part])
         return size if self.is_root else size**2
 
     @property
