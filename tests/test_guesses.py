@@ -1,5 +1,7 @@
 """Inputs that defeat each of the kernels' shortcuts, with proof that they did."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -44,12 +46,14 @@ SURPRISES = {
 )
 def test_a_surprise_repeats_the_pass(surprise, shape, axis, place):
     x = steady(np.float32, shape)
-    ops = ["stats"] if surprise == 0 else ["stats", "var"]  # only stats counts zeros
-    expected = {op: events("wrong_guesses", op, x, axis) for op in ops}
+    ops = {"stats": {}, "var": {"dtype": np.float64}}  # a narrower one takes rough sums
+    if surprise == 0:
+        del ops["var"]  # which does not count zeros
+    expected = {op: events("wrong_guesses", op, x, axis, **args) for op, args in ops.items()}
     x[place] = surprise
-    for op in ops:
+    for op, args in ops.items():
         assert (expected[op] <= 1).all()  # a run's first block has no bound to guess from
-        assert (events("wrong_guesses", op, x, axis) > expected[op]).all()
+        assert (events("wrong_guesses", op, x, axis, **args) > expected[op]).all()
     for dtype in (ml_dtypes.bfloat16, np.float32, np.float64):
         check_all(x.astype(dtype), axis, ops=OPS)
 
@@ -105,3 +109,82 @@ def test_a_huge_value_does_not_spoil_the_zeros_after_it(huge, shape):
     x[0, 0] = huge
     for axis in (None, 0, 1):
         check_all(x, axis, ops=(*OPS, "mean"))
+
+
+PLAIN_LAYOUTS = pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((100, 70), 0), ((6, 200), 0), ((200, 6), 1), ((200, 16), 1), ((130, 37), 1), ((70, 256), 1)],
+    ids=str,
+)
+ROUGH_OPS = ("var", "std", "norm", "sumsq")
+
+
+@PLAIN_LAYOUTS
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_rough_sums_settle_ordinary_data(shape, axis, dtype):
+    x = sample("ordinary", np.float32, shape)
+    for op in ROUGH_OPS:
+        check(op, x, axis, dtype=dtype)
+        assert (events("read_again", op, x, axis, dtype=dtype) == 0).all()
+
+
+@PLAIN_LAYOUTS
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda x: x + 10_000, lambda x: np.rint(100 * x), lambda x: np.where(x > 2, np.inf, x)],
+    ids=["cancelling", "coarse", "infinite"],
+)
+def test_rough_sums_give_way(shape, axis, spoil):
+    x = sample("ordinary", np.float32, shape)
+    x[shape[0] // 3 :] = spoil(x[shape[0] // 3 :])
+    check_all(x, axis, ops=(*ROUGH_OPS, "sum"))
+    x = spoil(sample("ordinary", np.float32, shape))
+    assert (events("wrong_guesses", "var", x, axis) > 0).all()
+    assert (events("read_again", "var", x, axis) == 0).all()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_tie_that_rough_sums_cannot_settle(axis):
+    """The squares add up to just past a float32 midpoint, by less than the radius."""
+    row = np.zeros(32, np.float32)
+    row[[0, 9, 18]] = 1, 2**-12, 2**-26
+    x = np.moveaxis(np.tile(row, (64, 1)), 1, axis).copy()
+    check("sumsq", x, axis)
+    assert (events("read_again", "sumsq", x, axis) == 64).all()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_rough_sums_that_round_to_the_wrong_side_of_a_midpoint(axis):
+    """Each small square is lost beside the 1, but together they pass the midpoint."""
+    row = np.full(32, 0.99 * 2**-26.5, np.float32)
+    row[:3] = 1, 2**-12 * (1 - 2**-24), math.sqrt(2**-47 - 2**-51)
+    x = np.moveaxis(np.tile(row, (64, 1)), 1, axis).copy()
+    assert np.float32(np.cumsum(row.astype(np.float64) ** 2)[-1]) == 1
+    assert (ts.sumsq(x, axis) == np.float32(1 + 2**-23)).all()
+    check("sumsq", x, axis)
+
+
+@pytest.mark.parametrize("gap", range(17, 34, 4))
+@pytest.mark.parametrize("length", [16, 40, 256])
+def test_short_rows_around_the_widest_span_that_sums_exactly(gap, length):
+    row = np.full(length, 2 - 2**-23, np.float32)
+    row[length // 2 :] *= -1
+    row[[1, -1]] = (1 + 2**-23) * 2.0**-gap, 0
+    check("sum", np.tile(row, (70, 1)), 1, dtype=np.float64)
+
+
+def test_plain_sums_of_panels_that_round_when_joined():
+    x = steady(np.float32, (96, 64))
+    x[32:64] *= 2**-40
+    x[64:] = -x[:32]
+    check("sum", x, 0)
+
+
+@pytest.mark.parametrize("gap", [17, 22, 25, 31])
+@pytest.mark.parametrize(("shape", "axis"), [((8192,), 0), ((64, 64), 0)], ids=["along", "across"])
+def test_around_the_widest_span_of_plain_float8_squares(gap, shape, axis):
+    x = np.full(shape, 1.75 * 2**15)
+    x[5] = 1.25 * 2.0 ** (15 - gap)
+    x = x.astype(ml_dtypes.float8_e5m2)
+    check("stats", x, axis)
+    assert (events("wrong_guesses", "stats", x, axis) == (gap > 17)).all()

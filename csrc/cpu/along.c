@@ -2,8 +2,6 @@
 #include "core/gather.h"
 #include "cpu/job.h"
 
-enum { PREFETCH_DISTANCE = 4096 };
-
 static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane,
                         const Offsets *base, ptrdiff_t to_next_output, Range elements) {
     const Plan *plan = &job->plan;
@@ -32,7 +30,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             bool goes_on = run.position + run.length < end || to_next_output == 0;
             run.ahead = data + (goes_on ? cursor.at.of[OPERAND_DATA] : next_output);
             if (run.ahead == run.data + (ptrdiff_t)run.length * size)
-                run.ahead = run.data + PREFETCH_DISTANCE;
+                run.ahead = NULL;
         } else {
             gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
             run.ahead = run.data = scratch->tile;
@@ -42,14 +40,14 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
         if (job->drains)
-            take_and_drain(job, scratch, strip, &run);
+            take_exactly(job, scratch, strip, &run);
         else
             job->family->along(strip, &run);
         run.fresh = false;
         run.position += run.length;
     } while (run.position < end && !is_interrupted_at(runs++));
     if (job->drains)
-        bank_drained(job, scratch, base->of[OPERAND_OUTPUT]);
+        bank_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
 }
 
 static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guesses guesses,

@@ -69,6 +69,18 @@ static void tally(uint32_t *table, const uint32_t *bins, int count, const char *
         table[bins[i]]++;
 }
 
+// The census is a copy, which the stores cannot alias.
+static void tally_in_pages(Census census, int64_t output, const uint32_t *bins, int count) {
+    for (int i = 0; i < count; i++) {
+        void *page = bins[i] < census.binning.bins ? census.pages[bins[i] / PAGE_BINS] : NULL;
+        int64_t place = output * PAGE_BINS + bins[i] % PAGE_BINS;
+        if (page && census.has_narrow_pages)
+            ((uint32_t *)page)[place]++;
+        else if (page)
+            ((uint64_t *)page)[place]++;
+    }
+}
+
 static void count_tile(const Visit *visit, void *state, const Tile *tile) {
     const Counting *counting = (const Counting *)visit;
     const Census *census = counting->census;
@@ -76,20 +88,12 @@ static void count_tile(const Visit *visit, void *state, const Tile *tile) {
     uint32_t found[TILE_LENGTH];
     int count = active_kernels()->sort_into_bins(&counting->sorting, census->input->dtype, output,
                                                  tile, found);
-    if (!census->pages) {
-        int size = dtype_size(census->input->dtype);
+    int size = dtype_size(census->input->dtype);
+    if (census->pages)
+        tally_in_pages(*census, output, found, count);
+    else
         tally((uint32_t *)state + output * (bins + 1), found, count,
               tile->data + (ptrdiff_t)tile->length * size, size);
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        void *page = found[i] < bins ? census->pages[found[i] / PAGE_BINS] : NULL;
-        int64_t place = output * PAGE_BINS + found[i] % PAGE_BINS;
-        if (page && census->has_narrow_pages)
-            ((uint32_t *)page)[place]++;
-        else if (page)
-            ((uint64_t *)page)[place]++;
-    }
 }
 
 static void add_table(const Visit *visit, void *state) {

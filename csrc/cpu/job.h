@@ -37,7 +37,7 @@ typedef struct {
     const Family *family;
     unsigned needs;
     bool shortcuts;
-    bool drains; // each run's sums go straight to a state, before they can lose a bit
+    bool drains; // sums go straight to a state, before they can lose a bit
     pthread_mutex_t *states_lock;
     Schedule schedule;
     _Atomic Status status; // the first failure stops the tasks that have not begun
@@ -78,18 +78,10 @@ Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count
 bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
                     int64_t index);
 
-// Takes a run, with its sums going to scratch->sums[0], and later from there to an output's state.
-void take_and_drain(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
-void bank_drained(const Job *job, Scratch *scratch, int64_t index);
-
-// Adds a ball of radius 0, which is the exact sum already. Returns false for any other.
-INLINE bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
-    if (real_at(strip, column + 2, lane) != 0)
-        return false;
-    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
-    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
-    return true;
-}
+// Takes a run, and keeps its sums exact, in the lane's balls and scratch->sums[0]. After an
+// output's last run, bank_sums() moves them to its state.
+void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
+void bank_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index);
 
 INLINE int element_size(const Job *job) {
     return dtype_size(job->reduction->input.dtype);

@@ -61,6 +61,15 @@ static Tally tally_of(const Job *job, const Strip *strip, int lane) {
     return tally;
 }
 
+// Adds a ball of radius 0, which is the exact sum already. Returns false for any other.
+static bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
+    if (real_at(strip, column + 2, lane) != 0)
+        return false;
+    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
+    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
+    return true;
+}
+
 static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
     *sums = (Sums){0};
     return (!(strip->needs & NEED_SUM) ||

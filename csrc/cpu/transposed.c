@@ -41,6 +41,10 @@ Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range ele
     for (int row = 0; row < smaller(length, MAX_PANEL_ROWS); row++)
         panel.rows[row] = batch.target + row * batch.pitch;
     for (int lane = 0; lane < strip.lanes; lane += batch_lanes) {
+        if (stride == (ptrdiff_t)length * size)
+            lane = job->kernels->sum_short_rows(&strip, lane, data + lane * stride, length);
+        if (lane == strip.lanes)
+            break;
         int lanes = (int)smaller(strip.lanes - lane, batch_lanes);
         const char *later = data + (lane + 2 * batch_lanes) * stride;
         panel.first_lane = lane;

@@ -1,7 +1,7 @@
 // The names that the kernel sources share within one instruction set's build.
 #pragma once
 
-#include "kernels/kernels.h"
+#include "kernels/prefetch.h"
 #include "simd/vector.h"
 
 #define JOIN(name, isa) name##_##isa
@@ -13,6 +13,7 @@ extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(p
 
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
+int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
 void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
 void PER_ISA(write_progression)(const Progression *range, int64_t first, int count, char *target);
@@ -49,13 +50,4 @@ INLINE Bits load_column(const Strip *strip, Column column, int lane) {
 // have not begun.
 INLINE void store_column(Strip *strip, Column column, int lane, Bits bits) {
     store_bits(cell(strip, column, lane), bits);
-}
-
-INLINE void prefetch(const char *address) {
-    __builtin_prefetch(address);
-}
-
-INLINE void prefetch_bytes(const char *start, int bytes) {
-    UNROLLED_FOR (int line = 0; line < bytes; line += 64)
-        prefetch(start + line);
 }

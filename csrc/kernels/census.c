@@ -69,8 +69,24 @@ INLINE void sort_by_line(Sorter sorter, int size, DType dtype) {
         sorter.bins[i] = search_bounds(binning, element_at(&sorter, i, dtype), dtype);
 }
 
+// Takes twice as many at once, in their own bits, up to the first vector with a denormal, a NaN or
+// an infinity. Returns how far it came.
+INLINE int sort_normal_float32(Sorter sorter) {
+    int first_row = 1023 - 127 - binade_offset(DTYPE_FLOAT32), i = 0;
+    for (; i + 2 * REAL_LANES <= sorter.length; i += 2 * REAL_LANES) {
+        U32 x = (U32)load_bits(sorter.data + 4LL * i), field = x << 1 >> 24;
+        U32 is_nonzero = (U32)(x << 1 != 0);
+        if (any_set((Bits)((U32)(field - 1 >= 254) & is_nonzero)))
+            break;
+        U32 row = (field + first_row) & is_nonzero;
+        store_bits(sorter.bins + i, (Bits)(row << 7 | x >> 31 << 6 | (x >> 17 & 63)));
+    }
+    return i;
+}
+
 INLINE void sort_by_binade(Sorter sorter, DType dtype) {
-    for (int i = 0; i < sorter.length; i += REAL_LANES) {
+    int done = dtype == DTYPE_FLOAT32 ? sort_normal_float32(sorter) : 0;
+    for (int i = done; i < sorter.length; i += REAL_LANES) {
         Reals x = load_nearest(sorter.data, i, dtype);
         U64 size = (U64)absolute(x);
         U64 row = (U64)lanes_max((Bits)(size >> 52) - binade_offset(dtype), NO_LANES, 8);

@@ -9,7 +9,7 @@ typedef struct {
     int lane;   // in the strip
     int rows;
     bool fresh, last;
-    const char *ahead;
+    Fetches fetches;
     Reals bounds[MAX_STEP_CHAINS];
 } Chunk;
 
@@ -30,7 +30,7 @@ INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, cons
     Pass pass;
     start_pass(&pass, chunk->bounds, rows, sums, dtype);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        prefetch_bytes(chunk->ahead + row * step, step);
+        prefetch_for_row(chunk->fetches, row, step);
         take_step(&pass, panel->rows[row] + offset,
                   selection ? selection + row * panel->selection_pitch : NULL, step, scan, sums,
                   dtype);
@@ -99,7 +99,7 @@ INLINE bool review_scan(Strip *strip, const Chunk *chunk, const Outcome *outcome
         extent = join_extents(extent, outcome->extents[i], dtype_size(dtype));
     if (!scan_holds(strip, extent, scan, dtype))
         return false;
-    strip->guesses.split = (strip->needs & NEED_SUM) && needs_split(extent, chunk->rows, dtype);
+    strip->guesses.split = needs_split(extent, chunk->rows, strip->needs, dtype);
     return true;
 }
 
@@ -112,8 +112,28 @@ INLINE bool within_bounds(const Chunk *chunk, const Outcome *outcome, DType dtyp
     return !any_set(exceeded);
 }
 
+// Plain sums mostly add to the high parts with no rounding, and then the rest of the balls need not
+// even be read. Taking the larger term from a rounded sum is exact, so one test would see an error.
+INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *summed, DType dtype) {
+    Reals totals[MAX_STEP_CHAINS];
+    Bits errors = NO_LANES;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        Reals before = (Reals)load_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES);
+        Reals more = summed->chains[i].values.high;
+        totals[i] = before + more;
+        errors |= (Bits)(totals[i] - before - more) | (Bits)(totals[i] - more - before);
+    }
+    if (any_set(errors))
+        return false;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        store_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES, (Bits)totals[i]);
+    return true;
+}
+
 INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
                       const Outcome *summed, unsigned sums, DType dtype) {
+    if (sums == SUM_VALUES && !chunk->fresh && fold_plain_sums(strip, chunk, summed, dtype))
+        return;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;
         fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(scanned, i, dtype),

@@ -22,8 +22,11 @@ INLINE ScanMode guess_scan(const Strip *strip, const uint8_t *selection, DType d
 INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
     if (!(needs & (NEED_SUM | NEED_SQUARES)))
         return 0;
-    split =
-        dtype_size(dtype) == 8 || (!always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE)));
+    if (guessed_power(dtype) == 2)
+        split = split && (needs & NEED_SQUARES);
+    else
+        split = dtype_size(dtype) == 8 ||
+                (!always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE)));
     return SUM_VALUES | (split ? SUM_SPLIT : 0) | (needs & NEED_SQUARES ? SUM_SQUARES : 0) |
            (needs & NEED_ABSOLUTE ? SUM_ABSOLUTE : 0);
 }

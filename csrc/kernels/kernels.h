@@ -29,7 +29,7 @@ typedef struct {
     int lane;                 // runs come lane by lane, in rising order
     bool fresh;               // the lane has no state yet
     int64_t position;         // of the first element, among the output's
-    const char *ahead;        // as many bytes that will be read soon
+    const char *ahead; // as many bytes that will be read soon, or NULL if those follow the run
 } Run;
 
 // A few rows, each with one element for each of many outputs.
@@ -105,6 +105,9 @@ typedef struct {
     const Family *position;
     const Family *product;
     void (*transpose)(const Transposition *job, int size); // for sizes above 1
+    // A shortcut past the transposition, for whole outputs that lie end to end, from `lane` on.
+    // Returns the first lane that it did not take.
+    int (*sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
     // room for 4 * EXACT_BLOCK doubles.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,

@@ -17,7 +17,10 @@ enum {
 typedef struct {
     Scan scans[CHAINS];
     Chains chains[MAX_STEP_CHAINS];
-    I32 byte_sums[4], byte_squares[4]; // bytes are summed in integers, 4 times as many at once
+    // Bytes are summed in integers. Their squares have 16 bits and are added in pairs, as one word,
+    // from which the odd ones' sums can be taken off again.
+    U16 byte_sums[2];
+    U32 square_pairs[2], odd_squares[2];
 } Pass;
 
 INLINE int step_vectors(DType dtype) {
@@ -45,20 +48,39 @@ INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned s
         pass->scans[i] = empty_scan(dtype);
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         pass->chains[i] = start_chains(bounds[i], count, sums, dtype);
-    UNROLLED_FOR (int i = 0; i < 4; i++)
-        pass->byte_sums[i] = pass->byte_squares[i] = (I32){0};
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
+        pass->byte_sums[i] = (U16){0};
+        pass->square_pairs[i] = pass->odd_squares[i] = (U32){0};
+    }
 }
 
-// No lane takes more than 128 steps, so even the squares stay below 2^23.
+// No lane takes more than 128 steps, so the sums fit 16 bits and those of squares 23.
 INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype) {
-    UNROLLED_FOR (int i = 0; i < 4; i++) {
-        Bits x = load_widened(source + i * VECTOR_BYTES / 4, 1, 4, is_signed_integer(dtype));
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
+        Bits x = load_widened(source + i * VECTOR_BYTES / 2, 1, 2, is_signed_integer(dtype));
         if (sums & SUM_ABSOLUTE)
-            x = lanes_max(x, (Bits)(-(I32)x), 4);
-        pass->byte_sums[i] += (I32)x;
-        if (sums & SUM_SQUARES)
-            pass->byte_squares[i] += (I32)x * (I32)x;
+            x = lanes_max(x, (Bits)(-(I16)x), 2);
+        pass->byte_sums[i] += (U16)x;
+        if (sums & SUM_SQUARES) {
+            U32 pairs = (U32)((U16)x * (U16)x);
+            pass->square_pairs[i] += pairs;
+            pass->odd_squares[i] += pairs >> 16;
+        }
     }
+}
+
+// The sums in the lanes of chain i.
+INLINE Chains ended_bytes(const Pass *pass, int i, unsigned sums, DType dtype) {
+    U16 values = pass->byte_sums[i / 4];
+    U32 odd = pass->odd_squares[i / 4], even = pass->square_pairs[i / 4] - (odd << 16);
+    int at = i % 4 * VECTOR_BYTES / 4;
+    bool is_signed = is_signed_integer(dtype) && !(sums & SUM_ABSOLUTE);
+    Bits squares = load_widened((const char *)&even + i % 4 / 2 * VECTOR_BYTES / 2, 4, 8, false) |
+                   load_widened((const char *)&odd + i % 4 / 2 * VECTOR_BYTES / 2, 4, 8, false)
+                       << 32;
+    return (Chains){
+        {.high = load_reals((const char *)&values + at, is_signed ? DTYPE_INT16 : DTYPE_UINT16)},
+        {.high = load_reals((const char *)&squares + i % 2 * VECTOR_BYTES / 2, DTYPE_INT32)}};
 }
 
 // The source holds a step's elements as the type `stored`.
@@ -118,11 +140,6 @@ INLINE Chains ended_chains(const Pass *pass, int i, Reals bound, double count, u
         return (Chains){{.high = scale * pass->chains[i].values.high},
                         {.high = scale * scale * pass->chains[i].squares.high}};
     }
-    if (!is_byte_integer(dtype))
-        return end_chains(pass->chains[i], bound, count, sums, dtype);
-    I32 values = pass->byte_sums[i / 2];
-    I32 squares = pass->byte_squares[i / 2];
-    int at = i % 2 * VECTOR_BYTES / 2;
-    return (Chains){{.high = load_reals((const char *)&values + at, DTYPE_INT32)},
-                    {.high = load_reals((const char *)&squares + at, DTYPE_INT32)}};
+    return is_byte_integer(dtype) ? ended_bytes(pass, i, sums, dtype)
+                                  : end_chains(pass->chains[i], bound, count, sums, dtype);
 }

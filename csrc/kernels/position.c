@@ -62,7 +62,7 @@ INLINE Bits best_rank(const Run *run, const Ranking *ranking, DType dtype) {
     Bits best = lowest_keys(dtype);
     int at = 0;
     for (; !run->selection && at + 64 <= bytes; at += 64) {
-        prefetch(run->ahead + at);
+        prefetch_for_run(run->data, run->ahead, at);
 #pragma GCC unroll 4
         for (int offset = 0; offset < 64; offset += VECTOR_BYTES) {
             Bits elements = load_elements(run->data + at + offset, dtype);

@@ -129,6 +129,16 @@ INLINE Extent join_extents(Extent a, Extent b, int size) {
                     unsigned_max(a.top, b.top, size), lanes_min(a.bottom, b.bottom, size)};
 }
 
+INLINE Extent extent_of_all_lanes(Extent extent, int size) {
+    FOR_EACH_DISTANCE (distance, size)
+        extent = join_extents(
+            extent,
+            (Extent){exchange(extent.least, distance), exchange(extent.greatest, distance),
+                     exchange(extent.top, distance), exchange(extent.bottom, distance)},
+            size);
+    return extent;
+}
+
 // Widens a strip's extrema, or starts them, from a vector of sort keys for each.
 INLINE void fold_extrema(Strip *strip, int lane, Bits least, Bits greatest, bool fresh,
                          DType dtype) {

@@ -47,7 +47,8 @@ typedef enum {
 typedef struct {
     double bound; // on its magnitudes
     bool zeros, nonfinite;
-    bool split; // a plain sum would not have been exact
+    bool split;         // a plain sum would not have been exact
+    int careful_panels; // to come, before kernels/rough_sums.h is tried again
     int64_t misses;
     int spoiled; // runs in a row whose balls were not exact, where a state needs them to be
 } Guesses;

@@ -1,22 +1,21 @@
 // Counts, extrema and sums across the rows of a panel. Each lane is an output.
 #include "kernels/byte_columns.h"
-#include "kernels/chunk.h"
+#include "kernels/rough_sums.h"
 
-// The panel is read down its columns, but the next one is fetched along its rows: memory is a
-// third faster when addresses come in order.
 typedef struct {
     int offset; // lanes into the panel
-    int ahead_row, ahead_byte;
+    Fetcher fetcher;
 } Progress;
 
-INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress, DType dtype) {
+INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress, int lanes,
+                      DType dtype) {
     Chunk chunk = {panel,
                    progress.offset,
                    panel->first_lane + progress.offset,
                    panel->row_count,
                    panel->fresh,
                    panel->last,
-                   panel->ahead[progress.ahead_row] + progress.ahead_byte};
+                   next_fetches(progress.fetcher, panel, lanes * dtype_size(dtype))};
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         chunk.bounds[i] =
             (Reals)(chunk.fresh ? NO_LANES
@@ -24,12 +23,22 @@ INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress,
     return chunk;
 }
 
-INLINE void advance(Progress *progress, const Panel *panel, DType dtype) {
-    int row_bytes = panel->lanes * dtype_size(dtype);
-    progress->offset += step_lanes(dtype);
-    for (progress->ahead_byte += panel->row_count * step_bytes(dtype);
-         progress->ahead_byte >= row_bytes; progress->ahead_byte -= row_bytes)
-        progress->ahead_row++;
+INLINE void advance(Progress *progress, const Panel *panel, int lanes, DType dtype) {
+    progress->offset += lanes;
+    pass_column(&progress->fetcher, lanes * dtype_size(dtype), panel->lanes * dtype_size(dtype));
+}
+
+// Returns how far it came.
+INLINE Progress take_rough_sums(Strip *shared_strip, const Panel *panel, Progress progress) {
+    Strip strip = *shared_strip; // a copy, which the stores cannot alias
+    for (; progress.offset < panel->lanes; advance(&progress, panel, ROUGH_LANES, DTYPE_FLOAT32)) {
+        Chunk chunk = chunk_at(&strip, panel, progress, ROUGH_LANES, DTYPE_FLOAT32);
+        if (!attempt_roughly(&strip, &chunk)) {
+            pause_rough_sums(shared_strip);
+            break;
+        }
+    }
+    return progress;
 }
 
 // Takes chunks for as long as the most hopeful guesses hold. With its modes constant this is
@@ -40,8 +49,8 @@ INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_prog
     Progress progress = *shared_progress;
     strip.needs = needs;
     unsigned sums = sum_mode(needs, false, dtype);
-    for (; progress.offset < panel->lanes; advance(&progress, panel, dtype)) {
-        Chunk chunk = chunk_at(&strip, panel, progress, dtype);
+    for (; progress.offset < panel->lanes; advance(&progress, panel, step_lanes(dtype), dtype)) {
+        Chunk chunk = chunk_at(&strip, panel, progress, step_lanes(dtype), dtype);
         bool afresh = chunk.fresh && has_pivot(sums, dtype);
         if (!(afresh ? attempt_afresh(&strip, &chunk, sums, dtype)
                      : attempt(&strip, &chunk, SCAN_SPAN, sums, dtype))) {
@@ -64,8 +73,13 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         sum_byte_columns(*strip, panel, dtype);
         return;
     }
-    for (Progress progress = {0}; progress.offset < panel->lanes;
-         advance(&progress, panel, dtype)) {
+    Progress progress = {0, start_fetching(panel)};
+    if (strip->guesses.careful_panels > 0)
+        strip->guesses.careful_panels--;
+    else if (dtype == DTYPE_FLOAT32 && !panel->selection && panel->row_count >= MIN_ROUGH_ROWS &&
+             rough_sums_suffice(strip))
+        progress = take_rough_sums(strip, panel, progress);
+    for (; progress.offset < panel->lanes; advance(&progress, panel, step_lanes(dtype), dtype)) {
         if (is_hopeful(strip, panel, dtype)) {
             if (strip->needs == NEED_SUM)
                 hurry(strip, panel, &progress, NEED_SUM, dtype);
@@ -74,7 +88,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
             if (progress.offset == panel->lanes)
                 return;
         }
-        Chunk chunk = chunk_at(strip, panel, progress, dtype);
+        Chunk chunk = chunk_at(strip, panel, progress, step_lanes(dtype), dtype);
         if (chunk.fresh &&
             has_pivot(guess_sums(strip, dtype), dtype)) // a pass that only finds bounds
             attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), 0, dtype);

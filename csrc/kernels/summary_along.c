@@ -21,7 +21,7 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
     start_pass(&pass, bounds, run->length, sums, dtype);
     ptrdiff_t at = 0;
     for (; at + step <= bytes; at += step) {
-        prefetch_bytes(ahead + at, step);
+        prefetch_for_run(data, ahead, at);
         take_step(&pass, data + at, selection ? selection + at / size : NULL, step, scan, sums,
                   dtype);
     }
@@ -41,16 +41,6 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
     }
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         outcome->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
-}
-
-INLINE Extent extent_of_all_lanes(Extent extent, int size) {
-    FOR_EACH_DISTANCE (distance, size)
-        extent = join_extents(
-            extent,
-            (Extent){exchange(extent.least, distance), exchange(extent.greatest, distance),
-                     exchange(extent.top, distance), exchange(extent.bottom, distance)},
-            size);
-    return extent;
 }
 
 INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, ScanMode scan,
@@ -82,21 +72,25 @@ INLINE Chain total_chain(Chain chain) {
     return (Chain){reals_total(chain.high), reals_total(chain.low)};
 }
 
+INLINE Chain split_at(Reals sum, Reals pivot) {
+    Reals high = (sum + pivot) - pivot;
+    return (Chain){high, sum - high};
+}
+
 INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Reals bound, Span span,
                       unsigned sums, DType dtype) {
     // Plain sums are exact within their lanes. To add the lanes up, they are split after all.
-    bool split_now = !(sums & SUM_SPLIT) && !always_plain(dtype, 1);
-    Reals pivot = start_chains(bound, run->length, SUM_SPLIT, dtype).values.high;
-    Chains total = {0};
+    bool split_now = !(sums & SUM_SPLIT);
+    Chains pivots = start_chains(bound, run->length, sums | SUM_SPLIT, dtype), total = {0};
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-        Chain values = outcome->chains[i].values;
-        if (split_now) {
-            Reals high = (values.high + pivot) - pivot;
-            values = (Chain){high, values.high - high};
-        }
-        total.values = add_chains(total.values, values);
+        Chains chains = outcome->chains[i];
+        if (split_now && splits_values(SUM_SPLIT, dtype))
+            chains.values = split_at(chains.values.high, pivots.values.high);
+        if (split_now && guessed_power(dtype) == 2)
+            chains.squares = split_at(chains.squares.high, pivots.squares.high);
+        total.values = add_chains(total.values, chains.values);
         if (sums & SUM_SQUARES)
-            total.squares = add_chains(total.squares, outcome->chains[i].squares);
+            total.squares = add_chains(total.squares, chains.squares);
     }
     total.values = total_chain(total.values);
     if (sums & SUM_SQUARES)
@@ -104,7 +98,7 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
     // A term passes its chain's additions, the tail's, 8 between chains and 3 between lanes.
     int depth = run->length / step_lanes(dtype) + 13;
     fold_chains(strip, run->lane, total, bound, span, (Length){run->length, depth}, run->fresh,
-                sums | (split_now ? SUM_SPLIT : 0), dtype);
+                sums | SUM_SPLIT, dtype);
 }
 
 // Any higher bound up to 2^302 is sound, but too high a one would widen the radius.
@@ -129,7 +123,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
             continue;
         if (sums) {
             Span span = span_of(extent, 0, dtype);
-            guesses->split = (needs & NEED_SUM) && needs_split(extent, steps, dtype);
+            guesses->split = needs_split(extent, steps, needs, dtype);
             bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
             if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
                 guesses->bound = bound_for(span.peak)[0];

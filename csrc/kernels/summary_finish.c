@@ -156,7 +156,7 @@ INLINE Ball estimate(Statistic statistic, const Strip *strip, int lane, double c
         Ball sum = load_ball(strip, COLUMN_SUM, lane);
         Reals centre = sum.high + sum.low;
         x.high -= centre * centre * (1 / count);
-        x.radius += x.radius + sum.radius * (2 * absolute(centre) + sum.radius);
+        x.radius += x.radius + sum.radius * (2 * absolute(centre) + sum.radius) * (1 / count);
     }
     if (spread || statistic == STAT_MEAN || statistic == STAT_RMS) {
         double scale = 1 / (spread ? count - ddof : count);

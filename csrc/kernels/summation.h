@@ -7,10 +7,10 @@
 // A *plain* sum just adds. It is used only where n M <= 2^53 u, and so is exact.
 //
 // A *split* sum takes a power of two for M, and starts `high` at the pivot 4 n M. It stays within
-// a factor 2 of that and above every term, so term - (new high - old high) is exactly what the
-// addition lost (Dekker), at most 2^-52 of the pivot, and goes to `low`. Taking the pivot off again
-// is exact (Sterbenz), and so is adding up the lanes' highs, which are multiples of half its unit.
-// Only `low` can round, and it reaches at most 2^-50 n^2 M. If that is at most 2^53 u the sum is
+// n M of that and above every term, so term - (new high - old high) is exactly what the addition
+// lost (Dekker), at most 2^-53 * 5 n M, and goes to `low`. Taking the pivot off again is exact
+// (Sterbenz), and so is adding up the lanes' highs, which are multiples of half its unit. Only
+// `low` can round, and it reaches at most 2^-53 * 5 n^2 M. If that is at most 2^53 u the sum is
 // exact. If not, each addition on a term's way errs by at most 2^-53 of its result: 2^-53 * depth *
 // reach in all.
 #pragma once
@@ -22,7 +22,7 @@
 
 enum {
     SUM_VALUES = 1 << 0,
-    SUM_SPLIT = 1 << 1, // of the values; squares are split unless always_plain()
+    SUM_SPLIT = 1 << 1, // where a plain sum is only a guess; see guessed_power()
     SUM_SQUARES = 1 << 2,
     SUM_ABSOLUTE = 1 << 3,
 };
@@ -59,9 +59,24 @@ INLINE bool always_plain(DType dtype, int power) {
     return power * range_bits(dtype) + __builtin_ctz(MAX_RUN_LENGTH) <= 53;
 }
 
+// The power of x whose plain sum is usually exact, but not always. Lower powers are always plain,
+// and higher ones split.
+INLINE int guessed_power(DType dtype) {
+    return dtype == DTYPE_E5M2 ? 2 : 1;
+}
+
+INLINE bool sums_guessed_power(unsigned needs, DType dtype) {
+    return needs & (guessed_power(dtype) == 2 ? NEED_SQUARES : NEED_SUM);
+}
+
 // Integers of up to 32 bits are bounded well enough by their type.
 INLINE bool span_is_scanned(DType dtype) {
     return is_float(dtype) || is_wide_integer(dtype);
+}
+
+// The greatest power of two up to a magnitude, or 0 for a denormal.
+INLINE Reals binade_of(Reals x) {
+    return (Reals)((Bits)x & (long long)overflow_bits(DTYPE_FLOAT64));
 }
 
 // The span of the extent's lanes from `first` on.
@@ -78,10 +93,10 @@ INLINE Span span_of(Extent extent, int first, DType dtype) {
         span.unsafe = too_wide(top);
         return span;
     }
-    // No float has a last bit below 2^-precision of itself. With only zeros this is NaN, or else
-    // enormous, and may_round() is rightly false.
-    span.unit = load_reals((const char *)&extent.bottom + first * dtype_size(dtype), dtype) /
-                (double)(1ULL << DTYPES[dtype].precision);
+    // The last bit of the bottom's binade. With only zeros this is infinite, or else enormous, and
+    // may_round() is rightly false.
+    Reals bottom = load_reals((const char *)&extent.bottom + first * dtype_size(dtype), dtype);
+    span.unit = binade_of(bottom) / (double)(1ULL << fraction_bits(dtype));
     if (dtype == DTYPE_FLOAT64) {
         // With peaks within 2^-300 and 2^300, and bounds only from those, nothing later overflows.
         // An exact sum then has a unit above 2^-410, and any other a radius that dwarfs what an
@@ -95,37 +110,44 @@ INLINE Span span_of(Extent extent, int first, DType dtype) {
 
 // A power of two, 2 to 4 times the peak, so that it may serve the next block too.
 INLINE Reals bound_for(Reals peak) {
-    return 4 * (Reals)((Bits)peak & (long long)overflow_bits(DTYPE_FLOAT64));
+    return 4 * binade_of(peak);
 }
 
 INLINE Bits may_round(Reals reach, Reals unit) {
     return (Bits)(reach > 0x1p53 * unit);
 }
 
-// Whether a plain sum of `count` values may round in some lane. Adding k to the exponent field of
-// the bottom gives at most 2^(k + precision) units, denormal or not.
-INLINE bool needs_split(Extent extent, int count, DType dtype) {
-    int size = dtype_size(dtype);
-    if (size == 8 || always_plain(dtype, 1))
-        return size == 8;
+// Whether a plain sum of `count` such powers may round in some lane. Adding k to the exponent field
+// of the bottom gives at most 2^(k + precision) units, denormal or not.
+INLINE bool needs_split(Extent extent, int count, unsigned needs, DType dtype) {
+    int size = dtype_size(dtype), power = guessed_power(dtype);
+    if (!sums_guessed_power(needs, dtype) || always_plain(dtype, power))
+        return false;
+    if (size == 8)
+        return true;
     int count_bits = 31 - __builtin_clz(2 * larger(count, 1) - 1);
-    uint64_t headroom = (uint64_t)(53 - DTYPES[dtype].precision - count_bits)
+    uint64_t headroom = (uint64_t)((53 - count_bits) / power - DTYPES[dtype].precision)
                         << fraction_bits(dtype);
     return any_set(lanes_greater(lanes_subtract(extent.top, extent.bottom, size),
                                  splat(headroom, size), size));
 }
 
+INLINE bool splits_values(unsigned mode, DType dtype) {
+    return (mode & SUM_SPLIT) && !always_plain(dtype, 1);
+}
+
 INLINE bool splits_squares(unsigned mode, DType dtype) {
-    return (mode & SUM_SQUARES) && !always_plain(dtype, 2);
+    return (mode & SUM_SQUARES) && !always_plain(dtype, 2) &&
+           (guessed_power(dtype) < 2 || (mode & SUM_SPLIT));
 }
 
 INLINE bool has_pivot(unsigned mode, DType dtype) {
-    return (mode & SUM_SPLIT) || splits_squares(mode, dtype);
+    return splits_values(mode, dtype) || splits_squares(mode, dtype);
 }
 
 INLINE Chains start_chains(Reals bound, double count, unsigned mode, DType dtype) {
     Chains chains = {0};
-    if (mode & SUM_SPLIT)
+    if (splits_values(mode, dtype))
         chains.values.high = 4 * count * bound;
     if (splits_squares(mode, dtype))
         chains.squares.high = 4 * count * bound * bound;
@@ -142,7 +164,7 @@ INLINE void add_to_chains(Chains *chains, Reals x, unsigned mode, DType dtype) {
     if (mode & SUM_ABSOLUTE)
         x = absolute(x);
     Reals before = chains->values.high;
-    if (mode & SUM_SPLIT) {
+    if (splits_values(mode, dtype)) {
         chains->values.high += x;
         chains->values.low =
             add_on_multiplier(x - (chains->values.high - before), chains->values.low);
@@ -170,7 +192,7 @@ INLINE Chains end_chains(Chains chains, Reals bound, double count, unsigned mode
 }
 
 INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, Length length) {
-    Reals reach = 0x1p-50 * length.count * length.count * bound;
+    Reals reach = 5 * 0x1p-53 * length.count * length.count * bound;
     Reals radius = keep_where(may_round(reach, unit), 0x1p-53 * length.depth * reach);
     return (Ball){chain.high, chain.low, choose_real(unsafe, splat_real(INFINITY), radius)};
 }
@@ -180,7 +202,7 @@ INLINE void fold_chains(Strip *strip, int lane, Chains chains, Reals bound, Span
                         Length length, bool fresh, unsigned mode, DType dtype) {
     if (strip->needs & NEED_SUM) {
         Ball sum = {.high = chains.values.high};
-        if (mode & SUM_SPLIT)
+        if (splits_values(mode, dtype))
             sum = enclose_split(chains.values, bound, span.unit, span.unsafe, length);
         fold_ball(strip, COLUMN_SUM, lane, sum, fresh);
     }

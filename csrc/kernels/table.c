@@ -10,6 +10,7 @@ const Kernels PER_ISA(kernels) = {
     .position = &PER_ISA(position_family),
     .product = &PER_ISA(product_family),
     .transpose = PER_ISA(transpose),
+    .sum_short_rows = PER_ISA(sum_short_rows),
     .add_exactly = PER_ISA(add_exactly),
     .write_progression = PER_ISA(write_progression),
     .sort_into_bins = PER_ISA(sort_into_bins),
