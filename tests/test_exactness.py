@@ -237,9 +237,9 @@ class TestEachPathIsTaken:
         taken = self.taken(isa, "sum", cancelling(np.float32, 3000))
         assert (taken["read_again"], taken["scalar_blocks"]) == (1, 0)
 
-    @pytest.mark.parametrize("dtype", [np.float64, np.int64])
-    def test_extreme_64_bit_values_are_added_one_by_one(self, isa, dtype):
-        assert self.taken(isa, "mean", sample("finite_bits", dtype, 3000))["scalar_blocks"] == 3
+    @pytest.mark.parametrize(("op", "dtype"), [("mean", np.float64), ("var", np.int64)])
+    def test_extreme_64_bit_values_are_added_one_by_one(self, isa, op, dtype):
+        assert self.taken(isa, op, sample("finite_bits", dtype, 3000))["scalar_blocks"] == 3
 
 
 def test_the_reference_rounds_as_the_hardware_does():

@@ -188,3 +188,13 @@ def test_around_the_widest_span_of_plain_float8_squares(gap, shape, axis):
     x = x.astype(ml_dtypes.float8_e5m2)
     check("stats", x, axis)
     assert (events("wrong_guesses", "stats", x, axis) == (gap > 17)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_64_bit_integers_are_summed_in_one_pass(dtype, axis):
+    x = sample("random_bits", dtype, (300, 70))
+    x[::7], x[::11] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for op, args in (("mean", {}), ("sum", {"overflow": "wrap"}), ("norm", {"ord": 1})):
+        check(op, x, axis, **args)
+        assert (events("read_again", op, x, axis, **args) == 0).all()

@@ -132,7 +132,8 @@ INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *sum
 
 INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
                       const Outcome *summed, unsigned sums, DType dtype) {
-    if (sums == SUM_VALUES && !chunk->fresh && fold_plain_sums(strip, chunk, summed, dtype))
+    if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh &&
+        fold_plain_sums(strip, chunk, summed, dtype))
         return;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;

@@ -6,7 +6,8 @@
 #include "kernels/pass.h"
 
 INLINE ScanMode cheapest_scan(unsigned needs, DType dtype) {
-    if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) && !is_wide_integer(dtype))
+    if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) &&
+        !(is_wide_integer(dtype) && (needs & NEED_SQUARES)))
         return SCAN_SPAN;
     // Narrow floats are often zero, and their scan is cheap beside their sums.
     return is_float(dtype) && dtype_size(dtype) >= 4 ? SCAN_EXTREMA : SCAN_FULL;
@@ -24,9 +25,10 @@ INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
         return 0;
     if (guessed_power(dtype) == 2)
         split = split && (needs & NEED_SQUARES);
+    else if (dtype_size(dtype) == 8)
+        split = is_float(dtype) || (needs & NEED_SQUARES);
     else
-        split = dtype_size(dtype) == 8 ||
-                (!always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE)));
+        split = !always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE));
     return SUM_VALUES | (split ? SUM_SPLIT : 0) | (needs & NEED_SQUARES ? SUM_SQUARES : 0) |
            (needs & NEED_ABSOLUTE ? SUM_ABSOLUTE : 0);
 }

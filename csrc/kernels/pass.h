@@ -85,10 +85,13 @@ INLINE Chains ended_bytes(const Pass *pass, int i, unsigned sums, DType dtype) {
 
 // The source holds a step's elements as the type `stored`.
 INLINE void add_elements(Pass *pass, const char *source, DType stored, unsigned sums, DType dtype) {
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-        add_to_chains(&pass->chains[i],
-                      load_reals(source + i * REAL_LANES * dtype_size(stored), stored), sums,
-                      dtype);
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        const char *elements = source + i * REAL_LANES * dtype_size(stored);
+        if (sums_halves(sums, dtype))
+            add_halves(&pass->chains[i].values, load_bits(elements), sums, dtype);
+        else
+            add_to_chains(&pass->chains[i], load_reals(elements, stored), sums, dtype);
+    }
 }
 
 // Whole vectors become float16 first. ended_chains() applies float8_scale(), once.

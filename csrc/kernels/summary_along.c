@@ -84,7 +84,7 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
     Chains pivots = start_chains(bound, run->length, sums | SUM_SPLIT, dtype), total = {0};
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Chains chains = outcome->chains[i];
-        if (split_now && splits_values(SUM_SPLIT, dtype))
+        if (split_now && splits_values(sums | SUM_SPLIT, dtype))
             chains.values = split_at(chains.values.high, pivots.values.high);
         if (split_now && guessed_power(dtype) == 2)
             chains.squares = split_at(chains.squares.high, pivots.squares.high);

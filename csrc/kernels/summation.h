@@ -124,7 +124,7 @@ INLINE bool needs_split(Extent extent, int count, unsigned needs, DType dtype) {
     if (!sums_guessed_power(needs, dtype) || always_plain(dtype, power))
         return false;
     if (size == 8)
-        return true;
+        return is_float(dtype) || (needs & NEED_SQUARES);
     int count_bits = 31 - __builtin_clz(2 * larger(count, 1) - 1);
     uint64_t headroom = (uint64_t)((53 - count_bits) / power - DTYPES[dtype].precision)
                         << fraction_bits(dtype);
@@ -132,8 +132,13 @@ INLINE bool needs_split(Extent extent, int count, unsigned needs, DType dtype) {
                                  splat(headroom, size), size));
 }
 
+// Without squares, the two halves of 64-bit integers are summed apart, and both sums are plain.
+INLINE bool sums_halves(unsigned mode, DType dtype) {
+    return is_wide_integer(dtype) && !(mode & SUM_SQUARES);
+}
+
 INLINE bool splits_values(unsigned mode, DType dtype) {
-    return (mode & SUM_SPLIT) && !always_plain(dtype, 1);
+    return (mode & SUM_SPLIT) && !always_plain(dtype, 1) && !sums_halves(mode, dtype);
 }
 
 INLINE bool splits_squares(unsigned mode, DType dtype) {
@@ -158,6 +163,17 @@ INLINE Chains start_chains(Reals bound, double count, unsigned mode, DType dtype
 // busy.
 INLINE Reals add_on_multiplier(Reals a, Reals b) {
     return multiply_add(a, splat_real(1), b);
+}
+
+INLINE void add_halves(Chain *chain, Bits integers, unsigned mode, DType dtype) {
+    bool is_signed = is_signed_integer(dtype);
+    if (is_signed && (mode & SUM_ABSOLUTE)) {
+        integers = lanes_subtract(wide_magnitudes(integers, dtype), lanes_negative(integers, 8), 8);
+        is_signed = false;
+    }
+    Bits upper = is_signed ? integers >> 32 : (Bits)((U64)integers >> 32);
+    chain->high = multiply_add(reals_from_integers(upper), splat_real(0x1p32), chain->high);
+    chain->low += reals_from_integers(integers & UINT32_MAX);
 }
 
 INLINE void add_to_chains(Chains *chains, Reals x, unsigned mode, DType dtype) {
@@ -201,7 +217,7 @@ INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, Len
 INLINE void fold_chains(Strip *strip, int lane, Chains chains, Reals bound, Span span,
                         Length length, bool fresh, unsigned mode, DType dtype) {
     if (strip->needs & NEED_SUM) {
-        Ball sum = {.high = chains.values.high};
+        Ball sum = {chains.values.high, chains.values.low};
         if (splits_values(mode, dtype))
             sum = enclose_split(chains.values, bound, span.unit, span.unsafe, length);
         fold_ball(strip, COLUMN_SUM, lane, sum, fresh);
