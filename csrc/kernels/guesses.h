@@ -26,7 +26,7 @@ INLINE unsigned sum_mode(unsigned needs, bool split, DType dtype) {
     if (guessed_power(dtype) == 2)
         split = split && (needs & NEED_SQUARES);
     else if (dtype_size(dtype) == 8)
-        split = is_float(dtype) || (needs & NEED_SQUARES);
+        split = always_split(needs, dtype);
     else
         split = !always_plain(dtype, 1) && (split || (needs & NEED_ABSOLUTE));
     return SUM_VALUES | (split ? SUM_SPLIT : 0) | (needs & NEED_SQUARES ? SUM_SQUARES : 0) |

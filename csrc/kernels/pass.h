@@ -69,18 +69,19 @@ INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype
     }
 }
 
-// The sums in the lanes of chain i.
+// The sums in the lanes of chain i, which are a quarter of a vector of 16-bit ones.
 INLINE Chains ended_bytes(const Pass *pass, int i, unsigned sums, DType dtype) {
-    U16 values = pass->byte_sums[i / 4];
-    U32 odd = pass->odd_squares[i / 4], even = pass->square_pairs[i / 4] - (odd << 16);
-    int at = i % 4 * VECTOR_BYTES / 4;
-    bool is_signed = is_signed_integer(dtype) && !(sums & SUM_ABSOLUTE);
-    Bits squares = load_widened((const char *)&even + i % 4 / 2 * VECTOR_BYTES / 2, 4, 8, false) |
-                   load_widened((const char *)&odd + i % 4 / 2 * VECTOR_BYTES / 2, 4, 8, false)
-                       << 32;
-    return (Chains){
-        {.high = load_reals((const char *)&values + at, is_signed ? DTYPE_INT16 : DTYPE_UINT16)},
-        {.high = load_reals((const char *)&squares + i % 2 * VECTOR_BYTES / 2, DTYPE_INT32)}};
+    enum { HALF_BYTES = VECTOR_BYTES / 2, QUARTER_BYTES = VECTOR_BYTES / 4 };
+    int vector = i / 4, quarter = i % 4, half = quarter / 2;
+    U16 values = pass->byte_sums[vector];
+    U32 odd = pass->odd_squares[vector], even = pass->square_pairs[vector] - (odd << 16);
+    Bits evens = load_widened((const char *)&even + half * HALF_BYTES, 4, 8, false);
+    Bits odds = load_widened((const char *)&odd + half * HALF_BYTES, 4, 8, false);
+    Bits squares = evens | odds << 32;
+    DType sum_type =
+        is_signed_integer(dtype) && !(sums & SUM_ABSOLUTE) ? DTYPE_INT16 : DTYPE_UINT16;
+    return (Chains){{load_reals((const char *)&values + quarter * QUARTER_BYTES, sum_type)},
+                    {load_reals((const char *)&squares + quarter % 2 * HALF_BYTES, DTYPE_INT32)}};
 }
 
 // The source holds a step's elements as the type `stored`.

@@ -3,9 +3,10 @@
 #include "kernels/rough_sums.h"
 
 typedef struct {
-    const char *row, *fetched;
-    int bytes; // of a row
-    Scan scan; // only without squares
+    const char *row;     // the first of the next REAL_LANES
+    const char *fetched; // how far prefetch_onward() has been told of
+    int bytes;           // of a row
+    Scan scan;           // only without squares
 } Reader;
 
 INLINE Reals add_neighbours(Reals a, Reals b) {

@@ -65,8 +65,8 @@ INLINE int guessed_power(DType dtype) {
     return dtype == DTYPE_E5M2 ? 2 : 1;
 }
 
-INLINE bool sums_guessed_power(unsigned needs, DType dtype) {
-    return needs & (guessed_power(dtype) == 2 ? NEED_SQUARES : NEED_SUM);
+INLINE bool always_split(unsigned needs, DType dtype) {
+    return dtype == DTYPE_FLOAT64 || (is_wide_integer(dtype) && (needs & NEED_SQUARES));
 }
 
 // Integers of up to 32 bits are bounded well enough by their type.
@@ -121,10 +121,10 @@ INLINE Bits may_round(Reals reach, Reals unit) {
 // of the bottom gives at most 2^(k + precision) units, denormal or not.
 INLINE bool needs_split(Extent extent, int count, unsigned needs, DType dtype) {
     int size = dtype_size(dtype), power = guessed_power(dtype);
-    if (!sums_guessed_power(needs, dtype) || always_plain(dtype, power))
+    if (!(needs & (power == 2 ? NEED_SQUARES : NEED_SUM)) || always_plain(dtype, power))
         return false;
     if (size == 8)
-        return is_float(dtype) || (needs & NEED_SQUARES);
+        return always_split(needs, dtype);
     int count_bits = 31 - __builtin_clz(2 * larger(count, 1) - 1);
     uint64_t headroom = (uint64_t)((53 - count_bits) / power - DTYPES[dtype].precision)
                         << fraction_bits(dtype);
