@@ -67,8 +67,13 @@ static bool are_interleaved(const Plan *plan) {
 static int64_t shape_along(Job *job) {
     const Nest *reduced = &job->plan.reduced;
     job->schedule.interleaved = are_interleaved(&job->plan);
-    int64_t in_a_row = job->schedule.interleaved ? reduced->loops[0].extent : reduced->size;
-    return clamp(TASK_BYTES / (in_a_row * element_size(job) + 8), 1, STRIP_LANES);
+    if (!job->schedule.interleaved)
+        return clamp(TASK_BYTES / (reduced->size * element_size(job) + 8), 1, STRIP_LANES);
+    // Prefetching starts afresh with each round of pieces, so those are as long as the tasks allow.
+    int64_t tasks = (int64_t)TASKS_PER_THREAD * job->schedule.threads;
+    int64_t elements =
+        larger(job->plan.kept.size * reduced->size / tasks, TASK_BYTES / element_size(job));
+    return clamp(elements / reduced->loops[0].extent, 1, STRIP_LANES / 2); // there are two strips
 }
 
 static int64_t shape_across(Job *job) {
