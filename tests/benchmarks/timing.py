@@ -10,7 +10,8 @@ from pathlib import Path
 
 import tensorstats as ts
 
-PREFETCH_DISTANCES = (0, 4096, 16384)  # the limit is the best of these
+# Streams, and the prefetch distance in bytes. The limit is the best of these.
+WAYS_TO_READ = ((1, 0), (1, 4096), (1, 16384), (4, 0), (4, 1024))
 
 
 def best_times(calls, rounds, budget=math.inf):
@@ -39,15 +40,15 @@ def _read_bytes():
         flags = ["-O3", "-march=native", "-shared", "-fPIC", "-pthread"]
         subprocess.run(["cc", *flags, source, "-o", library], check=True)
         function = ctypes.CDLL(str(library)).read_bytes
-    function.argtypes = [ctypes.c_void_p, ctypes.c_int64, ctypes.c_int, ctypes.c_int]
+    function.argtypes = [ctypes.c_void_p, ctypes.c_int64, *[ctypes.c_int] * 3]
     return function
 
 
 def readers(x):
     """Calls that only read the bytes of x, which are contiguous in some order."""
     return {
-        f"read {distance}": functools.partial(
-            _read_bytes(), x.ctypes.data, x.nbytes, ts.get_num_threads(), distance
+        f"read {way}": functools.partial(
+            _read_bytes(), x.ctypes.data, x.nbytes, ts.get_num_threads(), *way
         )
-        for distance in PREFETCH_DISTANCES
+        for way in WAYS_TO_READ
     }
