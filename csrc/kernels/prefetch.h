@@ -1,13 +1,16 @@
 // Asks for memory ahead of the loops that read it. The processor's own prefetcher follows each
-// page apart, so a busy core gets up to a quarter more from four pages in turn than from one.
+// stream apart, so a busy core gets up to a quarter more from four streams in turn than from one.
 #pragma once
 
 #include "kernels/kernels.h"
+#include "simd/vector.h"
 
 enum {
     CACHE_LINE = 64,
+    PAGE_BYTES = 4096,
     STREAMS = 4,
-    STREAM_BYTES = 4096,
+    // Measured on a Xeon for AVX-512, and on a Zen 3, which gains nothing from streams of a page.
+    STREAM_BYTES = VECTOR_BYTES == 64 ? PAGE_BYTES : 4 * PAGE_BYTES,
     TURN_BYTES = 4 * CACHE_LINE, // of one stream, before the next
 };
 
@@ -61,7 +64,7 @@ INLINE Fetcher start_fetching(const Panel *panel) {
     ptrdiff_t stride = panel->ahead[1] - panel->ahead[0];
     bool is_even = panel->ahead[rows - 1] - panel->ahead[0] == (rows - 1) * stride;
     ptrdiff_t pitch = rows / STREAMS * stride;
-    return is_even && pitch >= STREAM_BYTES ? (Fetcher){rows / STREAMS, pitch} : (Fetcher){rows};
+    return is_even && pitch >= PAGE_BYTES ? (Fetcher){rows / STREAMS, pitch} : (Fetcher){rows};
 }
 
 // For the next column, which is `bytes` wide.
