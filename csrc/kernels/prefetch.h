@@ -12,6 +12,7 @@ enum {
     // Measured on a Xeon for AVX-512, and on a Zen 3, which gains nothing from streams of a page.
     STREAM_BYTES = VECTOR_BYTES == 64 ? PAGE_BYTES : 4 * PAGE_BYTES,
     TURN_BYTES = 4 * CACHE_LINE, // of one stream, before the next
+    FEW_ROWS = 8,
 };
 
 INLINE void prefetch(const char *address) {
@@ -44,9 +45,10 @@ INLINE void prefetch_for_run(const char *data, const char *ahead, ptrdiff_t at) 
 }
 
 // A panel is read down its columns, but the next one is fetched along its rows, a quarter of them
-// in each stream: memory is a third slower when addresses come in no order.
+// in each stream: memory is a third slower when addresses come in no order. A few long rows are
+// streams already, so each is fetched a turn ahead of itself, which keeps it in the first cache.
 typedef struct {
-    int rows;        // of each stream
+    int rows;        // of each stream, or 0 where the panel's own rows are the streams
     ptrdiff_t pitch; // from one stream to the next, or 0 if there is only one
     int row, byte;   // the first stream's place
 } Fetcher;
@@ -57,18 +59,29 @@ typedef struct {
     ptrdiff_t to_next_row, to_next_round; // a round is STREAMS rows
 } Fetches;
 
-INLINE Fetcher start_fetching(const Panel *panel) {
-    int rows = panel->row_count;
-    if (rows == 0 || rows % STREAMS != 0)
-        return (Fetcher){rows};
-    ptrdiff_t stride = panel->ahead[1] - panel->ahead[0];
-    bool is_even = panel->ahead[rows - 1] - panel->ahead[0] == (rows - 1) * stride;
-    ptrdiff_t pitch = rows / STREAMS * stride;
-    return is_even && pitch >= PAGE_BYTES ? (Fetcher){rows / STREAMS, pitch} : (Fetcher){rows};
+// The distance between rows, or 0 unless they seem evenly spaced.
+INLINE ptrdiff_t even_stride(const char *const *rows, int count) {
+    if (count < 2)
+        return 0;
+    ptrdiff_t stride = rows[1] - rows[0];
+    return rows[count - 1] - rows[0] == (count - 1) * stride ? stride : 0;
 }
 
-// For the next column, which is `bytes` wide.
-INLINE Fetches next_fetches(Fetcher fetcher, const Panel *panel, int bytes) {
+INLINE Fetcher start_fetching(const Panel *panel, int row_bytes) {
+    int rows = panel->row_count;
+    if (rows <= FEW_ROWS && row_bytes >= PAGE_BYTES) {
+        ptrdiff_t stride = even_stride(panel->rows, rows);
+        if (stride >= 2 * PAGE_BYTES)
+            return (Fetcher){0, stride};
+    }
+    ptrdiff_t pitch = rows % STREAMS == 0 ? rows / STREAMS * even_stride(panel->ahead, rows) : 0;
+    return pitch >= PAGE_BYTES ? (Fetcher){rows / STREAMS, pitch} : (Fetcher){rows};
+}
+
+// For the column that is `bytes` wide and begins at byte `at` of each row.
+INLINE Fetches next_fetches(Fetcher fetcher, const Panel *panel, int at, int bytes) {
+    if (fetcher.rows == 0 && fetcher.pitch)
+        return (Fetches){panel->rows[0] + at + TURN_BYTES, fetcher.pitch, STREAMS * fetcher.pitch};
     const char *start = panel->ahead[fetcher.row] + fetcher.byte;
     return fetcher.pitch ? (Fetches){start, fetcher.pitch, bytes}
                          : (Fetches){start, bytes, (ptrdiff_t)STREAMS * bytes};

@@ -9,13 +9,14 @@ typedef struct {
 
 INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress, int lanes,
                       DType dtype) {
+    int size = dtype_size(dtype);
     Chunk chunk = {panel,
                    progress.offset,
                    panel->first_lane + progress.offset,
                    panel->row_count,
                    panel->fresh,
                    panel->last,
-                   next_fetches(progress.fetcher, panel, lanes * dtype_size(dtype))};
+                   next_fetches(progress.fetcher, panel, progress.offset * size, lanes * size)};
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         chunk.bounds[i] =
             (Reals)(chunk.fresh ? NO_LANES
@@ -73,7 +74,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         sum_byte_columns(*strip, panel, dtype);
         return;
     }
-    Progress progress = {0, start_fetching(panel)};
+    Progress progress = {0, start_fetching(panel, panel->lanes * dtype_size(dtype))};
     if (strip->guesses.careful_panels > 0)
         strip->guesses.careful_panels--;
     else if (dtype == DTYPE_FLOAT32 && !panel->selection && panel->row_count >= MIN_ROUGH_ROWS &&
