@@ -1,4 +1,4 @@
-"""Each request for memory or a thread fails in turn. vulkan/test_faults.py fails Vulkan's calls."""
+"""Each request for memory or a thread fails in turn. gpu/test_faults.py fails Vulkan's calls."""
 
 import subprocess
 import textwrap

@@ -1,4 +1,4 @@
-"""Living inside someone else's process. test_process.py has the pool's own tests."""
+"""Living inside someone else's process. cpu/test_process.py has the pool's own tests."""
 
 import contextlib
 import ctypes

@@ -16,7 +16,7 @@ from samples import sample
 
 import tensorstats as ts
 
-RECORDED = dict(np.load(Path(__file__).with_name("fixtures") / "tflite_mean.npz"))
+RECORDED = dict(np.load(Path(__file__).parents[1] / "fixtures/tflite_mean.npz"))
 UNIT = {"scale": 1, "zero_point": 0}
 
 

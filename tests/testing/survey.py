@@ -130,7 +130,7 @@ def broken_section():
     rows, length = RANDOM_SHAPE
     missed = [name for name, b in BROKEN.items() if not assert_close_catches(b, RANDOM_SHAPE)]
     return textwrap.fill(
-        f"`tests/oracle/broken_kernels.py` has {len(BROKEN)} kernels with one fault each. `check` "
+        f"`tests/testing/broken_kernels.py` has {len(BROKEN)} kernels with one fault each. `check` "
         f"catches **{caught}**. `torch.testing.assert_close`, with its default tolerances, the "
         f"exact result as its reference and {rows} rows of {length:,} random values, "
         f"catches **{len(BROKEN) - len(missed)}**. It passes a kernel that {'; '.join(missed)}.",

@@ -13,7 +13,7 @@ from checks import ISAS, run_python, run_script
 import tensorstats as ts
 from tensorstats import testing
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_import_loads_only_the_three_dependencies_and_no_vulkan():
