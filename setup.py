@@ -38,7 +38,7 @@ SPECIAL_ISAS = {
 }
 ISA_FLAGS = SPECIAL_ISAS.get(platform.machine(), {}) | {"generic": []}
 
-NO_VULKAN = "csrc/vulkan/absent.c"
+NO_VULKAN = "csrc/gpu/vulkan/absent.c"
 
 
 def files(*patterns: str) -> list[str]:
@@ -57,7 +57,7 @@ class BuildExtension(build_ext):
             ext.sources.append(NO_VULKAN)
         else:
             self.compile_shaders()
-            ext.sources += [path for path in files("csrc/vulkan/*.c") if path != NO_VULKAN]
+            ext.sources += [path for path in files("csrc/gpu/**/*.c") if path != NO_VULKAN]
             ext.include_dirs += ["shaders", self.build_temp]
         ext.extra_objects = self.compile_kernels()
         self.force = True  # timestamps cannot tell that the SDK has come or gone
@@ -68,7 +68,7 @@ class BuildExtension(build_ext):
             return "glslc on the PATH (on Debian, install glslc)"
         try:
             self.compiler.compile(
-                ["csrc/vulkan/loader.c"], self.build_temp, include_dirs=ext.include_dirs
+                ["csrc/gpu/vulkan/loader.c"], self.build_temp, include_dirs=ext.include_dirs
             )
         except CompileError:
             return "usable vulkan/vulkan.h (on Debian, install libvulkan-dev)"
@@ -94,7 +94,7 @@ class BuildExtension(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             builds = [
                 pool.submit(compile_one, isa, source)
-                for source in files("csrc/kernels/*.c")
+                for source in files("csrc/kernels/**/*.c")
                 for isa in ISA_FLAGS
             ]
         return [build.result() for build in builds]
@@ -104,7 +104,7 @@ setup(
     ext_modules=[
         Extension(
             "tensorstats._tensorstats",
-            sources=files("csrc/core/*.c", "csrc/cpu/*.c", "csrc/python/*.c"),
+            sources=files("csrc/core/**/*.c", "csrc/cpu/**/*.c", "csrc/python/*.c"),
             include_dirs=["csrc", np.get_include()],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=[*FLAGS, "-O3"],

@@ -1,4 +1,4 @@
-// Turns records into results, by the rules of csrc/core/totals.c. The workgroup's y picks the
+// Turns records into results, by the rules of csrc/core/ops/totals.c. The workgroup's y picks the
 // statistic. Types are parameters here, so that one pipeline serves every call.
 #version 450
 #extension GL_GOOGLE_include_directive : require
@@ -10,8 +10,8 @@
 
 #include "number.glsl"
 #include "product.glsl"
-#include "staircase.glsl"
 #include "sums.glsl"
+#include "threshold_table.glsl"
 
 layout(binding = BINDING_PARAMETERS) uniform Parameters {
     Finish finish;

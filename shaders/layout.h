@@ -101,7 +101,7 @@ struct BoxLoop {
     Pair unused_pair;
 };
 
-// A Binning of csrc/core/census.h. Its keys come first in the buffer.
+// A Binning of csrc/core/ops/histogram.h. Its keys come first in the buffer.
 struct Bins {
     Word count, key_count, known_bits, digit_bits;
     Word table_word, visited_word, binade_offset;
@@ -160,8 +160,8 @@ struct Recipe {
 
 #define STAIRCASE_RISES 257
 
-// Which outputs take the second staircase: see stretch_at() in csrc/core/requantizer.c. All zeros
-// sends every output to the first.
+// Which outputs take the second staircase: see stretch_at() in csrc/core/ops/requantizer.c. All
+// zeros sends every output to the first.
 struct Slicing {
     Word first_channel, channels, short_slice, short_channels;
 };
@@ -183,7 +183,7 @@ struct Addend {
     Word shift, negative;
 };
 
-// The parameters of progression.comp.
+// The parameters of arange.comp.
 struct Fill {
     ElementType type;
     Addend start, step;

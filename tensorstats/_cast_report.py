@@ -1,4 +1,4 @@
-"""What a cast to a narrower type would do. csrc/kernels/deviation.c measures it."""
+"""What a cast to a narrower type would do. csrc/kernels/error_metrics.c measures it."""
 
 from __future__ import annotations
 

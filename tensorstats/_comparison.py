@@ -1,4 +1,4 @@
-"""How far one tensor is from another. csrc/kernels/deviation.c measures it."""
+"""How far one tensor is from another. csrc/kernels/error_metrics.c measures it."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """An accumulator's counts of finite values, in fixed bins, so that they merge without loss.
 
-csrc/core/census.h describes the bins. A page is the 64 bins of one binade and sign, and its number
+csrc/core/ops/histogram.h describes the bins. A page is the 64 bins of one binade and sign, and its number
 is twice the binade's float64 exponent field, plus 1 if it is negative.
 """
 

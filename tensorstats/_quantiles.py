@@ -1,4 +1,4 @@
-"""Exact quantiles. csrc/core/selection.c finds them."""
+"""Exact quantiles. csrc/core/ops/radix_select.c finds them."""
 
 from __future__ import annotations
 

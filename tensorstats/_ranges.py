@@ -29,7 +29,7 @@ _TERM_BITS = 64
 
 
 class Progression(NamedTuple):
-    """csrc/python/progression.c reads these by position."""
+    """csrc/python/arange.c reads these by position."""
 
     dtype: np.dtype[Any]
     length: int

@@ -1,4 +1,4 @@
-"""Arrays of exact totals, which merge without loss. csrc/core/state.h has their layout."""
+"""Arrays of exact totals, which merge without loss. csrc/core/ops/state.h has their layout."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def choose_type(dtype: Any, names: tuple[str, ...]) -> DType:
 
 
 def values_in_key_order(dtype: DType) -> Reals:
-    """What each pattern of an 8- or 16-bit type stands for, in the order of csrc/core/census.h."""
+    """What each pattern of an 8- or 16-bit type stands for, in the order of csrc/core/ops/histogram.h."""
     keys = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
     if dtype.kind in "bu":
         return keys.astype(FLOAT64)

@@ -1,10 +1,10 @@
 // The CPU back end.
 #pragma once
 
-#include "core/deviation.h"
-#include "core/progression.h"
-#include "core/reduction.h"
-#include "core/selection.h"
+#include "core/ops/arange.h"
+#include "core/ops/error_metrics.h"
+#include "core/ops/radix_select.h"
+#include "core/ops/reduction.h"
 
 // Writes the reduction's outputs. Safe to call from several threads at once.
 Status cpu_reduce(const Reduction *reduction);

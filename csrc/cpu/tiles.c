@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "core/float_mode.h"
-#include "core/gather.h"
-#include "core/interrupts.h"
-#include "cpu/isa.h"
-#include "cpu/pool.h"
+#include "core/base/cancel.h"
+#include "core/base/float_mode.h"
+#include "core/layout/gather.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/pool.h"
 
 enum {
     COLUMNS = 32, // that are gathered together, to share their cache lines

@@ -2,8 +2,8 @@
 // work that is too slow for each element to gain from the reductions' special shapes.
 #pragma once
 
-#include "core/plan.h"
-#include "core/status.h"
+#include "core/base/status.h"
+#include "core/layout/plan.h"
 #include "kernels/kernels.h"
 
 typedef struct Visit Visit;

@@ -3,8 +3,8 @@
 // exactly has radius 0 and can settle even a tie.
 //
 // Radii are themselves rounded, by a relative 2^-53 a step. Fewer than 2^49 steps lead to any of
-// them, which costs less than the factor 2 that kernels/results.h allows. kernels/summation.h
-// keeps magnitudes where nothing here overflows or underflows.
+// them, which costs less than the factor 2 that kernels/results.h allows.
+// kernels/summary/summation.h keeps magnitudes where nothing here overflows or underflows.
 #pragma once
 
 #include "kernels/build.h"

@@ -1,7 +1,7 @@
 // Reads the 15 types as vectors: as bits, as integers that sort like them, and as doubles.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/number/dtype.h"
 #include "simd/vector.h"
 
 // NumPy takes any nonzero byte as true.

@@ -1,12 +1,12 @@
 // Sums with no rounding at all, for the few outputs that a ball leaves in doubt.
-#include "core/counters.h"
+#include "core/base/counters.h"
 #include "kernels/lanes.h"
 
 enum { MAX_LEVELS = 3 };
 
 // Peels terms from the top. A chain that starts at a pivot keeps what of each term is a multiple of
-// its unit, exactly, as in kernels/summation.h. What it leaves behind is a double of at most 2^-40
-// of the terms' peak, which goes to the next level's chain.
+// its unit, exactly, as in kernels/summary/summation.h. What it leaves behind is a double of at
+// most 2^-40 of the terms' peak, which goes to the next level's chain.
 typedef struct {
     int levels;
     double pivots[MAX_LEVELS];

@@ -2,10 +2,10 @@
 // instruction set, and each build ends in one Kernels table.
 #pragma once
 
-#include "core/census.h"
-#include "core/deviation.h"
-#include "core/progression.h"
-#include "core/totals.h"
+#include "core/ops/arange.h"
+#include "core/ops/error_metrics.h"
+#include "core/ops/histogram.h"
+#include "core/ops/totals.h"
 #include "kernels/strip.h"
 
 enum {

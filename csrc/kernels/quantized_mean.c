@@ -53,7 +53,8 @@ void PER_ISA(finish_quantized_mean)(Strip *strip, char *results) {
         if (to->arithmetic == ARITHMETIC_EXACT)
             requantize_exactly(to, sums, elements, count);
         else if (!are_defined(to, stretch.ties_go_up, sums, count))
-            for (int any = 0; any < strip->lanes; any += REAL_LANES) // core/totals.c refuses them
+            for (int any = 0; any < strip->lanes;
+                 any += REAL_LANES) // core/ops/totals.c refuses them
                 mark_pending(&(Destination){strip}, any, ALL_LANES);
         else if (to->arithmetic == ARITHMETIC_XNNPACK)
             imitate(to, true, false, sums, elements, count);

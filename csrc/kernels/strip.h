@@ -2,7 +2,7 @@
 // so that a vector holds the same field of several outputs.
 #pragma once
 
-#include "core/reduction.h"
+#include "core/ops/reduction.h"
 
 enum {
     MAX_STRIP_LANES = 4096,
@@ -43,12 +43,12 @@ typedef enum {
     COLUMN_PRODUCT_WRAPPED,
 } Column;
 
-// What the last block was like, and so the next probably is (kernels/guesses.h).
+// What the last block was like, and so the next probably is (kernels/summary/speculation.h).
 typedef struct {
     double bound; // on its magnitudes
     bool zeros, nonfinite;
     bool split;         // a plain sum would not have been exact
-    int careful_panels; // to come, before kernels/rough_sums.h is tried again
+    int careful_panels; // to come, before kernels/summary/rough_sums.h is tried again
     int64_t misses;
     int spoiled; // runs in a row whose balls were not exact, where a state needs them to be
 } Guesses;

@@ -1,7 +1,7 @@
 // Runs a call: arguments, then a back end, then results or an exception.
 #include "python/call.h"
 
-#include "core/state.h"
+#include "core/ops/state.h"
 #include "cpu/cpu.h"
 
 // Below this many elements, letting go of the GIL costs more than the work.

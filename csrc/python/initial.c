@@ -1,8 +1,8 @@
 // Reads `initial` into the result's type. Rounding it first cannot change which value wins.
 #include "python/call.h"
 
-#include "core/float_mode.h"
-#include "core/round.h"
+#include "core/base/float_mode.h"
+#include "core/number/round.h"
 
 static bool is_fraction(uint64_t bits, DType dtype) {
     if (!is_finite(bits, dtype))

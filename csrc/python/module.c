@@ -2,11 +2,11 @@
 #define DEFINES_ARRAY_API
 #include "python/call.h"
 
-#include "core/counters.h"
-#include "core/float_mode.h"
+#include "core/base/counters.h"
+#include "core/base/float_mode.h"
 #include "cpu/cpu.h"
-#include "cpu/isa.h"
-#include "cpu/pool.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/pool.h"
 
 void append(PyObject **list, PyObject *item) {
     if (!item || PyList_Append(*list, item) < 0)

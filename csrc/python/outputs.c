@@ -1,7 +1,7 @@
 // Chooses the results' types, makes room for them and hands them back.
 #include "python/call.h"
 
-#include "core/float_mode.h"
+#include "core/base/float_mode.h"
 
 static bool is_stats(const Call *call) {
     return call->reduction.output_count == MAX_OUTPUTS;

@@ -1,7 +1,7 @@
 // Reads scales and zero points, and the other arguments of quantized_mean.
 #include "python/call.h"
 
-#include "core/float_mode.h"
+#include "core/base/float_mode.h"
 
 static const char *const ARITHMETICS[] = {"exact", "tflite-optimized", "tflite-reference",
                                           "xnnpack"};

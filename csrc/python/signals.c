@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "cpu/scratch.h"
+#include "cpu/runtime/scratch.h"
 
 static pthread_t main_thread;
 

@@ -1,7 +1,7 @@
 // What tensorstats/_states.py and _ledger.py need: making and merging exact states.
 #include "python/call.h"
 
-#include "core/state.h"
+#include "core/ops/state.h"
 #include "cpu/cpu.h"
 
 static PyObject *state_bytes(PyObject *Py_UNUSED(module), PyObject *descriptor) {

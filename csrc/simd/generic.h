@@ -5,7 +5,7 @@
 
 #define VECTOR_BYTES 16
 
-#include "core/dtype.h"
+#include "core/number/dtype.h"
 #include "simd/types.h"
 
 INLINE Bits lanes_min(Bits a, Bits b, int size) {

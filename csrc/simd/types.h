@@ -1,7 +1,7 @@
 // The vector types, at the width that the instruction set's header chose.
 #pragma once
 
-#include "core/common.h"
+#include "core/base/common.h"
 
 #define VECTOR_OF(type, bytes) type __attribute__((vector_size(bytes)))
 

@@ -2,8 +2,8 @@
 // driver that only pretends to have a GPU can do no more.
 #include <stdio.h>
 
-#include "vulkan/pipeline.h"
-#include "vulkan/records.h"
+#include "gpu/vulkan/pipeline.h"
+#include "gpu/vulkan/records.h"
 
 static bool build(Word features, Fault *fault) {
     static Instance instance;

@@ -26,8 +26,8 @@ def build(folder):
     for shader in ROOT.glob("shaders/*.comp"):
         options = ["--target-env=vulkan1.1", "-O", "-mfmt=c"]
         subprocess.run(["glslc", *options, shader, "-o", folder / f"{shader.name}.inc"], check=True)
-    sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/*.c")]
-    sources += [ROOT / f"csrc/vulkan/{name}.c" for name in ("loader", "pipeline", "records")]
+    sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/**/*.c")]
+    sources += [ROOT / f"csrc/gpu/vulkan/{name}.c" for name in ("loader", "pipeline", "records")]
     includes = [f"-I{path}" for path in (ROOT / "csrc", ROOT / "shaders", folder)]
     subprocess.run(["cc", *includes, *sources, "-lm", "-ldl", "-o", folder / "build"], check=True)
     return folder / "build"

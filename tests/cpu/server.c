@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "cpu/cpu.h"
-#include "cpu/isa.h"
-#include "cpu/pool.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/pool.h"
 
 enum { MAX_ELEMENTS_SENT = 1 << 20 };
 

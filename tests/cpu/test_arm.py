@@ -41,13 +41,13 @@ def build(folder):
             f"{isa}_{source.stem}.o",
         ]
         for isa in ISAS
-        for source in ROOT.glob("csrc/kernels/*.c")
+        for source in ROOT.glob("csrc/kernels/**/*.c")
     ]
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(lambda args: subprocess.run(COMPILER + args, cwd=folder, check=True), commands)
         )
-    sources = [*ROOT.glob("csrc/core/*.c"), *ROOT.glob("csrc/cpu/*.c"), *folder.glob("*.o")]
+    sources = [*ROOT.glob("csrc/core/**/*.c"), *ROOT.glob("csrc/cpu/**/*.c"), *folder.glob("*.o")]
     link = [
         "-static",
         "-pthread",

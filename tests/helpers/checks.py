@@ -60,7 +60,7 @@ def settings(isa=None, threads=None, shortcuts=True):
 
 @contextlib.contextmanager
 def device_limits(**ceilings):
-    """csrc/vulkan/backend.h lists the limits."""
+    """csrc/gpu/vulkan/backend.h lists the limits."""
     _tensorstats.shrink_limits(**ceilings)
     try:
         yield

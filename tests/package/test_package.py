@@ -44,14 +44,14 @@ MAY_INCLUDE = {
     "simd": {"core"},
     "kernels": {"simd", "core"},
     "cpu": {"kernels", "core"},
-    "vulkan": {"core"},
-    "python": {"cpu", "vulkan", "core"},
+    "gpu": {"core"},
+    "python": {"cpu", "gpu", "core"},
 }
 
 
 @pytest.mark.parametrize("layer", sorted(path.name for path in (ROOT / "csrc").iterdir()))
 def test_includes_point_one_way(layer):
-    source = "".join(path.read_text() for path in (ROOT / "csrc" / layer).iterdir())
+    source = "".join(path.read_text() for path in (ROOT / "csrc" / layer).rglob("*.[ch]"))
     assert set(re.findall(r'#include "(\w+)/', source)) <= MAY_INCLUDE[layer] | {layer}
     assert bool(re.search(r"#include <(Python|numpy)", source)) == (layer == "python")
     assert not re.search(r"\b(f?printf|puts|abort|exit|assert)\(", source)

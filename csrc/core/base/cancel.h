@@ -1,0 +1,28 @@
+// Lets Ctrl-C stop a long call. Every 50 ms the calling thread asks whether a signal's handler has
+// raised, and the pool's threads see the answer. What an interrupted call wrote is to be dropped.
+#pragma once
+
+#include <pthread.h>
+
+#include "core/base/common.h"
+
+enum { POLL_NANOSECONDS = 50 * 1000 * 1000 }; // asking may have to wait for the GIL
+
+typedef struct {
+    bool (*has_signal_raised)(void); // which may call the back end again
+    pthread_t caller;
+    int64_t next_poll; // 0 at first
+    _Atomic bool interrupted;
+} Watch;
+
+// Makes it this thread's. With NULL, nothing is interrupted.
+void set_watch(Watch *watch);
+Watch *current_watch(void);
+
+// Takes some tens of nanoseconds. The caller holds no lock that a handler could wait for.
+bool is_interrupted(void);
+
+// For tighter loops.
+INLINE bool is_interrupted_at(int64_t step) {
+    return step % 64 == 63 && is_interrupted();
+}

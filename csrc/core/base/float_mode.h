@@ -1,0 +1,39 @@
+// The kernels' proofs assume IEEE defaults: round to nearest, denormals kept, no traps. A caller
+// may have set anything, and gets its mode and flags back.
+#pragma once
+
+#include "core/base/common.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+
+// Only the SSE unit is used; fegetenv would also spend a small call's whole time on the x87.
+typedef unsigned FloatMode;
+
+INLINE FloatMode enter_default_float_mode(void) {
+    FloatMode saved = _mm_getcsr();
+    if ((saved & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK)
+        _mm_setcsr(_MM_MASK_MASK);
+    return saved;
+}
+
+INLINE void restore_float_mode(FloatMode saved) {
+    if (_mm_getcsr() != saved)
+        _mm_setcsr(saved);
+}
+#else
+#include <fenv.h>
+
+typedef fenv_t FloatMode;
+
+INLINE FloatMode enter_default_float_mode(void) {
+    FloatMode saved;
+    fegetenv(&saved);
+    fesetenv(FE_DFL_ENV);
+    return saved;
+}
+
+INLINE void restore_float_mode(FloatMode saved) {
+    fesetenv(&saved);
+}
+#endif

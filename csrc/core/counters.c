@@ -1,3 +1,0 @@
-#include "core/counters.h"
-
-_Atomic int64_t counters[COUNTER_COUNT];

@@ -1,0 +1,137 @@
+#include "core/layout/gather.h"
+
+INLINE void copy_sized(char *restrict target, ptrdiff_t target_stride, const char *restrict source,
+                       ptrdiff_t source_stride, int64_t count, int size) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        memcpy(target + i * target_stride, source + i * source_stride, size);
+}
+
+INLINE void copy_strided(char *target, ptrdiff_t target_stride, const char *source,
+                         ptrdiff_t source_stride, int64_t count, int size) {
+    if (target_stride == size && source_stride == size) {
+        memcpy(target, source, count * size);
+        return;
+    }
+    switch (size) {
+    case 1: copy_sized(target, target_stride, source, source_stride, count, 1); break;
+    case 2: copy_sized(target, target_stride, source, source_stride, count, 2); break;
+    case 4: copy_sized(target, target_stride, source, source_stride, count, 4); break;
+    default: copy_sized(target, target_stride, source, source_stride, count, 8);
+    }
+}
+
+void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t count, int size) {
+    copy_strided(target, size, source, stride, count, size);
+}
+
+INLINE void normalize_sized(const Input *input, char *tile, int64_t count, int size) {
+    // Negation flips a float's sign bit, and is two's complement for an integer.
+    bool twos_complement = input->negated && !is_float(input->dtype);
+    uint64_t flip = twos_complement ? UINT64_MAX : input->negated ? sign_bit(input->dtype) : 0;
+    bool swapped = input->swapped;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = load_element(tile + i * size, size);
+        if (swapped)
+            bits = __builtin_bswap64(bits) >> (64 - 8 * size);
+        store_element(tile + i * size, (bits ^ flip) + twos_complement, size);
+    }
+}
+
+static void normalize(const Input *input, char *tile, int64_t count) {
+    switch (dtype_size(input->dtype)) {
+    case 1: normalize_sized(input, tile, count, 1); break;
+    case 2: normalize_sized(input, tile, count, 2); break;
+    case 4: normalize_sized(input, tile, count, 4); break;
+    default: normalize_sized(input, tile, count, 8);
+    }
+}
+
+// Copies elements or, for OPERAND_MASK, their flags.
+static void gather_pages(Pager *pager, int operand, int size, Cursor *cursor, int64_t count,
+                         char *tile) {
+    ptrdiff_t stride = cursor->nest->loops[0].stride.of[operand];
+    for (int64_t done = 0, run; done < count; done += run) {
+        int64_t element = cursor->at.of[operand] / size;
+        if ((element < pager->first || element >= pager->end) && !pager->turn_to(pager, element)) {
+            memset(tile, 0, count * size);
+            return;
+        }
+        run = smaller(cursor_run(cursor), count - done);
+        run = smaller(run, divide_up((pager->end - element) * size, larger(stride, 1)));
+        const char *page = operand == OPERAND_DATA ? pager->data : pager->flags;
+        copy_strided(tile + done * size, size, page + (element - pager->first) * size, stride, run,
+                     size);
+        cursor_advance(cursor, run);
+    }
+}
+
+void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
+                     int64_t count, char *tile) {
+    const Input *input = plan->input;
+    int size = dtype_size(input->dtype);
+    Cursor cursor;
+    cursor_start(&cursor, nest, base, first);
+    if (input->pager) {
+        gather_pages(input->pager, OPERAND_DATA, size, &cursor, count, tile);
+        return;
+    }
+    for (int64_t done = 0, run; done < count; done += run) {
+        run = smaller(cursor_run(&cursor), count - done);
+        copy_strided(tile + done * size, size, input->data + cursor.at.of[OPERAND_DATA],
+                     nest->loops[0].stride.of[OPERAND_DATA], run, size);
+        cursor_advance(&cursor, run);
+    }
+    if (input->swapped || input->negated)
+        normalize(input, tile, count);
+}
+
+INLINE void apply_strided(uint8_t *restrict tile, const char *restrict flags, ptrdiff_t stride,
+                          bool hides, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        tile[i] &= (flags[i * stride] != 0) ^ hides;
+}
+
+static void apply_mask(uint8_t *tile, const char *flags, ptrdiff_t stride, bool hides,
+                       int64_t count) {
+    switch (stride) { // the constant strides become vector loops
+    case 0: apply_strided(tile, flags, 0, hides, count); break;
+    case 1: apply_strided(tile, flags, 1, hides, count); break;
+    default: apply_strided(tile, flags, stride, hides, count);
+    }
+}
+
+bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
+                      int64_t count, uint8_t *tile) {
+    Cursor cursor;
+    cursor_start(&cursor, nest, base, first);
+    if (plan->input->pager) {
+        gather_pages(plan->input->pager, OPERAND_MASK, 1, &cursor, count, (char *)tile);
+        return !memchr(tile, 0, count);
+    }
+    memset(tile, 1, count);
+    for (int64_t done = 0, run; done < count; done += run) {
+        run = smaller(cursor_run(&cursor), count - done);
+        for (int i = 0; i < plan->input->mask_count; i++) {
+            const Mask *mask = &plan->input->masks[i];
+            apply_mask(tile + done, mask->data + cursor.at.of[OPERAND_MASK + i],
+                       nest->loops[0].stride.of[OPERAND_MASK + i], mask->hides, run);
+        }
+        cursor_advance(&cursor, run);
+    }
+    return !memchr(tile, 0, count);
+}
+
+void scatter_results(const Plan *plan, int64_t first, int64_t count, const char *results, int pitch,
+                     const Output *output) {
+    int size = dtype_size(output->dtype);
+    Cursor cursor;
+    cursor_start(&cursor, &plan->kept, &plan->origin, first);
+    for (int64_t done = 0, run; done < count; done += run) {
+        run = smaller(cursor_run(&cursor), count - done);
+        copy_strided(output->data + cursor.at.of[OPERAND_OUTPUT] * size,
+                     plan->kept.loops[0].stride.of[OPERAND_OUTPUT] * size, results + done * pitch,
+                     pitch, run, size);
+        cursor_advance(&cursor, run);
+    }
+}

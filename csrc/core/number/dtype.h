@@ -1,0 +1,162 @@
+// The element types. An element travels as its stored bits, zero-extended to 64.
+#pragma once
+
+#include "core/base/common.h"
+
+typedef enum { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT } Kind;
+
+// X(context, identifier, NumPy's name, kind, bytes, significand bits with the implicit one)
+#define FOR_EACH_DTYPE(X, context)                      \
+    X(context, BOOL, "bool", KIND_BOOL, 1, 0)           \
+    X(context, INT8, "int8", KIND_SIGNED, 1, 0)         \
+    X(context, INT16, "int16", KIND_SIGNED, 2, 0)       \
+    X(context, INT32, "int32", KIND_SIGNED, 4, 0)       \
+    X(context, INT64, "int64", KIND_SIGNED, 8, 0)       \
+    X(context, UINT8, "uint8", KIND_UNSIGNED, 1, 0)     \
+    X(context, UINT16, "uint16", KIND_UNSIGNED, 2, 0)   \
+    X(context, UINT32, "uint32", KIND_UNSIGNED, 4, 0)   \
+    X(context, UINT64, "uint64", KIND_UNSIGNED, 8, 0)   \
+    X(context, FLOAT16, "float16", KIND_FLOAT, 2, 11)   \
+    X(context, BFLOAT16, "bfloat16", KIND_FLOAT, 2, 8)  \
+    X(context, FLOAT32, "float32", KIND_FLOAT, 4, 24)   \
+    X(context, FLOAT64, "float64", KIND_FLOAT, 8, 53)   \
+    X(context, E4M3, "float8_e4m3fn", KIND_FLOAT, 1, 4) \
+    X(context, E5M2, "float8_e5m2", KIND_FLOAT, 1, 3)
+
+#define DTYPE_ENUMERATOR(context, id, ...) DTYPE_##id,
+typedef enum { FOR_EACH_DTYPE(DTYPE_ENUMERATOR, ) DTYPE_COUNT } DType;
+
+typedef struct {
+    const char *name;
+    Kind kind;
+    int size;
+    int precision;
+} DTypeInfo;
+
+// In the header, so that a lookup with a constant dtype folds away.
+#define DTYPE_ROW(context, id, ...) {__VA_ARGS__},
+static const DTypeInfo DTYPES[DTYPE_COUNT] = {FOR_EACH_DTYPE(DTYPE_ROW, )};
+
+INLINE int dtype_size(DType dtype) {
+    return DTYPES[dtype].size;
+}
+
+INLINE bool is_float(DType dtype) {
+    return DTYPES[dtype].kind == KIND_FLOAT;
+}
+
+INLINE bool is_signed_integer(DType dtype) {
+    return DTYPES[dtype].kind == KIND_SIGNED;
+}
+
+INLINE uint64_t sign_bit(DType dtype) {
+    return 1ULL << (8 * dtype_size(dtype) - 1);
+}
+
+INLINE uint64_t magnitude_mask(DType dtype) {
+    return sign_bit(dtype) - 1;
+}
+
+INLINE uint64_t largest_integer(DType dtype) {
+    if (dtype == DTYPE_BOOL)
+        return 1;
+    return magnitude_mask(dtype) | (is_signed_integer(dtype) ? 0 : sign_bit(dtype));
+}
+
+// The type of an element's magnitude: |-128| needs uint8.
+INLINE DType magnitude_dtype(DType dtype) {
+    return is_signed_integer(dtype) ? (DType)(dtype - DTYPE_INT8 + DTYPE_UINT8) : dtype;
+}
+
+// Properties of the float types.
+
+INLINE int fraction_bits(DType dtype) {
+    return DTYPES[dtype].precision - 1;
+}
+
+INLINE int exponent_bits(DType dtype) {
+    return 8 * dtype_size(dtype) - DTYPES[dtype].precision;
+}
+
+// The smallest denormal is 2^unit_exponent.
+INLINE int unit_exponent(DType dtype) {
+    return 2 - (1 << (exponent_bits(dtype) - 1)) - fraction_bits(dtype);
+}
+
+INLINE bool has_infinity(DType dtype) {
+    return dtype != DTYPE_E4M3;
+}
+
+// The magnitude that follows the largest finite one: infinity, or NaN in a type that has none.
+INLINE uint64_t overflow_bits(DType dtype) {
+    int cleared = has_infinity(dtype) ? fraction_bits(dtype) : 0;
+    return magnitude_mask(dtype) >> cleared << cleared;
+}
+
+// Every magnitude above this one is a NaN.
+INLINE uint64_t largest_number_bits(DType dtype) {
+    return overflow_bits(dtype) - !has_infinity(dtype);
+}
+
+// The canonical quiet NaN.
+INLINE uint64_t nan_bits(DType dtype) {
+    return overflow_bits(dtype) | 1ULL << (fraction_bits(dtype) - 1);
+}
+
+INLINE uint64_t infinity_bits(DType dtype, bool negative) {
+    if (!has_infinity(dtype))
+        return nan_bits(dtype);
+    return overflow_bits(dtype) | (negative ? sign_bit(dtype) : 0);
+}
+
+// Elements of any type.
+
+INLINE bool is_nan(uint64_t bits, DType dtype) {
+    return is_float(dtype) && (bits & magnitude_mask(dtype)) > largest_number_bits(dtype);
+}
+
+INLINE bool is_finite(uint64_t bits, DType dtype) {
+    return !is_float(dtype) || (bits & magnitude_mask(dtype)) < overflow_bits(dtype);
+}
+
+INLINE bool is_negative(uint64_t bits, DType dtype) {
+    return (is_float(dtype) || is_signed_integer(dtype)) && (bits & sign_bit(dtype));
+}
+
+// The bits of |element|, in magnitude_dtype(dtype).
+INLINE uint64_t magnitude_bits(uint64_t bits, DType dtype) {
+    if (!is_negative(bits, dtype))
+        return bits;
+    return is_float(dtype) ? bits ^ sign_bit(dtype) : 2 * sign_bit(dtype) - bits;
+}
+
+// Whether a sorts below b. -0 sorts below +0.
+INLINE bool sorts_below(uint64_t a, uint64_t b, DType dtype) {
+    if (is_negative(a, dtype) != is_negative(b, dtype))
+        return is_negative(a, dtype);
+    return is_float(dtype) && is_negative(a, dtype) ? a > b : a < b;
+}
+
+INLINE uint64_t load_element(const char *source, int size) {
+    uint64_t bits = 0;
+    switch (size) { // a constant size makes each copy one move
+    case 1: memcpy(&bits, source, 1); break;
+    case 2: memcpy(&bits, source, 2); break;
+    case 4: memcpy(&bits, source, 4); break;
+    default: memcpy(&bits, source, 8);
+    }
+    return bits;
+}
+
+INLINE void store_element(char *target, uint64_t bits, int size) {
+    switch (size) {
+    case 1: memcpy(target, &bits, 1); break;
+    case 2: memcpy(target, &bits, 2); break;
+    case 4: memcpy(target, &bits, 4); break;
+    default: memcpy(target, &bits, 8);
+    }
+}
+
+INLINE uint64_t double_bits(double value) {
+    return load_element((const char *)&value, sizeof value);
+}

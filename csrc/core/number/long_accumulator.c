@@ -1,0 +1,42 @@
+#include "core/number/long_accumulator.h"
+
+void fixed_sum_carry(FixedSum *sum) {
+    for (int i = 0; i < FIXED_SUM_DIGITS - 1; i++) {
+        sum->digits[i + 1] += sum->digits[i] >> 32;
+        sum->digits[i] &= UINT32_MAX;
+    }
+    sum->uncarried = 0;
+}
+
+void fixed_sum_merge(FixedSum *sum, const FixedSum *other) {
+    for (int i = 0; i < FIXED_SUM_DIGITS; i++)
+        sum->digits[i] += other->digits[i];
+    fixed_sum_carry(sum);
+}
+
+// Writes sign * digits as limbs. Returns false if that value is negative.
+static bool carry_into_limbs(Dyadic *value, const int64_t *digits, int count, int64_t sign) {
+    int64_t carry = 0;
+    for (int i = 0; i < count; i++) {
+        carry += sign * digits[i];
+        value->limbs[i] = (uint32_t)carry;
+        carry >>= 32;
+    }
+    value->limbs[count] = (uint32_t)carry;
+    value->length = count + 1;
+    return carry >= 0;
+}
+
+void fixed_sum_read(const FixedSum *sum, Dyadic *value) {
+    int first = 0;
+    int end = FIXED_SUM_DIGITS;
+    while (end > 0 && sum->digits[end - 1] == 0)
+        end--;
+    while (first < end && sum->digits[first] == 0)
+        first++;
+    value->scale = FIXED_SUM_SCALE + first;
+    value->negative = !carry_into_limbs(value, sum->digits + first, end - first, 1);
+    if (value->negative)
+        carry_into_limbs(value, sum->digits + first, end - first, -1);
+    dyadic_trim(value);
+}

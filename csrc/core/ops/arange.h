@@ -1,0 +1,32 @@
+// What arange makes: element i is start + i * step, exact, rounded once.
+#pragma once
+
+#include "core/number/dyadic.h"
+#include "core/number/threshold_table.h"
+
+// Both terms are below 2^1024, and multiples of 2^-1074. For an integer type that is not quantized,
+// their exponents are 0 if the elements fit. No back end is given more than MAX_ELEMENTS.
+typedef struct {
+    DType dtype;
+    int64_t length;
+    Term start, step;
+    double scale; // 0 unless the values are quantized
+    int zero_point;
+} Progression;
+
+// False if the element is outside the type. If both ends are inside, so is all between.
+bool progression_element(const Progression *range, int64_t index, uint64_t *bits);
+
+// Of a quantized range that has elements. The key is the index, negated if the range descends.
+void progression_staircase(const Progression *range, Staircase *stairs);
+
+// The same value, with the magnitude's top bit set unless it is 0.
+INLINE Term normalized_term(Term term) {
+    int zeros = term.magnitude ? __builtin_clzll(term.magnitude) : 0;
+    return (Term){term.magnitude << zeros, term.exponent - zeros, term.negative};
+}
+
+// An integer, modulo 2^64.
+INLINE uint64_t wrapped_term(Term term) {
+    return term.negative ? -term.magnitude : term.magnitude;
+}

@@ -1,0 +1,87 @@
+// Feeds a strip one output at a time, in runs: in place where elements are dense, else gathered.
+#include "core/layout/gather.h"
+#include "cpu/reduce/job.h"
+
+static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane,
+                        const Offsets *base, ptrdiff_t to_next_output, Range elements) {
+    const Plan *plan = &job->plan;
+    const Nest *nest = &plan->reduced;
+    const char *data = plan->input->data;
+    int size = element_size(job);
+    int capacity = job->drains ? EXACT_BLOCK : run_capacity(job->kernels->vector_bytes, size);
+    if (job->drains)
+        scratch->sums[0] = (Sums){0};
+    bool in_place = has_dense_pieces(plan);
+    int64_t end = elements.first + elements.count;
+    Run run = {.lane = lane, .fresh = true, .position = elements.first};
+    Cursor cursor;
+    cursor_start(&cursor, nest, base, elements.first);
+    ptrdiff_t next_output = cursor.at.of[OPERAND_DATA] + to_next_output;
+    int64_t runs = 0;
+    do {
+        run.length = (int)smaller(end - run.position, capacity);
+        if (in_place) {
+            run.data = data + cursor.at.of[OPERAND_DATA];
+            // A shorter first run aligns those that follow it.
+            if (smaller(cursor_run(&cursor), end - run.position) > capacity)
+                run.length -= (int)((uintptr_t)run.data % MAX_VECTOR_BYTES) / size;
+            run.length = (int)smaller(run.length, cursor_run(&cursor));
+            cursor_advance(&cursor, run.length);
+            bool goes_on = run.position + run.length < end || to_next_output == 0;
+            run.ahead = data + (goes_on ? cursor.at.of[OPERAND_DATA] : next_output);
+            if (run.ahead == run.data + (ptrdiff_t)run.length * size)
+                run.ahead = NULL;
+        } else {
+            gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
+            run.ahead = run.data = scratch->tile;
+        }
+        bool all_selected =
+            plan->input->mask_count == 0 ||
+            gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
+        run.selection = all_selected ? NULL : scratch->selection;
+        if (job->drains)
+            take_exactly(job, scratch, strip, &run);
+        else
+            job->family->along(strip, &run);
+        run.fresh = false;
+        run.position += run.length;
+    } while (run.position < end && !is_interrupted_at(runs++));
+    if (job->drains)
+        bank_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
+}
+
+static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guesses guesses,
+                          Range outputs, Range elements) {
+    const Plan *plan = &job->plan;
+    Strip strip = empty_strip(job->reduction, job->needs, (int)outputs.count, columns);
+    strip.size = elements.count;
+    strip.guesses = guesses;
+    Cursor output;
+    cursor_start(&output, &plan->kept, &plan->origin, outputs.first);
+    for (int lane = 0; lane < strip.lanes; lane++) {
+        Offsets base = output.at;
+        if (lane + 1 < strip.lanes)
+            cursor_advance(&output, 1);
+        feed_output(job, scratch, &strip, lane, &base,
+                    output.at.of[OPERAND_DATA] - base.of[OPERAND_DATA], elements);
+    }
+    return strip;
+}
+
+// Interleaved outputs are read in memory order: piece by piece, into a second strip.
+Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements) {
+    if (!job->schedule.interleaved)
+        return feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, elements);
+    int64_t extent = job->plan.reduced.loops[0].extent;
+    int64_t end = elements.first + elements.count;
+    Range piece = {elements.first, smaller(extent - elements.first % extent, elements.count)};
+    Strip strip = feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, piece);
+    while ((piece.first += piece.count) < end && !is_interrupted()) {
+        piece.count = smaller(extent, end - piece.first);
+        Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
+                                  strip.guesses, outputs, piece);
+        merge_strips(job, &strip, &more, 0, 0);
+        strip.guesses = more.guesses;
+    }
+    return strip;
+}

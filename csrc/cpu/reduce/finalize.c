@@ -1,0 +1,142 @@
+// Turns a complete strip into results.
+#include <math.h>
+
+#include "core/base/counters.h"
+#include "core/layout/gather.h"
+#include "core/number/round.h"
+#include "cpu/reduce/job.h"
+
+void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
+    strip->first_output = first_output;
+    for (int i = 0; i < job->reduction->output_count && !keeps_states(job->reduction); i++) {
+        const Output *output = &job->reduction->outputs[i];
+        job->family->finish(strip, output, scratch->results);
+        scatter_results(&job->plan, first_output, strip->lanes, scratch->results,
+                        dtype_size(output->dtype), output);
+    }
+}
+
+static Status position_result(const Strip *strip, int lane, DType dtype, uint64_t *bits) {
+    int64_t position = integer_at(strip, COLUMN_POSITION, lane);
+    return position < 0 ? STATUS_EMPTY_SLICE : convert_element(position, DTYPE_INT64, dtype, bits);
+}
+
+static Status product_result(const Strip *strip, int lane, DType dtype, uint64_t *bits) {
+    double sign = real_at(strip, COLUMN_PRODUCT_SIGN, lane);
+    if (fabs(sign) != 1) { // 0, inf or NaN; an integer 0 has no sign
+        uint64_t special = is_float(strip->reduction->input.dtype) ? double_bits(sign) : 0;
+        return convert_element(special, DTYPE_FLOAT64, dtype, bits);
+    }
+    if (strip->reduction->wrap && !is_float(dtype) && dtype != DTYPE_BOOL) {
+        *bits = integer_at(strip, COLUMN_PRODUCT_WRAPPED, lane);
+        return STATUS_OK;
+    }
+    // Past this exponent, every type has overflowed or underflowed.
+    int exponent = (int)clamp(integer_at(strip, COLUMN_PRODUCT_EXPONENT, lane), -1100, 1100);
+    Term high = double_term(sign * real_at(strip, COLUMN_PRODUCT_HIGH, lane));
+    Term minus_low = double_term(-sign * real_at(strip, COLUMN_PRODUCT_LOW, lane));
+    high.exponent += exponent;
+    minus_low.exponent += exponent;
+    Dyadic head, tail, product;
+    dyadic_set(&head, high);
+    dyadic_set(&tail, minus_low);
+    dyadic_subtract(&product, &head, &tail);
+    return round_value(&product, dtype, strip->reduction->wrap, bits);
+}
+
+static Tally tally_of(const Job *job, const Strip *strip, int lane) {
+    int size = element_size(job);
+    Tally tally = {
+        .size = strip->size,
+        .nonzero_count = job->needs & NEED_NONZERO ? integer_at(strip, COLUMN_NONZERO, lane) : 0,
+        .least = load_element(element_cell(strip, COLUMN_LEAST, lane, size), size),
+        .greatest = load_element(element_cell(strip, COLUMN_GREATEST, lane, size), size),
+    };
+    if (strip->sifted) {
+        tally.size -= integer_at(strip, COLUMN_HIDDEN, lane);
+        tally.nan_count = integer_at(strip, COLUMN_NAN, lane);
+        tally.posinf_count = integer_at(strip, COLUMN_POSINF, lane);
+        tally.neginf_count = integer_at(strip, COLUMN_NEGINF, lane);
+    }
+    return tally;
+}
+
+// Adds a ball of radius 0, which is the exact sum already. Returns false for any other.
+static bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
+    if (real_at(strip, column + 2, lane) != 0)
+        return false;
+    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
+    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
+    return true;
+}
+
+static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
+    *sums = (Sums){0};
+    return (!(strip->needs & NEED_SUM) ||
+            take_exact_ball(&sums->values, strip, COLUMN_SUM, lane)) &&
+           (!(strip->needs & NEED_SQUARES) ||
+            take_exact_ball(&sums->squares, strip, COLUMN_SQUARES, lane));
+}
+
+// Lanes whose elements must be read again.
+typedef struct {
+    int count;
+    Tally tallies[RECOUNT_LANES];
+    Offsets bases[RECOUNT_LANES];
+} Doubts;
+
+static Status resolve_doubts(const Job *job, Scratch *scratch, Doubts *doubts) {
+    count_event(COUNTER_READ_AGAIN, doubts->count);
+    Status status = recount(job, scratch, doubts->bases, doubts->count);
+    for (int i = 0; i < doubts->count && status == STATUS_OK; i++)
+        status = write_results(job->reduction, &doubts->tallies[i], &scratch->sums[i],
+                               doubts->bases[i].of[OPERAND_OUTPUT]);
+    doubts->count = 0;
+    return status;
+}
+
+static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, int lane,
+                          Offsets base, Doubts *doubts) {
+    const Reduction *reduction = job->reduction;
+    if (job->needs & (NEED_POSITION | NEED_PRODUCT)) {
+        const Output *output = &reduction->outputs[0];
+        uint64_t bits;
+        Status status = job->needs & NEED_POSITION
+                            ? position_result(strip, lane, output->dtype, &bits)
+                            : product_result(strip, lane, output->dtype, &bits);
+        if (status == STATUS_OK)
+            write_result(output, base.of[OPERAND_OUTPUT], bits);
+        return status;
+    }
+    Tally tally = tally_of(job, strip, lane);
+    if (keeps_states(reduction) && job->shortcuts &&
+        add_exact_lane(job, strip, lane, &tally, base.of[OPERAND_OUTPUT]))
+        return STATUS_OK;
+    Sums *sums = &scratch->sums[0];
+    if (!sums_matter(reduction, &tally) || (job->shortcuts && take_exact_balls(sums, strip, lane)))
+        return write_results(reduction, &tally, sums, base.of[OPERAND_OUTPUT]);
+    doubts->tallies[doubts->count] = tally;
+    doubts->bases[doubts->count++] = base;
+    bool alone = reduction->input.pager; // several outputs side by side would keep turning pages
+    return alone || doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts)
+                                                   : STATUS_OK;
+}
+
+Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
+    bool only_pending = job->shortcuts && !keeps_states(job->reduction);
+    if (only_pending && !strip->any_pending)
+        return STATUS_OK;
+    Doubts doubts;
+    doubts.count = 0;
+    int settled = 0;
+    Status status = STATUS_OK;
+    for (int lane = 0; lane < strip->lanes && status == STATUS_OK; lane++) {
+        if (only_pending && !integer_at(strip, COLUMN_PENDING, lane))
+            continue;
+        status = settle_lane(job, scratch, strip, lane,
+                             locate_output(&job->plan, first_output + lane), &doubts);
+        settled++;
+    }
+    count_event(COUNTER_ROUNDED_EXACTLY, settled);
+    return status == STATUS_OK && doubts.count > 0 ? resolve_doubts(job, scratch, &doubts) : status;
+}

@@ -1,0 +1,116 @@
+// One reduction on the CPU. The outputs are cut into strips and, when strips are few, each
+// output's elements into parts. A task feeds one part of a strip to the kernels; parts are merged;
+// and a complete strip is settled into results.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "core/base/cancel.h"
+#include "core/layout/plan.h"
+#include "cpu/runtime/scratch.h"
+
+typedef enum {
+    SHAPE_ALONG,      // one output at a time, in runs
+    SHAPE_ACROSS,     // many outputs at a time, in panels
+    SHAPE_TRANSPOSED, // the same, for outputs that are short dense rows
+} Shape;
+
+typedef struct {
+    Shape shape;
+    int fold; // rows that lie end to end are taken this many at a time, as one wider row
+    int panel_rows;
+    bool interleaved; // along: a strip takes one dense piece of each output, then the next of each
+    int threads;
+    int lanes;       // outputs in a full strip
+    int64_t segment; // no strip crosses a multiple of this many outputs
+    int64_t strips_per_segment;
+    int64_t strips;
+    int64_t strips_per_task; // 1 when there are parts
+    int64_t parts;
+    int64_t part_length; // elements of each output
+} Schedule;
+
+typedef struct {
+    const Reduction *reduction;
+    const Kernels *kernels;
+    const Family *family;
+    unsigned needs;
+    bool shortcuts;
+    bool drains; // sums go straight to a state, before they can lose a bit
+    pthread_mutex_t *states_lock;
+    Schedule schedule;
+    _Atomic Status status; // the first failure stops the tasks that have not begun
+    Plan plan;
+} Job;
+
+// A range of outputs or of each output's elements, in the plan's order.
+typedef struct {
+    int64_t first, count;
+} Range;
+
+enum {
+    PANEL_ROWS = 32,
+    TASK_BYTES = 1 << 18,     // the least input worth a task of its own
+    PARALLEL_BYTES = 1 << 20, // less is done before a worker could wake
+};
+
+// schedule.c
+void schedule_job(Job *job);
+Range strip_outputs(const Job *job, int64_t strip);
+Range part_elements(const Job *job, int64_t part);
+
+// along.c, across.c and transposed.c: take a strip's elements into the scratch's columns.
+Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements);
+Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
+Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements);
+
+// settle.c: first vector code, then exact arithmetic for the lanes that it left pending.
+void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output);
+Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output);
+
+// recount.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
+Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count);
+
+// states.c: for a reduction that keeps states.
+
+// Whether the lane's balls were exact, and so could be added to the state at `index`.
+bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
+                    int64_t index);
+
+// Takes a run, and keeps its sums exact, in the lane's balls and scratch->sums[0]. After an
+// output's last run, bank_sums() moves them to its state.
+void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
+void bank_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index);
+
+INLINE int element_size(const Job *job) {
+    return dtype_size(job->reduction->input.dtype);
+}
+
+// Shorter pieces are cheaper to join in a tile than to summarize apart.
+INLINE bool has_dense_pieces(const Plan *plan) {
+    const Nest *nest = &plan->reduced;
+    return is_dense(plan, nest) &&
+           (nest->depth == 1 || nest->loops[0].extent * dtype_size(plan->input->dtype) >= 1024);
+}
+
+// Then a panel can simply pass over a hidden row.
+INLINE bool masks_take_whole_rows(const Job *job) {
+    for (int i = 0; i < job->plan.input->mask_count; i++)
+        if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0)
+            return false;
+    return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
+}
+
+// Fills a panel row's spare lanes with its first element, so that they cannot upset a guess.
+INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
+    uint64_t first = load_element(row, size);
+    for (int lane = lanes; lane < padded_lanes; lane++)
+        store_element(row + lane * size, first, size);
+}
+
+INLINE void merge_strips(const Job *job, Strip *strip, const Strip *other, int first_lane,
+                         int64_t shift) {
+    job->family->merge(strip, other, first_lane, shift);
+    strip->size += other->size;
+}

@@ -1,0 +1,164 @@
+#include "cpu/cpu.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "core/base/counters.h"
+#include "core/base/float_mode.h"
+#include "cpu/reduce/job.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/pool.h"
+
+static _Atomic bool shortcuts_allowed = true;
+
+void cpu_allow_shortcuts(bool allow) {
+    shortcuts_allowed = allow;
+}
+
+static bool goes_on(Job *job) {
+    if (is_interrupted())
+        job->status = STATUS_INTERRUPTED;
+    return job->status == STATUS_OK;
+}
+
+// NULL when the task should not run.
+static Scratch *begin_task(Job *job) {
+    Scratch *scratch = thread_scratch();
+    if (!scratch)
+        job->status = STATUS_NO_MEMORY;
+    return job->status == STATUS_OK ? scratch : NULL;
+}
+
+static Strip feed(const Job *job, Scratch *scratch, Range outputs, int64_t part) {
+    static Strip (*const by_shape[])(const Job *, Scratch *, Range,
+                                     Range) = {[SHAPE_ALONG] = feed_along,
+                                               [SHAPE_ACROSS] = feed_across,
+                                               [SHAPE_TRANSPOSED] = feed_transposed};
+    Strip strip = by_shape[job->schedule.shape](job, scratch, outputs, part_elements(job, part));
+    count_event(COUNTER_WRONG_GUESSES, strip.guesses.misses);
+    return strip;
+}
+
+static void settle(Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
+    Status status = settle_strip(job, scratch, strip, first_output);
+    if (status != STATUS_OK)
+        job->status = status;
+}
+
+static void reduce_whole_strips(void *context, int64_t task) {
+    Job *job = context;
+    int64_t first = task * job->schedule.strips_per_task;
+    int64_t end = smaller(first + job->schedule.strips_per_task, job->schedule.strips);
+    Scratch *scratch = begin_task(job);
+    for (int64_t index = first; scratch && index < end; index++) {
+        Range outputs = strip_outputs(job, index);
+        Strip strip = feed(job, scratch, outputs, 0);
+        if (!goes_on(job))
+            return;
+        finish_strip(job, scratch, &strip, outputs.first);
+        settle(job, scratch, &strip, outputs.first);
+    }
+}
+
+// A strip that its parts merge into.
+typedef struct {
+    pthread_mutex_t lock;
+    int64_t parts_merged;
+    Strip strip;
+} SharedStrip;
+
+typedef struct {
+    Job *job;
+    SharedStrip *strips;
+} Parts;
+
+// Columns that are not in use are left untouched, and so cost no memory.
+static void copy_strip(Strip *copy, const Strip *strip) {
+    copy->size = strip->size;
+    copy->sifted = strip->sifted;
+    for (Column column = 0; column < COLUMN_COUNT; column++)
+        if (holds_state(strip, column))
+            memcpy(cell(copy, column, 0), cell(strip, column, 0), copy->pitch);
+}
+
+static void reduce_part(void *context, int64_t task) {
+    const Parts *parts = context;
+    Job *job = parts->job;
+    Scratch *scratch = begin_task(job);
+    if (!scratch)
+        return;
+    SharedStrip *shared = &parts->strips[task % job->schedule.strips];
+    Range outputs = strip_outputs(job, task % job->schedule.strips);
+    Strip strip = feed(job, scratch, outputs, task / job->schedule.strips);
+    if (!goes_on(job))
+        return;
+    pthread_mutex_lock(&shared->lock);
+    if (shared->parts_merged++ == 0)
+        copy_strip(&shared->strip, &strip);
+    else
+        merge_strips(job, &shared->strip, &strip, 0, 0);
+    if (shared->parts_merged == job->schedule.parts)
+        finish_strip(job, scratch, &shared->strip, outputs.first);
+    pthread_mutex_unlock(&shared->lock);
+}
+
+// Lanes in doubt are settled afterwards, when the pool is free to read them again.
+static void reduce_in_parts(Job *job) {
+    const Schedule *schedule = &job->schedule;
+    size_t bytes = strip_bytes(schedule->lanes);
+    Parts parts = {job, malloc(schedule->strips * sizeof(SharedStrip))};
+    char *columns = aligned_alloc(MAX_VECTOR_BYTES, schedule->strips * bytes);
+    if (parts.strips && columns) {
+        for (int64_t i = 0; i < schedule->strips; i++)
+            parts.strips[i] =
+                (SharedStrip){PTHREAD_MUTEX_INITIALIZER, 0,
+                              empty_strip(job->reduction, job->needs,
+                                          (int)strip_outputs(job, i).count, columns + i * bytes)};
+        pool_run(reduce_part, &parts, schedule->strips * schedule->parts, schedule->threads);
+        Scratch *scratch = begin_task(job);
+        for (int64_t i = 0; i < schedule->strips && job->status == STATUS_OK; i++)
+            settle(job, scratch, &parts.strips[i].strip, strip_outputs(job, i).first);
+    } else {
+        job->status = STATUS_NO_MEMORY;
+    }
+    free(columns);
+    free(parts.strips);
+}
+
+static unsigned kernel_needs(const Reduction *reduction) {
+    unsigned needs = reduction_needs(reduction);
+    // Squares of 64-bit values seldom sum exactly, so it takes extrema to show a variance of 0.
+    bool wide_variance =
+        (needs & NEED_SUM) && (needs & NEED_SQUARES) && dtype_size(reduction->input.dtype) == 8;
+    return wide_variance ? needs | NEED_EXTREMA : needs;
+}
+
+Status cpu_reduce(const Reduction *reduction) {
+    Job job;
+    plan_reduction(&job.plan, reduction);
+    if (job.plan.kept.size == 0)
+        return STATUS_OK;
+    job.reduction = reduction;
+    job.kernels = active_kernels();
+    job.needs = kernel_needs(reduction);
+    job.family = job.needs & NEED_POSITION  ? job.kernels->position
+                 : job.needs & NEED_PRODUCT ? job.kernels->product
+                                            : job.kernels->summary;
+    job.shortcuts = shortcuts_allowed;
+    atomic_init(&job.status, STATUS_OK);
+    schedule_job(&job);
+    job.drains = keeps_states(reduction) && job.shortcuts && job.schedule.shape == SHAPE_ALONG &&
+                 job.plan.reduced.size > EXACT_BLOCK;
+    job.states_lock = &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+
+    FloatMode mode = enter_default_float_mode();
+    if (job.schedule.parts > 1)
+        reduce_in_parts(&job);
+    else
+        pool_run(reduce_whole_strips, &job,
+                 divide_up(job.schedule.strips, job.schedule.strips_per_task),
+                 job.schedule.threads);
+    restore_float_mode(mode);
+    goes_on(&job);
+    return job.status;
+}

@@ -1,0 +1,143 @@
+#include "cpu/runtime/pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <time.h>
+
+#include "core/base/cancel.h"
+#include "core/base/counters.h"
+#include "core/base/float_mode.h"
+
+typedef struct {
+    Task *task;
+    void *context;
+    int64_t count;
+    _Atomic int64_t next;
+    Watch *watch;
+} Batch;
+
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t seat_opened, all_left;
+    Batch *batch; // NULL when the pool is free
+    int workers;
+    int seats;          // workers that the batch still has room for
+    _Atomic int seated; // workers inside the batch
+} Pool;
+
+#define IDLE_POOL                             \
+    {.lock = PTHREAD_MUTEX_INITIALIZER,       \
+     .seat_opened = PTHREAD_COND_INITIALIZER, \
+     .all_left = PTHREAD_COND_INITIALIZER}
+
+static Pool pool = IDLE_POOL;
+static _Atomic int thread_limit = 1;
+
+int tensorstats_get_num_threads(void) {
+    return thread_limit;
+}
+
+void tensorstats_set_num_threads(int count) {
+    thread_limit = (int)clamp(count, 1, MAX_THREADS);
+}
+
+static void forget_workers(void) {
+    pool = (Pool)IDLE_POOL;
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+static void take_tasks(Batch *batch) {
+    for (int64_t index; (index = batch->next++) < batch->count;)
+        batch->task(batch->context, index);
+}
+
+static void *work(void *unused) {
+    enter_default_float_mode();
+    pthread_mutex_lock(&pool.lock);
+    for (;;) {
+        while (pool.seats == 0)
+            pthread_cond_wait(&pool.seat_opened, &pool.lock);
+        pool.seats--;
+        pool.seated++;
+        Batch *batch = pool.batch;
+        pthread_mutex_unlock(&pool.lock);
+        set_watch(batch->watch);
+        take_tasks(batch);
+        pthread_mutex_lock(&pool.lock);
+        pool.seats = 0; // no task is left
+        if (--pool.seated == 0)
+            pthread_cond_signal(&pool.all_left);
+    }
+    return unused;
+}
+
+// If the system refuses a thread, the batch makes do with fewer.
+static void start_workers(int wanted) {
+    sigset_t all, previous; // signals belong to the interpreter's threads
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    pthread_t thread;
+    while (pool.workers < wanted && pthread_create(&thread, NULL, work, NULL) == 0) {
+        pthread_detach(thread);
+        pool.workers++;
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static bool open_batch(Batch *batch, int helpers) {
+    pthread_mutex_lock(&pool.lock);
+    bool was_free = !pool.batch;
+    if (was_free) {
+        if (pool.workers < helpers)
+            start_workers(helpers);
+        pool.batch = batch;
+        pool.seats = helpers;
+        count_event(COUNTER_POOL_JOBS, 1);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    for (int i = 0; was_free && i < helpers; i++)
+        pthread_cond_signal(&pool.seat_opened);
+    return was_free;
+}
+
+// The caller has to look out for interrupts on their behalf.
+static void await_workers(void) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_nsec += POLL_NANOSECONDS;
+    until =
+        (struct timespec){until.tv_sec + until.tv_nsec / 1000000000, until.tv_nsec % 1000000000};
+    if (pthread_cond_timedwait(&pool.all_left, &pool.lock, &until) == 0)
+        return;
+    pthread_mutex_unlock(&pool.lock);
+    is_interrupted();
+    pthread_mutex_lock(&pool.lock);
+}
+
+// Waits only for workers that arrived in time to take a task.
+static void close_batch(void) {
+    // The last tasks end within microseconds of each other, sooner than a sleeper would wake.
+    for (int spins = 0; pool.seated > 0 && spins < 100000; spins++)
+        ;
+    pthread_mutex_lock(&pool.lock);
+    pool.seats = 0;
+    while (pool.seated > 0)
+        await_workers();
+    pool.batch = NULL;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+void pool_run(Task *task, void *context, int64_t count, int threads) {
+    int helpers = (int)smaller(threads, count) - 1;
+    Batch batch = {task, context, count, 0, helpers > 0 ? current_watch() : NULL};
+    if (helpers > 0 && open_batch(&batch, helpers)) {
+        take_tasks(&batch);
+        close_batch();
+        return;
+    }
+    for (int64_t index = 0; index < count; index++)
+        task(context, index);
+}

@@ -1,0 +1,70 @@
+// The back end of a build made without the Vulkan SDK.
+#include "gpu/vulkan/backend.h"
+
+// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static bool refuse(Fault *fault) {
+    *fault = (Fault){STATUS_DEVICE_ERROR,
+                     .message = "this copy of tensorstats was built without the Vulkan SDK; "
+                                "install its headers and glslc (on Debian: libvulkan-dev and "
+                                "glslc), then reinstall tensorstats"};
+    return false;
+}
+
+int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_take_census(int device, const Census *census, Fault *fault) {
+    return refuse(fault);
+}
+
+int vulkan_ledger_bytes(DType dtype) {
+    return 0;
+}
+
+bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
+                        int64_t visited) {
+    return false;
+}
+
+Resident *vulkan_allocate(int device, int64_t bytes, bool as_ledger, Fault *fault) {
+    refuse(fault);
+    return NULL;
+}
+
+void vulkan_free(Resident *resident) {
+}
+
+bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
+    return refuse(fault);
+}
+
+bool vulkan_is_in_call(void) {
+    return false;
+}
+
+bool vulkan_shrink_limits(const Limits *ceilings, Fault *fault) {
+    return refuse(fault);
+}
+
+void vulkan_shut_down(void) {
+}
+// NOLINTEND(misc-unused-parameters, readability-non-const-parameter)

@@ -1,0 +1,24 @@
+// Runs shaders/baseline.comp over a resident array, as directly as the queue allows.
+#include "gpu/vulkan/baseline.h"
+
+enum { QUAD_BYTES = 16, MAX_THREADS = RECORD_BYTES / QUAD_BYTES };
+
+bool run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
+    Device *device = resident->device;
+    for (int64_t byte = 0; byte < resident->bytes; byte += resident->block_bytes) {
+        Region block = block_at(resident, byte);
+        Baseline baseline = {block.bytes / QUAD_BYTES, .lanes = device->limits.lanes};
+        baseline.steps = clamp(steps, divide_up(baseline.quads + 1, MAX_THREADS), 4096);
+        Dispatch work = {{SHADER_BASELINE, {.features = sums ? WANTS_SUM : 0}},
+                         &baseline,
+                         sizeof baseline,
+                         block,
+                         .records = {device->records.handle, 0, RECORD_BYTES},
+                         .threads =
+                             round_up(divide_up(baseline.quads, baseline.steps), baseline.lanes),
+                         .pieces = 1};
+        if (!begin_task(&device->queue, 0, 0, fault) || !dispatch(&device->queue, &work, fault))
+            return false;
+    }
+    return finish_work(&device->queue, fault);
+}

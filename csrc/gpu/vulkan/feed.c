@@ -1,0 +1,178 @@
+// Brings the boxes of a strip to the shaders that read elements.
+#include "core/base/counters.h"
+#include "core/layout/gather.h"
+#include "gpu/vulkan/job.h"
+#include "gpu/vulkan/resident.h"
+
+// A box's elements or its mask, as a shader sees them. Places count elements.
+typedef struct {
+    Region region;
+    int64_t start;
+    int64_t strides[MAX_DIMS];
+    Nest to_gather; // empty if nothing has to be staged
+} View;
+
+static void view_resident(View *view, const Resident *resident, const Box *box, int operand,
+                          int size) {
+    view->region = block_at(resident, box->base.of[operand]);
+    view->start = box->base.of[operand] % resident->block_bytes / size;
+    for (int level = 0; level < box->nest.depth; level++)
+        view->strides[level] = box->nest.loops[level].stride.of[operand] / size;
+}
+
+// Lays the operands from `first` to before `end` out densely, leaving broadcast loops as they are.
+static void view_staged(View *view, const Box *box, int first, int end, int size) {
+    Nest *nest = &view->to_gather;
+    nest->size = 1;
+    for (int level = 0; level < box->nest.depth; level++) {
+        Loop loop = {box->nest.loops[level].extent};
+        bool moves = false;
+        for (int operand = first; operand < end && loop.extent > 1; operand++) {
+            loop.stride.of[operand] = box->nest.loops[level].stride.of[operand];
+            moves |= loop.stride.of[operand] != 0;
+        }
+        if (moves) {
+            view->strides[level] = nest->size;
+            nest->loops[nest->depth++] = loop;
+            nest->size *= loop.extent;
+        }
+    }
+    merge_loops(nest, size);
+}
+
+// Begins the box's task.
+static bool view_operands(const Job *job, const Box *box, View *data, View *mask, Fault *fault) {
+    const Input *input = job->input;
+    int size = dtype_size(input->dtype);
+    *data = *mask = (View){0};
+    if (input->resident)
+        view_resident(data, input->resident, box, OPERAND_DATA, size);
+    else
+        view_staged(data, box, OPERAND_DATA, OPERAND_DATA + 1, size);
+    if (input->mask_count > 0 && input->masks[0].resident)
+        view_resident(mask, input->masks[0].resident, box, OPERAND_MASK, 1);
+    else if (input->mask_count > 0)
+        view_staged(mask, box, OPERAND_MASK, OPERAND_COUNT, 1);
+
+    Queue *queue = &job->device->queue;
+    int64_t elements = data->to_gather.size, flags = mask->to_gather.size;
+    if (!begin_task(queue, elements * size + flags, box->nest.size, fault))
+        return false;
+    if (elements > 0) {
+        data->region = stage(queue, elements * size);
+        gather_elements(&job->plan, &data->to_gather, &box->base, 0, elements, data->region.data);
+    }
+    if (flags > 0) {
+        mask->region = stage(queue, flags);
+        gather_selection(&job->plan, &mask->to_gather, &box->base, 0, flags,
+                         (uint8_t *)mask->region.data);
+    }
+    count_event(COUNTER_BYTES_TO_DEVICE, elements * size + flags);
+    return true;
+}
+
+static int64_t run_length(const Box *box) {
+    int run = run_level(box);
+    return run < 0 ? 1 : box->nest.loops[run].extent;
+}
+
+static int64_t tiles_per_run(const Job *job, const Box *box) {
+    return divide_up(run_length(box), job->lanes * ROUND_ELEMENTS);
+}
+
+// Of each output.
+static int64_t count_tiles(const Job *job, const Box *box) {
+    return box->nest.size / box->outputs / run_length(box) * tiles_per_run(job, box);
+}
+
+static void describe_loops(Walk *walk, const Box *box, const View *data, const View *mask) {
+    int run = run_level(box);
+    walk->run = (BoxLoop){.extent = 1};
+    for (int kept = 1; kept >= 0; kept--) {
+        walk->kept_loops = walk->all_loops;
+        for (int level = 0; level < box->nest.depth; level++) {
+            const Loop *loop = &box->nest.loops[level];
+            if (loop->extent > 1 && is_kept(box, level) == kept)
+                *(level == run ? &walk->run : &walk->loops[walk->all_loops++]) =
+                    (BoxLoop){loop->extent, data->strides[level], mask->strides[level],
+                              .place_stride = loop->stride.of[OPERAND_OUTPUT]};
+        }
+    }
+}
+
+static Word reading_features(const Job *job, const Walk *walk) {
+    const Input *input = job->input;
+    if (input->mask_count > 0)
+        return READS_MASK;
+    Word starts = walk->data_start;
+    for (Word i = 0; i < walk->all_loops; i++)
+        starts |= walk->loops[i].data_stride;
+    Word vector_elements = smaller(STEP_ELEMENTS, 16 / dtype_size(input->dtype));
+    bool are_vectors = walk->run.data_stride == 1 && starts % vector_elements == 0;
+    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) && !job->census
+               ? READS_VECTORS
+               : 0;
+}
+
+static int64_t count_teams(Area area) {
+    return area.record_count / area.outputs / area.lanes;
+}
+
+static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
+    const Reduction *reduction = job->reduction;
+    View data, mask;
+    if (!view_operands(job, box, &data, &mask, fault))
+        return false;
+    Walk walk = {.area = area,
+                 .data_start = data.start,
+                 .mask_start = mask.start,
+                 .first_output = box->first_output,
+                 .outputs = box->outputs,
+                 .first_position = box->first_position,
+                 .teams = smaller(count_teams(area), count_tiles(job, box)),
+                 .tiles = count_tiles(job, box),
+                 .tiles_per_run = tiles_per_run(job, box),
+                 .square_word = job->record.square_word,
+                 .skips_nan = reduction && reduction->skip == SKIP_NAN,
+                 .seeks_least = reduction && reduction->outputs[0].statistic == STAT_ARGMIN,
+                 .bins = job->bins};
+    describe_loops(&walk, box, &data, &mask);
+    Variant variant = {job->census                      ? SHADER_CENSUS
+                       : job->features & WANTS_POSITION ? SHADER_POSITION
+                       : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
+                                                        : SHADER_SUMMARY,
+                       {element_type(job->input->dtype), job->record.element_digits,
+                        job->features | reading_features(job, &walk)}};
+    Dispatch work = {variant,
+                     &walk,
+                     sizeof walk,
+                     data.region,
+                     mask.region,
+                     job->census && job->census->ledger ? block_at(job->census->ledger, 0)
+                                                        : all_records(job),
+                     .threads = (int64_t)walk.teams * walk.outputs * area.lanes,
+                     .pieces = 1};
+    return dispatch(&job->device->queue, &work, fault);
+}
+
+Area place_records(const Job *job, const Box *strip) {
+    int64_t teams = 1;
+    if (strip->nest.size > 0) {
+        Box box;
+        cut_box(&box, strip, &(Input){0}, 0, job->box_elements);
+        teams = smaller(job->threads / (strip->outputs * job->lanes), count_tiles(job, &box));
+    }
+    return (Area){0, teams * strip->outputs * job->lanes, strip->outputs, job->lanes};
+}
+
+bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault) {
+    Box box;
+    for (int64_t first = 0; first < strip->nest.size; first += box.nest.size) {
+        cut_box(&box, strip, job->input, first, job->box_elements);
+        while (count_tiles(job, &box) > job->max_rounds * count_teams(area))
+            cut_box(&box, strip, job->input, first, box.nest.size / 2);
+        if (!feed_box(job, &box, area, fault))
+            return false;
+    }
+    return true;
+}

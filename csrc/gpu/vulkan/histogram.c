@@ -1,0 +1,96 @@
+// Takes a census with shaders/histogram.comp.
+#include "core/base/counters.h"
+#include "gpu/vulkan/job.h"
+#include "gpu/vulkan/reduce.h"
+#include "gpu/vulkan/resident.h"
+
+_Static_assert(2LL * MAX_CENSUS_BINS * sizeof(Pair) < RECORD_BYTES, "keys and counts fit");
+
+// A search of the keys adds up to 22 passes for each element, so a thread takes fewer rounds.
+enum { CENSUS_ROUNDS = 16 };
+
+static Region piece_of(const Device *device, int64_t first, int64_t end) {
+    return (Region){device->records.handle, first * sizeof(Pair),
+                    smaller((end - first) * (int64_t)sizeof(Pair), device->limits.staging_bytes)};
+}
+
+// The keys, then zeros up to `end`.
+static bool lay_out(Device *device, const uint64_t *keys, int64_t key_count, int64_t end,
+                    Fault *fault) {
+    Queue *queue = &device->queue;
+    Region piece;
+    for (int64_t i = 0; i < key_count; i += (int64_t)(piece.bytes / sizeof(Pair))) {
+        piece = piece_of(device, i, key_count);
+        if (!begin_task(queue, (int64_t)piece.bytes, 0, fault))
+            return false;
+        copy_region(queue, piece, stage_copy(queue, keys + i, piece.bytes));
+    }
+    if (!begin_task(queue, 0, 0, fault))
+        return false;
+    clear_region(queue, (Region){device->records.handle, key_count * sizeof(Pair),
+                                 (end - key_count) * sizeof(Pair)});
+    return true;
+}
+
+// The count after the last bin is of the elements that were read.
+static bool receive_counts(const Delivery *delivery, Fault *fault) {
+    const Job *job = delivery->context;
+    const Census *census = job->census;
+    const int64_t *counts = (const int64_t *)delivery->data;
+    int64_t bins =
+        smaller(delivery->count, census->outputs * census->binning.bins - delivery->first);
+    for (int64_t i = 0; i < bins; i++)
+        census->counts[delivery->first + i] += counts[i];
+    count_event(COUNTER_BYTES_FROM_DEVICE, delivery->count * (int64_t)sizeof(Pair));
+    if (bins == delivery->count)
+        return true;
+    count_event(COUNTER_SHADER_ELEMENTS, counts[bins]);
+    return counts[bins] == census->outputs * job->plan.reduced.size || fail_as_cut_short(fault);
+}
+
+static bool fetch_counts(const Job *job, int64_t first, int64_t end, Fault *fault) {
+    Queue *queue = &job->device->queue;
+    for (int64_t i = first, count; i < end; i += count) {
+        Region piece = piece_of(job->device, i, end);
+        count = (int64_t)(piece.bytes / sizeof(Pair));
+        if (!begin_task(queue, (int64_t)piece.bytes, 0, fault))
+            return false;
+        Region staged = stage(queue, (int64_t)piece.bytes);
+        copy_region(queue, staged, piece);
+        expect(queue, (Delivery){receive_counts, job, staged.data, i - first, count});
+    }
+    return finish_work(queue, fault);
+}
+
+bool take_census_on_device(Device *device, const Census *census, Fault *fault) {
+    const Binning *binning = &census->binning;
+    int64_t keys = binning->rule == BY_BOUNDS ? binning->key_count
+                   : binning->known_bits > 0  ? binning->key_count * census->outputs
+                                              : 0;
+    int64_t last = keys + census->outputs * binning->bins;
+    Job job = {device, census->input, .census = census, .max_rounds = CENSUS_ROUNDS};
+    job.features = binning->rule == BY_BOUNDS  ? COUNTS_BOUNDS
+                   : binning->rule == BY_DIGIT ? COUNTS_DIGITS
+                                               : COUNTS_BINADES;
+    job.bins = (Bins){binning->bins,
+                      binning->key_count,
+                      binning->known_bits,
+                      binning->digit_bits,
+                      2 * keys,
+                      2 * last,
+                      binade_offset(census->input->dtype)};
+    plan_in_order(&job.plan, census->input, census->reduced_axes, false);
+    size_strips(&job, device->limits.threads, census->outputs);
+    if (!census->ledger && !lay_out(device, binning->keys, keys, last + 1, fault))
+        return false;
+    Box strip;
+    for (int64_t done = 0; done < census->outputs; done += strip.outputs) {
+        cut_strip(&strip, &job.plan, census->first + done,
+                  smaller(job.strip_outputs, census->outputs - done));
+        job.bins.first_output = done;
+        if (!feed_strip(&job, &strip, place_records(&job, &strip), fault))
+            return false;
+    }
+    return census->ledger ? leave_running(&device->queue, fault)
+                          : fetch_counts(&job, keys, last + 1, fault);
+}

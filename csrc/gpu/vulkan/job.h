@@ -1,0 +1,55 @@
+// One reduction on a device. Strip by strip, it clears records, feeds boxes of elements to them,
+// merges each output's records into one, and turns those into results.
+#pragma once
+
+#include "gpu/vulkan/box.h"
+#include "gpu/vulkan/device.h"
+#include "gpu/vulkan/records.h"
+
+typedef struct {
+    Device *device;
+    const Input *input;
+    const Reduction *reduction; // or else:
+    const Census *census;
+    Bins bins;
+    Plan plan;
+    Word features; // the WANTS_ among them
+    RecordShape record;
+    bool rounds_on_host;
+    int64_t threads, lanes;
+    int64_t strip_outputs, box_elements, max_rounds; // at most
+    Staircase staircases[2]; // of a quantized mean: with ties going away from 0, and going up
+} Job;
+
+INLINE Region area_region(const Job *job, Area area) {
+    return (Region){job->device->records.handle, area.start * sizeof(Word),
+                    (VkDeviceSize)area.record_count * job->record.words * sizeof(Word)};
+}
+
+INLINE Region all_records(const Job *job) {
+    return (Region){job->device->records.handle, 0, RECORD_BYTES};
+}
+
+// strips.c: sets the threads, the lanes, and the sizes of strips and boxes.
+void size_strips(Job *job, int64_t most_threads, int64_t most_outputs);
+
+// feed.c
+
+// Teams enough to fill the device, if the first box has tiles for them.
+Area place_records(const Job *job, const Box *strip);
+
+// Adds all of a strip's elements to its records, or to the census.
+bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault);
+
+// results.c
+
+// Some drivers cut a shader short without an error. Its sums must not become a result.
+bool fail_as_cut_short(Fault *fault);
+
+bool can_round_on_device(const Reduction *reduction);
+
+// What crosses to the host for each output.
+int64_t result_bytes(const Job *job);
+
+// Arranges for the results of the outputs from `first` on to be written, from their records.
+bool collect_results(const Job *job, Area area, int64_t first, Fault *fault);

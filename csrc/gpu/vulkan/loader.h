@@ -1,0 +1,68 @@
+// Opens the Vulkan loader at run time, so that the package imports without one, and finds devices.
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#define VK_ENABLE_BETA_EXTENSIONS // for the name of the portability subset
+#include <vulkan/vulkan.h>
+
+#include "gpu/vulkan/backend.h"
+
+// clang-format off
+#define FOR_EACH_VULKAN_FUNCTION(X) \
+    X(AllocateCommandBuffers) X(AllocateDescriptorSets) X(AllocateMemory) X(BeginCommandBuffer) \
+    X(BindBufferMemory) X(CmdBindDescriptorSets) X(CmdBindPipeline) X(CmdCopyBuffer) \
+    X(CmdDispatch) X(CmdFillBuffer) X(CmdPipelineBarrier) X(CreateBuffer) X(CreateCommandPool) \
+    X(CreateComputePipelines) X(CreateDescriptorPool) X(CreateDescriptorSetLayout) \
+    X(CreateDevice) X(CreateFence) X(CreatePipelineLayout) X(CreateShaderModule) \
+    X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDescriptorPool) \
+    X(DestroyDescriptorSetLayout) X(DestroyDevice) X(DestroyFence) X(DestroyInstance) \
+    X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyShaderModule) X(DeviceWaitIdle) \
+    X(EndCommandBuffer) X(EnumerateDeviceExtensionProperties) X(EnumeratePhysicalDevices) \
+    X(FreeMemory) X(GetBufferMemoryRequirements) X(GetDeviceQueue) \
+    X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceProperties) \
+    X(GetPhysicalDeviceQueueFamilyProperties) X(MapMemory) X(QueueSubmit) X(ResetCommandBuffer) \
+    X(ResetDescriptorPool) X(ResetFences) X(UpdateDescriptorSets) X(WaitForFences)
+// clang-format on
+
+#define FUNCTION_POINTER(name) PFN_vk##name name;
+typedef struct {
+    FOR_EACH_VULKAN_FUNCTION(FUNCTION_POINTER)
+} VulkanFunctions;
+
+// Filled by open_instance().
+extern VulkanFunctions vk;
+
+typedef struct {
+    VkPhysicalDevice handle;
+    VkPhysicalDeviceType type;
+    uint32_t queue_family;
+    int64_t max_binding_bytes, max_allocations, memory_bytes;
+    VkPhysicalDeviceMemoryProperties memory;
+    DeviceInfo info;
+} Adapter;
+
+typedef struct {
+    VkInstance handle;
+    int adapter_count;
+    Adapter adapters[MAX_VULKAN_DEVICES]; // best first
+} Instance;
+
+// Fails unless there is a device that can compute.
+bool open_instance(Instance *instance, Fault *fault);
+void close_instance(Instance *instance);
+
+bool has_extension(const VkExtensionProperties *extensions, uint32_t count, const char *name);
+
+// These two fill in the fault, and return false.
+__attribute__((format(printf, 2, 3))) bool fail(Fault *fault, const char *format, ...);
+bool stop(Fault *fault, Status status);
+
+bool succeeded(VkResult result, const char *function, Fault *fault);
+
+// Whether vk<function>(...) succeeded. If not, the fault says so.
+#define CALL(fault, function, ...) succeeded(vk.function(__VA_ARGS__), "vk" #function, fault)
+
+// The same, for a function whose last argument receives a handle. A failure leaves that undefined,
+// and this makes it null, which is safe to destroy.
+#define CREATE(fault, function, handle, ...) \
+    (CALL(fault, function, __VA_ARGS__, &(handle)) || ((handle) = VK_NULL_HANDLE, false))

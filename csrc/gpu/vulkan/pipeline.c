@@ -1,0 +1,105 @@
+#include "gpu/vulkan/pipeline.h"
+
+#include <stdlib.h>
+
+#include "core/base/counters.h"
+
+struct Pipeline {
+    Variant variant;
+    VkPipeline handle;
+    Pipeline *next;
+};
+
+// clang-format off
+static const uint32_t SUMMARY[] =
+#include "summary.comp.inc"
+, POSITION[] =
+#include "position.comp.inc"
+, PRODUCT[] =
+#include "product.comp.inc"
+, CENSUS[] =
+#include "histogram.comp.inc"
+, DEPOSIT[] =
+#include "deposit.comp.inc"
+, MERGE[] =
+#include "merge.comp.inc"
+, FINISH[] =
+#include "finish.comp.inc"
+, PROGRESSION[] =
+#include "arange.comp.inc"
+, BASELINE[] =
+#include "baseline.comp.inc"
+;
+// clang-format on
+
+#define SOURCE(name)                                                                          \
+    [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
+                       .pCode = (name)}
+static const VkShaderModuleCreateInfo SOURCES[] = {
+    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT),     SOURCE(CENSUS),  SOURCE(MERGE),
+    SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(PROGRESSION), SOURCE(BASELINE)};
+
+bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
+    pipelines->device = device;
+    VkDescriptorSetLayoutBinding bindings[BINDING_COUNT];
+    for (int i = 0; i < BINDING_COUNT; i++)
+        bindings[i] =
+            (VkDescriptorSetLayoutBinding){i, binding_type(i), 1, VK_SHADER_STAGE_COMPUTE_BIT};
+    VkDescriptorSetLayoutCreateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+                                           .bindingCount = BINDING_COUNT, .pBindings = bindings};
+    VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                         .setLayoutCount = 1, .pSetLayouts = &pipelines->bindings};
+    return CREATE(fault, CreateDescriptorSetLayout, pipelines->bindings, device, &set, NULL) &&
+           CREATE(fault, CreatePipelineLayout, pipelines->layout, device, &layout, NULL);
+}
+
+void close_pipelines(Pipelines *pipelines) {
+    for (Pipeline *pipeline = pipelines->built, *next; pipeline; pipeline = next) {
+        next = pipeline->next;
+        vk.DestroyPipeline(pipelines->device, pipeline->handle, NULL);
+        free(pipeline);
+    }
+    vk.DestroyPipelineLayout(pipelines->device, pipelines->layout, NULL);
+    vk.DestroyDescriptorSetLayout(pipelines->device, pipelines->bindings, NULL);
+}
+
+static bool build(const Pipelines *pipelines, Pipeline *pipeline, Fault *fault) {
+    const Variant *variant = &pipeline->variant;
+    VkSpecializationMapEntry entries[CONSTANT_COUNT];
+    for (uint32_t i = 0; i < CONSTANT_COUNT; i++)
+        entries[i] = (VkSpecializationMapEntry){i, i * (uint32_t)sizeof(Word), sizeof(Word)};
+    VkSpecializationInfo constants = {CONSTANT_COUNT, entries, sizeof variant->constants,
+                                      &variant->constants};
+    VkComputePipelineCreateInfo info = {
+        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main",
+                  .pSpecializationInfo = &constants},
+        .layout = pipelines->layout,
+    };
+    bool built = CREATE(fault, CreateShaderModule, info.stage.module, pipelines->device,
+                        &SOURCES[variant->shader], NULL) &&
+                 CREATE(fault, CreateComputePipelines, pipeline->handle, pipelines->device,
+                        VK_NULL_HANDLE, 1, &info, NULL);
+    vk.DestroyShaderModule(pipelines->device, info.stage.module, NULL);
+    count_event(COUNTER_PIPELINES, built);
+    return built;
+}
+
+VkPipeline find_pipeline(Pipelines *pipelines, const Variant *variant, Fault *fault) {
+    for (const Pipeline *pipeline = pipelines->built; pipeline; pipeline = pipeline->next)
+        if (memcmp(&pipeline->variant, variant, sizeof *variant) == 0)
+            return pipeline->handle;
+    Pipeline *pipeline = malloc(sizeof *pipeline);
+    if (!pipeline) {
+        stop(fault, STATUS_NO_MEMORY);
+        return VK_NULL_HANDLE;
+    }
+    *pipeline = (Pipeline){*variant, .next = pipelines->built};
+    if (!build(pipelines, pipeline, fault)) {
+        free(pipeline);
+        return VK_NULL_HANDLE;
+    }
+    pipelines->built = pipeline;
+    return pipeline->handle;
+}

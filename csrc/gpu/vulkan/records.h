@@ -1,0 +1,25 @@
+// The records of shaders/layout.h, as the host sizes and reads them.
+#pragma once
+
+#include "core/ops/totals.h"
+#include "layout.h"
+
+typedef struct {
+    DType dtype;
+    int element_digits; // of a window
+    int square_word;    // where the sum's digits end
+    int words;
+} RecordShape;
+
+RecordShape record_shape(DType dtype, Word features);
+
+// A record that has been copied to the host.
+typedef struct {
+    const Word *words;
+    int64_t pitch;
+} Record;
+
+int64_t read_count(Record record, int kind);
+
+// Of a record that summary.comp filled.
+void read_totals(Record record, const RecordShape *shape, Tally *tally, Sums *sums);

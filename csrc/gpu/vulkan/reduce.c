@@ -1,0 +1,112 @@
+#include "gpu/vulkan/reduce.h"
+
+#include "gpu/vulkan/job.h"
+#include "gpu/vulkan/resident.h"
+
+static Word features_for(unsigned needs) {
+    return (needs & NEED_EXTREMA ? WANTS_EXTREMA : 0) | (needs & NEED_NONZERO ? WANTS_NONZERO : 0) |
+           (needs & NEED_SUM ? WANTS_SUM : 0) | (needs & NEED_SQUARES ? WANTS_SQUARES : 0) |
+           (needs & NEED_ABSOLUTE ? WANTS_MAGNITUDES : 0) |
+           (needs & NEED_POSITION ? WANTS_POSITION : 0) |
+           (needs & NEED_PRODUCT ? WANTS_PRODUCT : 0);
+}
+
+static void schedule(Job *job) {
+    const Reduction *reduction = job->reduction;
+    job->features = features_for(reduction_needs(reduction));
+    job->record = record_shape(reduction->input.dtype, job->features);
+    job->rounds_on_host = !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) &&
+                          (job->plan.kept.size == 1 || !can_round_on_device(reduction));
+    // Merged records follow the first ones, and are at most half as many in all.
+    int64_t records = RECORD_BYTES / (job->record.words * (int)sizeof(Word)) * 2 / 3;
+    size_strips(job, records, job->device->limits.staging_bytes / result_bytes(job));
+}
+
+// Leaves one record for each output in `area`.
+static bool merge_parts(const Job *job, Area *area, Fault *fault) {
+    int digits = job->features & WANTS_PRODUCT ? 0 : job->record.words - RECORD_TAIL;
+    if (!begin_task(&job->device->queue, 0, 0, fault))
+        return false;
+    while (area->record_count > area->outputs) {
+        Word parts = divide_up(area->record_count / area->outputs, MERGE_FAN_IN);
+        Area target = {area->start + area->record_count * job->record.words, parts * area->outputs,
+                       area->outputs, .lanes = 1};
+        Merge merge = {*area, target, job->features, job->record.square_word, job->record.words};
+        Dispatch work = {{SHADER_MERGE},
+                         &merge,
+                         sizeof merge,
+                         .records = all_records(job),
+                         .threads = target.record_count,
+                         .pieces = COUNT_KINDS + 1 + digits};
+        if (!dispatch(&job->device->queue, &work, fault))
+            return false;
+        *area = target;
+    }
+    return true;
+}
+
+static bool deposit(const Job *job, Area area, int64_t first, Fault *fault) {
+    Merge merge = {area,
+                   {.start = first * job->record.words},
+                   job->features,
+                   job->record.square_word,
+                   job->record.words};
+    Dispatch work = {{SHADER_DEPOSIT},
+                     &merge,
+                     sizeof merge,
+                     block_at(job->reduction->ledger, 0),
+                     .records = all_records(job),
+                     .threads = area.outputs,
+                     .pieces = 1};
+    return begin_task(&job->device->queue, 0, 0, fault) &&
+           dispatch(&job->device->queue, &work, fault);
+}
+
+bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) {
+    Job job = {device, &reduction->input, reduction, .max_rounds = MAX_ROUNDS};
+    plan_reduction(&job.plan, reduction);
+    if (job.plan.kept.size == 0)
+        return true;
+    schedule(&job);
+    for (int up = 0; reduction->requantizer && !job.rounds_on_host && up < 2; up++)
+        requantizer_staircase(reduction->requantizer, up, &job.staircases[up]);
+    Box strip;
+    for (int64_t first = 0; first < job.plan.kept.size; first += strip.outputs) {
+        cut_strip(&strip, &job.plan, first, job.strip_outputs);
+        Area area = place_records(&job, &strip);
+        if (!begin_task(&device->queue, 0, 0, fault))
+            return false;
+        clear_region(&device->queue, area_region(&job, area));
+        if (!feed_strip(&job, &strip, area, fault) || !merge_parts(&job, &area, fault) ||
+            !(reduction->ledger ? deposit : collect_results)(&job, area, first, fault))
+            return false;
+    }
+    return (reduction->ledger ? leave_running : finish_work)(&device->queue, fault);
+}
+
+static RecordShape ledger_shape(DType dtype) {
+    return record_shape(dtype, features_for(statistic_needs(STAT_STATE)));
+}
+
+int vulkan_ledger_bytes(DType dtype) {
+    return ledger_shape(dtype).words * (int)sizeof(Word);
+}
+
+bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
+                        int64_t visited) {
+    RecordShape shape = ledger_shape(dtype);
+    Reduction reduction = {{dtype},
+                           .skip = SKIP_NONFINITE,
+                           .output_count = 1,
+                           .outputs[0] = {STAT_STATE, .data = states}};
+    for (int64_t i = 0; i < count; i++) {
+        Record record = {(const Word *)ledger + i * shape.words, 1};
+        if (read_count(record, COUNT_VISITED) != visited)
+            return false;
+        Tally tally;
+        Sums sums;
+        read_totals(record, &shape, &tally, &sums);
+        write_results(&reduction, &tally, &sums, i);
+    }
+    return true;
+}

@@ -1,0 +1,189 @@
+#include "gpu/vulkan/resident.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "core/base/counters.h"
+#include "core/layout/gather.h"
+
+enum { OWN_ALLOCATIONS = BATCH_COUNT + 1 }; // the staging buffers and the records
+
+// Apart from the back end's lock, since a garbage collection may free an array during a call.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Resident *residents; // a list
+
+static void count_usage(const Resident *resident, int sign) {
+    resident->device->resident_bytes += sign * resident->bytes;
+    resident->device->resident_blocks += sign * resident->block_count;
+}
+
+static bool has_room(const Device *device, int64_t bytes, int64_t blocks, Fault *fault) {
+    const double mebibyte = 1 << 20;
+    if (bytes > device->limits.memory_bytes - device->resident_bytes)
+        return fail(fault,
+                    "the device is out of memory: it has %.1f MiB, arrays hold %.1f MiB, and this "
+                    "one needs %.1f MiB; free some, or use device=\"cpu\"",
+                    (double)device->limits.memory_bytes / mebibyte,
+                    (double)device->resident_bytes / mebibyte, (double)bytes / mebibyte);
+    return device->resident_blocks + blocks + OWN_ALLOCATIONS <= device->adapter->max_allocations ||
+           fail(fault,
+                "the device allows only %lld allocations; free some arrays, or join small ones",
+                (long long)device->adapter->max_allocations);
+}
+
+static void enlist(Resident *resident) {
+    pthread_mutex_lock(&lock);
+    resident->next = residents;
+    if (residents)
+        residents->previous = resident;
+    residents = resident;
+    count_usage(resident, 1);
+    pthread_mutex_unlock(&lock);
+}
+
+static Resident *allocate_blocks(Device *device, int64_t bytes, int64_t block_bytes, Fault *fault) {
+    if (device->unreaped > 0 && !finish_work(&device->queue, fault))
+        return NULL;
+    reap_residents(device);
+    int64_t blocks = bytes / block_bytes + (bytes % block_bytes > 0);
+    if (!has_room(device, bytes, blocks, fault))
+        return NULL;
+    Resident *resident = calloc(1, sizeof *resident + blocks * sizeof(Buffer));
+    if (!resident) {
+        stop(fault, STATUS_NO_MEMORY);
+        return NULL;
+    }
+    *resident = (Resident){device, bytes, block_bytes, blocks};
+    enlist(resident);
+    for (int64_t i = 0; i < blocks; i++) {
+        if (!create_buffer(&resident->blocks[i], device->adapter, device->handle,
+                           smaller(block_bytes, bytes - i * block_bytes), ON_DEVICE, fault)) {
+            free_resident(resident);
+            return NULL;
+        }
+    }
+    return resident;
+}
+
+Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault) {
+    return allocate_blocks(device, bytes, device->limits.block_bytes, fault);
+}
+
+Resident *allocate_ledger(Device *device, int64_t bytes, Fault *fault) {
+    Resident *ledger = allocate_blocks(device, bytes, bytes, fault);
+    if (!ledger)
+        return NULL;
+    if (begin_task(&device->queue, 0, 0, fault)) {
+        clear_region(&device->queue, block_at(ledger, 0));
+        if (leave_running(&device->queue, fault))
+            return ledger;
+    }
+    free_resident(ledger);
+    return NULL;
+}
+
+static void evict(Resident *resident) {
+    if (resident->block_count > 0)
+        count_usage(resident, -1);
+    for (; resident->block_count > 0; resident->block_count--)
+        destroy_buffer(&resident->blocks[resident->block_count - 1], resident->device->handle);
+}
+
+static void destroy(Resident *resident) {
+    evict(resident);
+    *(resident->previous ? &resident->previous->next : &residents) = resident->next;
+    if (resident->next)
+        resident->next->previous = resident->previous;
+    free(resident);
+}
+
+void free_resident(Resident *resident) {
+    Device *device = resident->device;
+    pthread_mutex_lock(&lock);
+    device->unreaped++; // first, so that a call that ends now does not miss it
+    resident->last_batch = device->queue.submitted;
+    if (resident->block_count == 0 || resident->last_batch <= device->queue.completed) {
+        device->unreaped--;
+        destroy(resident);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void reap_residents(Device *device) {
+    if (device->unreaped == 0)
+        return;
+    pthread_mutex_lock(&lock);
+    for (Resident *resident = residents, *next; resident; resident = next) {
+        next = resident->next;
+        if (resident->device == device && resident->last_batch > 0 &&
+            resident->last_batch <= device->queue.completed) {
+            device->unreaped--;
+            destroy(resident);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void evict_residents(void) {
+    pthread_mutex_lock(&lock);
+    for (Resident *resident = residents; resident; resident = resident->next)
+        evict(resident);
+    pthread_mutex_unlock(&lock);
+}
+
+Region block_at(const Resident *resident, int64_t byte) {
+    int64_t index = byte / resident->block_bytes;
+    return (Region){
+        resident->blocks[index].handle, 0,
+        smaller(resident->block_bytes, resident->bytes - index * resident->block_bytes)};
+}
+
+// As much of the bytes from `first` to before `end` as one copy can move.
+static Region next_piece(const Resident *resident, int64_t first, int64_t end) {
+    int64_t bytes = smaller(smaller(end - first, bytes_left_in_block(resident, first)),
+                            resident->device->limits.staging_bytes);
+    return (Region){block_at(resident, first).buffer, first % resident->block_bytes, bytes};
+}
+
+bool upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
+    Queue *queue = &resident->device->queue;
+    Plan plan;
+    plan_in_order(&plan, input, UINT64_MAX, true);
+    int size = dtype_size(input->dtype);
+    int64_t end = first_byte + plan.reduced.size * size;
+    if (first_byte < 0 || first_byte % size != 0 || end > resident->bytes)
+        return fail(fault, "the elements do not fit the array on the device");
+    for (int64_t byte = first_byte, bytes; byte < end; byte += bytes) {
+        Region piece = next_piece(resident, byte, end);
+        bytes = (int64_t)piece.bytes;
+        if (!begin_task(queue, bytes, 0, fault))
+            return false;
+        Region staged = stage(queue, bytes);
+        gather_elements(&plan, &plan.reduced, &plan.origin, (byte - first_byte) / size,
+                        bytes / size, staged.data);
+        copy_region(queue, piece, staged);
+        count_event(COUNTER_BYTES_TO_DEVICE, bytes);
+    }
+    return finish_work(queue, fault);
+}
+
+static bool receive_bytes(const Delivery *delivery, Fault *fault) {
+    (void)fault;
+    memcpy(*(char *const *)delivery->context + delivery->first, delivery->data, delivery->count);
+    count_event(COUNTER_BYTES_FROM_DEVICE, delivery->count);
+    return true;
+}
+
+bool download(const Resident *resident, char *target, Fault *fault) {
+    Queue *queue = &resident->device->queue;
+    for (int64_t byte = 0, bytes; byte < resident->bytes; byte += bytes) {
+        Region piece = next_piece(resident, byte, resident->bytes);
+        bytes = (int64_t)piece.bytes;
+        if (!begin_task(queue, bytes, 0, fault))
+            return false;
+        Region staged = stage(queue, bytes);
+        copy_region(queue, staged, piece);
+        expect(queue, (Delivery){receive_bytes, (const void *)&target, staged.data, byte, bytes});
+    }
+    return finish_work(queue, fault);
+}

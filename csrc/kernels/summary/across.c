@@ -1,0 +1,102 @@
+// Counts, extrema and sums across the rows of a panel. Each lane is an output.
+#include "kernels/summary/byte_columns.h"
+#include "kernels/summary/rough_sums.h"
+
+typedef struct {
+    int offset; // lanes into the panel
+    Fetcher fetcher;
+} Progress;
+
+INLINE Chunk chunk_at(const Strip *strip, const Panel *panel, Progress progress, int lanes,
+                      DType dtype) {
+    int size = dtype_size(dtype);
+    Chunk chunk = {panel,
+                   progress.offset,
+                   panel->first_lane + progress.offset,
+                   panel->row_count,
+                   panel->fresh,
+                   panel->last,
+                   next_fetches(progress.fetcher, panel, progress.offset * size, lanes * size)};
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        chunk.bounds[i] =
+            (Reals)(chunk.fresh ? NO_LANES
+                                : load_column(strip, COLUMN_BOUND, chunk.lane + i * REAL_LANES));
+    return chunk;
+}
+
+INLINE void advance(Progress *progress, const Panel *panel, int lanes, DType dtype) {
+    progress->offset += lanes;
+    pass_column(&progress->fetcher, lanes * dtype_size(dtype), panel->lanes * dtype_size(dtype));
+}
+
+// Returns how far it came.
+INLINE Progress take_rough_sums(Strip *shared_strip, const Panel *panel, Progress progress) {
+    Strip strip = *shared_strip; // a copy, which the stores cannot alias
+    for (; progress.offset < panel->lanes; advance(&progress, panel, ROUGH_LANES, DTYPE_FLOAT32)) {
+        Chunk chunk = chunk_at(&strip, panel, progress, ROUGH_LANES, DTYPE_FLOAT32);
+        if (!attempt_roughly(&strip, &chunk)) {
+            pause_rough_sums(shared_strip);
+            break;
+        }
+    }
+    return progress;
+}
+
+// Takes chunks for as long as the most hopeful guesses hold. With its modes constant this is
+// straight-line code, which matters when the rows are few.
+INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_progress,
+                  unsigned needs, DType dtype) {
+    Strip strip = *shared_strip; // copies, which the stores cannot alias
+    Progress progress = *shared_progress;
+    strip.needs = needs;
+    unsigned sums = sum_mode(needs, false, dtype);
+    for (; progress.offset < panel->lanes; advance(&progress, panel, step_lanes(dtype), dtype)) {
+        Chunk chunk = chunk_at(&strip, panel, progress, step_lanes(dtype), dtype);
+        bool afresh = chunk.fresh && has_pivot(sums, dtype);
+        if (!(afresh ? attempt_afresh(&strip, &chunk, sums, dtype)
+                     : attempt(&strip, &chunk, SCAN_SPAN, sums, dtype))) {
+            strip.guesses.misses++;
+            break;
+        }
+    }
+    shared_strip->guesses = strip.guesses;
+    *shared_progress = progress;
+}
+
+INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
+    return is_float(dtype) && (dtype_size(dtype) == 2 || dtype_size(dtype) == 4) &&
+           guess_scan(strip, panel->selection, dtype) == SCAN_SPAN &&
+           guess_sums(strip, dtype) == sum_mode(strip->needs, false, dtype);
+}
+
+INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
+    if (only_sums_bytes(strip, panel, dtype)) {
+        sum_byte_columns(*strip, panel, dtype);
+        return;
+    }
+    Progress progress = {0, start_fetching(panel, panel->lanes * dtype_size(dtype))};
+    if (strip->guesses.careful_panels > 0)
+        strip->guesses.careful_panels--;
+    else if (dtype == DTYPE_FLOAT32 && !panel->selection && panel->row_count >= MIN_ROUGH_ROWS &&
+             rough_sums_suffice(strip))
+        progress = take_rough_sums(strip, panel, progress);
+    for (; progress.offset < panel->lanes; advance(&progress, panel, step_lanes(dtype), dtype)) {
+        if (is_hopeful(strip, panel, dtype)) {
+            if (strip->needs == NEED_SUM)
+                hurry(strip, panel, &progress, NEED_SUM, dtype);
+            else if (strip->needs == (NEED_SUM | NEED_SQUARES))
+                hurry(strip, panel, &progress, NEED_SUM | NEED_SQUARES, dtype);
+            if (progress.offset == panel->lanes)
+                return;
+        }
+        Chunk chunk = chunk_at(strip, panel, progress, step_lanes(dtype), dtype);
+        if (chunk.fresh &&
+            has_pivot(guess_sums(strip, dtype), dtype)) // a pass that only finds bounds
+            attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), 0, dtype);
+        while (!attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype),
+                        guess_sums(strip, dtype), dtype))
+            strip->guesses.misses++;
+    }
+}
+
+SPECIALIZE(extern, PER_ISA(summarize_across), summarize, Panel)

@@ -1,0 +1,142 @@
+// Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
+#include "kernels/summary/speculation.h"
+
+// A pass with its lanes combined, but for the counts.
+typedef struct {
+    Extent extent;
+    Bits nonzero, sifted_out[SIFT_COUNTS];
+    Chains chains[MAX_STEP_CHAINS];
+} Outcome;
+
+INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const Run *run,
+                          Reals bound, DType dtype) {
+    int size = dtype_size(dtype);
+    int step = step_bytes(dtype);
+    int bytes = run->length * size;
+    const char *data = run->data;
+    const char *ahead = run->ahead;
+    const uint8_t *selection = run->selection;
+    const Reals bounds[MAX_STEP_CHAINS] = {bound, bound, bound, bound, bound, bound, bound, bound};
+    Pass pass;
+    start_pass(&pass, bounds, run->length, sums, dtype);
+    ptrdiff_t at = 0;
+    for (; at + step <= bytes; at += step) {
+        prefetch_for_run(data, ahead, at);
+        take_step(&pass, data + at, selection ? selection + at / size : NULL, step, scan, sums,
+                  dtype);
+    }
+    char padded[MAX_STEP_BYTES];
+    if (at < bytes)
+        take_step(&pass, pad_tail(padded, step, data + at, bytes - (int)at),
+                  selection ? selection + at / size : NULL, bytes - (int)at, scan, sums, dtype);
+
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
+        const Scan *lanes = &pass.scans[i];
+        Extent extent = extent_of(lanes, scan, dtype);
+        outcome->extent = i > 0 ? join_extents(outcome->extent, extent, size) : extent;
+        outcome->nonzero = lanes_add(i > 0 ? outcome->nonzero : NO_LANES, lanes->nonzero, size);
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
+            outcome->sifted_out[which] = lanes_add(i > 0 ? outcome->sifted_out[which] : NO_LANES,
+                                                   sifted_out(lanes, which, size), size);
+    }
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        outcome->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
+}
+
+INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, ScanMode scan,
+                        DType dtype) {
+    int size = dtype_size(dtype);
+    int64_t left_out = 0;
+    strip->guesses.nonfinite = false;
+    UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
+        if (scan != SCAN_SIFT)
+            break;
+        int64_t count = lanes_total(outcome->sifted_out[which], size);
+        begin_sifting(strip);
+        set_integer_at(strip, COLUMN_HIDDEN + which, run->lane,
+                       integer_at(strip, COLUMN_HIDDEN + which, run->lane) + count);
+        strip->guesses.nonfinite |= which != SIFT_HIDDEN && count > 0;
+        left_out += count;
+    }
+    int64_t nonzero = scan < SCAN_FULL ? run->length : lanes_total(outcome->nonzero, size);
+    strip->guesses.zeros = is_float(dtype) && nonzero + left_out < run->length;
+    if (strip->needs & NEED_NONZERO)
+        fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
+}
+
+INLINE Chain add_chains(Chain a, Chain b) {
+    return (Chain){a.high + b.high, a.low + b.low};
+}
+
+INLINE Chain total_chain(Chain chain) {
+    return (Chain){reals_total(chain.high), reals_total(chain.low)};
+}
+
+INLINE Chain split_at(Reals sum, Reals pivot) {
+    Reals high = (sum + pivot) - pivot;
+    return (Chain){high, sum - high};
+}
+
+INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Reals bound, Span span,
+                      unsigned sums, DType dtype) {
+    // Plain sums are exact within their lanes. To add the lanes up, they are split after all.
+    bool split_now = !(sums & SUM_SPLIT);
+    Chains pivots = start_chains(bound, run->length, sums | SUM_SPLIT, dtype), total = {0};
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        Chains chains = outcome->chains[i];
+        if (split_now && splits_values(sums | SUM_SPLIT, dtype))
+            chains.values = split_at(chains.values.high, pivots.values.high);
+        if (split_now && guessed_power(dtype) == 2)
+            chains.squares = split_at(chains.squares.high, pivots.squares.high);
+        total.values = add_chains(total.values, chains.values);
+        if (sums & SUM_SQUARES)
+            total.squares = add_chains(total.squares, chains.squares);
+    }
+    total.values = total_chain(total.values);
+    if (sums & SUM_SQUARES)
+        total.squares = total_chain(total.squares);
+    // A term passes its chain's additions, the tail's, 8 between chains and 3 between lanes.
+    int depth = run->length / step_lanes(dtype) + 13;
+    fold_chains(strip, run->lane, total, bound, span, (Length){run->length, depth}, run->fresh,
+                sums | SUM_SPLIT, dtype);
+}
+
+// Any higher bound up to 2^302 is sound, but too high a one would widen the radius.
+INLINE bool bound_suits(double bound, Span span) {
+    double peak = span.peak[0];
+    return span.unsafe[0] || peak == 0 || (peak <= bound && bound <= 64 * peak);
+}
+
+INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
+    Guesses *guesses = &strip->guesses;
+    unsigned needs = strip->needs;
+
+    int steps = (int)divide_up(run->length, step_lanes(dtype));
+    for (;; guesses->misses++) {
+        ScanMode scan = guess_scan(strip, run->selection, dtype);
+        unsigned sums = guess_sums(strip, dtype);
+        Reals bound = splat_real(guesses->bound);
+        Outcome outcome;
+        WITH_MODES(pass_over_run, scan, sums, dtype, &outcome, run, bound);
+        Extent extent = extent_of_all_lanes(outcome.extent, dtype_size(dtype));
+        if (!scan_holds(strip, extent, scan, dtype))
+            continue;
+        if (sums) {
+            Span span = span_of(extent, 0, dtype);
+            guesses->split = needs_split(extent, steps, needs, dtype);
+            bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
+            if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
+                guesses->bound = bound_for(span.peak)[0];
+            if (!suits || (guesses->split && !(sums & SUM_SPLIT)))
+                continue;
+            fold_sums(strip, run, &outcome, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
+                      span, sums, dtype);
+        }
+        if (needs & NEED_EXTREMA)
+            fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
+        fold_counts(strip, run, &outcome, scan, dtype);
+        return;
+    }
+}
+
+SPECIALIZE(extern, PER_ISA(summarize_along), summarize, Run)

@@ -1,0 +1,176 @@
+// Summarizes a chunk: one step's width of a panel's lanes, down all its rows.
+#pragma once
+
+#include "kernels/summary/speculation.h"
+
+typedef struct {
+    const Panel *panel;
+    int offset; // lanes into the panel
+    int lane;   // in the strip
+    int rows;
+    bool fresh, last;
+    Fetches fetches;
+    Reals bounds[MAX_STEP_CHAINS];
+} Chunk;
+
+typedef struct {
+    Extent extents[CHAINS];
+    Bits nonzero[CHAINS], sifted_out[CHAINS][SIFT_COUNTS];
+    Chains chains[MAX_STEP_CHAINS];
+} Outcome;
+
+INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, const Chunk *chunk,
+                            DType dtype) {
+    const Panel *panel = chunk->panel;
+    int size = dtype_size(dtype);
+    int step = step_bytes(dtype);
+    int rows = chunk->rows;
+    ptrdiff_t offset = (ptrdiff_t)chunk->offset * size;
+    const uint8_t *selection = panel->selection ? panel->selection + chunk->offset : NULL;
+    Pass pass;
+    start_pass(&pass, chunk->bounds, rows, sums, dtype);
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        prefetch_for_row(chunk->fetches, row, step);
+        take_step(&pass, panel->rows[row] + offset,
+                  selection ? selection + row * panel->selection_pitch : NULL, step, scan, sums,
+                  dtype);
+    }
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
+        outcome->extents[i] = extent_of(&pass.scans[i], scan, dtype);
+        outcome->nonzero[i] = scan < SCAN_FULL ? splat(rows, size) : pass.scans[i].nonzero;
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
+            outcome->sifted_out[i][which] = sifted_out(&pass.scans[i], which, size);
+    }
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        outcome->chains[i] = ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
+}
+
+// Widens a vector of counts from the elements' width.
+INLINE void fold_counts(Strip *strip, Column column, int lane, Bits counts, bool fresh, int size) {
+    for (int i = 0; i < VECTOR_BYTES / size; i += REAL_LANES)
+        fold_count(strip, column, lane + i,
+                   load_widened((const char *)&counts + i * size, size, 8, false), fresh);
+}
+
+INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
+                       DType dtype) {
+    int size = dtype_size(dtype);
+    Bits zeros = NO_LANES, nonfinite = NO_LANES;
+    UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
+        int lane = chunk->lane + i * VECTOR_BYTES / size;
+        if (strip->needs & NEED_EXTREMA)
+            fold_extrema(strip, lane, outcome->extents[i].least, outcome->extents[i].greatest,
+                         chunk->fresh, dtype);
+        if (strip->needs & NEED_NONZERO)
+            fold_counts(strip, COLUMN_NONZERO, lane, outcome->nonzero[i], chunk->fresh, size);
+        zeros |= outcome->nonzero[i] ^ splat(chunk->rows, size);
+        if (scan != SCAN_SIFT)
+            continue;
+        begin_sifting(strip);
+        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
+            fold_counts(strip, COLUMN_HIDDEN + which, lane, outcome->sifted_out[i][which], false,
+                        size);
+            nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
+        }
+    }
+    strip->guesses.zeros = is_float(dtype) && scan >= SCAN_FULL && any_set(zeros);
+    strip->guesses.nonfinite = scan == SCAN_SIFT && any_set(nonfinite);
+}
+
+INLINE Span chain_span(const Outcome *outcome, int chain, DType dtype) {
+    int per_vector = 8 / dtype_size(dtype);
+    return span_of(outcome->extents[chain / per_vector], chain % per_vector * REAL_LANES, dtype);
+}
+
+// Each output keeps its bound from panel to panel, and only ever raises it.
+INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        Reals own = bound_for(chain_span(outcome, i, dtype).peak);
+        chunk->bounds[i] = (Reals)lanes_max((Bits)chunk->bounds[i], (Bits)own, 8);
+    }
+}
+
+// Whether the chunk's scan was careful enough. Also guesses whether its values need a split sum.
+INLINE bool review_scan(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
+                        DType dtype) {
+    // Joining the vectors first saves branches, and can only err towards caution.
+    Extent extent = outcome->extents[0];
+    UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
+        extent = join_extents(extent, outcome->extents[i], dtype_size(dtype));
+    if (!scan_holds(strip, extent, scan, dtype))
+        return false;
+    strip->guesses.split = needs_split(extent, chunk->rows, strip->needs, dtype);
+    return true;
+}
+
+INLINE bool within_bounds(const Chunk *chunk, const Outcome *outcome, DType dtype) {
+    Bits exceeded = NO_LANES;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        Span span = chain_span(outcome, i, dtype);
+        exceeded |= (Bits)(span.peak > chunk->bounds[i]) & ~span.unsafe;
+    }
+    return !any_set(exceeded);
+}
+
+// Plain sums mostly add to the high parts with no rounding, and then the rest of the balls need not
+// even be read. Taking the larger term from a rounded sum is exact, so one test would see an error.
+INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *summed, DType dtype) {
+    Reals totals[MAX_STEP_CHAINS];
+    Bits errors = NO_LANES;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        Reals before = (Reals)load_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES);
+        Reals more = summed->chains[i].values.high;
+        totals[i] = before + more;
+        errors |= (Bits)(totals[i] - before - more) | (Bits)(totals[i] - more - before);
+    }
+    if (any_set(errors))
+        return false;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+        store_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES, (Bits)totals[i]);
+    return true;
+}
+
+INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
+                      const Outcome *summed, unsigned sums, DType dtype) {
+    if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh &&
+        fold_plain_sums(strip, chunk, summed, dtype))
+        return;
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+        int lane = chunk->lane + i * REAL_LANES;
+        fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(scanned, i, dtype),
+                    (Length){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
+        if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
+            store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
+    }
+}
+
+// Makes one pass in the given modes, and folds it into the strip. If a guess did not hold, corrects
+// it instead, and returns false.
+INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DType dtype) {
+    Outcome outcome;
+    WITH_MODES(pass_over_chunk, scan, sums, dtype, &outcome, chunk);
+    if (!review_scan(strip, chunk, &outcome, scan, dtype))
+        return false;
+    if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
+        if (!sums || (strip->guesses.split && !(sums & SUM_SPLIT)) ||
+            (has_pivot(sums, dtype) && !within_bounds(chunk, &outcome, dtype))) {
+            raise_bounds(chunk, &outcome, dtype);
+            return false;
+        }
+        fold_sums(strip, chunk, &outcome, &outcome, sums, dtype);
+    }
+    fold_scans(strip, chunk, &outcome, scan, dtype);
+    return true;
+}
+
+// The same for lanes that have no bounds to guess from: a pass to scan, and a pass to sum.
+INLINE bool attempt_afresh(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
+    Outcome scanned, summed;
+    pass_over_chunk(SCAN_SPAN, 0, &scanned, chunk, dtype);
+    if (!review_scan(strip, chunk, &scanned, SCAN_SPAN, dtype) || strip->guesses.split)
+        return false;
+    raise_bounds(chunk, &scanned, dtype);
+    pass_over_chunk(SCAN_SPAN, sums, &summed, chunk, dtype);
+    fold_sums(strip, chunk, &scanned, &summed, sums, dtype);
+    return true;
+}

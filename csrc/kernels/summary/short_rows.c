@@ -1,0 +1,99 @@
+// Plain sums of short float32 rows that lie end to end. Each row is added up into one vector, and
+// only those are transposed, which takes far fewer shuffles than making a panel of the rows.
+#include "kernels/summary/rough_sums.h"
+
+typedef struct {
+    const char *row;     // the first of the next REAL_LANES
+    const char *fetched; // how far prefetch_onward() has been told of
+    int bytes;           // of a row
+    Scan scan;           // only without squares
+} Reader;
+
+INLINE Reals add_neighbours(Reals a, Reals b) {
+    return (Reals)alternate_lanes((Bits)a, (Bits)b, 0, 8) +
+           (Reals)alternate_lanes((Bits)a, (Bits)b, 1, 8);
+}
+
+// Lane i of the result is the total of row i's lanes.
+INLINE RoughSums totals_of(RoughSums *rows) {
+    UNROLLED_FOR (int round = 1; round <= __builtin_ctz(REAL_LANES); round++)
+        UNROLLED_FOR (int i = 0; i < REAL_LANES / 2; i++)
+            if (i < REAL_LANES >> round)
+                rows[i] = (RoughSums){add_neighbours(rows[2 * i].values, rows[2 * i + 1].values),
+                                      add_neighbours(rows[2 * i].squares, rows[2 * i + 1].squares)};
+    return rows[0];
+}
+
+// Takes up to a vector from each of REAL_LANES rows.
+INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSums *rows,
+                      unsigned needs) {
+    const char *read = reader->row + (ptrdiff_t)(at + bytes) * REAL_LANES;
+    for (; reader->fetched < read; reader->fetched += TURN_BYTES)
+        prefetch_onward(reader->fetched);
+    UNROLLED_FOR (int i = 0; i < REAL_LANES; i++) {
+        const char *source = reader->row + (ptrdiff_t)i * reader->bytes + at;
+        Bits elements = bytes == VECTOR_BYTES ? load_bits(source) : load_first(source, bytes);
+        source = bytes == VECTOR_BYTES ? source : (const char *)&elements;
+        if (needs == NEED_SUM)
+            scan_floats(&reader->scan, elements, ALL_LANES, SCAN_SPAN, sizeof(float));
+        UNROLLED_FOR (int half = 0; half < VECTOR_BYTES; half += VECTOR_BYTES / 2) {
+            Reals x = load_reals(source + half, DTYPE_FLOAT32);
+            rows[i] = is_first && half == 0 ? (RoughSums){x, x * x} : add_roughly(rows[i], x);
+        }
+    }
+}
+
+// Whether plain sums would do for the next ROUGH_LANES rows. If not, their lanes are spoiled.
+INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, unsigned needs) {
+    reader->scan = empty_scan(DTYPE_FLOAT32);
+    Bits unsuited = NO_LANES;
+    for (int lane = first_lane; lane < first_lane + ROUGH_LANES; lane += REAL_LANES) {
+        RoughSums rows[REAL_LANES];
+        add_slice(reader, 0, VECTOR_BYTES, true, rows, needs);
+        int at = VECTOR_BYTES;
+        for (; at + VECTOR_BYTES <= reader->bytes; at += VECTOR_BYTES)
+            add_slice(reader, at, VECTOR_BYTES, false, rows, needs);
+        if (at < reader->bytes)
+            add_slice(reader, at, reader->bytes % VECTOR_BYTES, false, rows, needs);
+        reader->row += (ptrdiff_t)REAL_LANES * reader->bytes;
+        RoughSums sums = totals_of(rows);
+        if (needs == NEED_SUM) {
+            fold_ball(strip, COLUMN_SUM, lane, (Ball){sums.values + 0}, true); // never -0
+        } else {
+            // A term passes the additions in its lane, and at most 3 between lanes.
+            int depth = length / REAL_LANES + 4;
+            unsuited |= need_exact_sums(sums, (Length){length, depth}, needs);
+            fold_rough_sums(strip, lane, sums, (Length){length, depth}, true, needs);
+        }
+    }
+    if (needs != NEED_SUM)
+        return !any_set(unsuited);
+    Extent extent =
+        extent_of_all_lanes(extent_of(&reader->scan, SCAN_SPAN, DTYPE_FLOAT32), sizeof(float));
+    return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
+           !needs_split(extent, length, needs, DTYPE_FLOAT32);
+}
+
+INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int length, unsigned needs) {
+    Strip strip = *shared_strip; // a copy, which the stores cannot alias
+    Reader reader = {rows, rows, length * (int)sizeof(float)};
+    for (; lane + ROUGH_LANES <= strip.lanes; lane += ROUGH_LANES)
+        if (!sum_chunk(&strip, lane, &reader, length, needs)) {
+            pause_rough_sums(shared_strip);
+            break;
+        }
+    return lane;
+}
+
+int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length) {
+    if (strip->reduction->input.dtype != DTYPE_FLOAT32 || length < 2 * REAL_LANES ||
+        strip->guesses.careful_panels > 0)
+        return lane;
+    if (strip->needs == NEED_SUM)
+        return sum_chunks(strip, lane, rows, length, NEED_SUM);
+    if (!rough_sums_suffice(strip))
+        return lane;
+    return strip->needs == NEED_SQUARES
+               ? sum_chunks(strip, lane, rows, length, NEED_SQUARES)
+               : sum_chunks(strip, lane, rows, length, NEED_SUM | NEED_SQUARES);
+}
