@@ -46,7 +46,7 @@ uvec2 element_at(uvec2 index) {
         return round_to_float(float_value(index, int(exponent)), fill.type);
     }
     uvec2 integer = add(fill.start.magnitude, multiply_wrapping(index, fill.step.magnitude));
-    return fill.is_quantized != 0 ? element_on(find_stair(0, integer), fill.type)
+    return fill.is_quantized != 0 ? element_in(find_interval(0, integer), fill.type)
                                   : shift_left(integer, 64 - fill.type.bits);
 }
 

@@ -163,7 +163,7 @@ Value moment() {
     return Value(FINITE, recipe.takes_root != 0 ? square_root(number, bits) : number);
 }
 
-uint staircase_of(Slicing slicing, uint index) {
+uint table_of(Slicing slicing, uint index) {
     if (slicing.channels == 0)
         return 0;
     uint channel = (slicing.first_channel + index) % slicing.channels;
@@ -173,10 +173,10 @@ uint staircase_of(Slicing slicing, uint index) {
 }
 
 uvec2 requantize(Number sum) {
-    uint stair = find_stair(staircase_of(finish.slicing, gl_GlobalInvocationID.x),
-                            sum.negative ? negate(sum.wrapped) : sum.wrapped);
-    raise_if(stair == 0 || stair == STAIRCASE_RISES, FLAG_OVERFLOW);
-    return element_on(stair, recipe.type);
+    uint interval = find_interval(table_of(finish.slicing, gl_GlobalInvocationID.x),
+                                  sum.negative ? negate(sum.wrapped) : sum.wrapped);
+    raise_if(interval == 0 || interval == TABLE_THRESHOLDS, FLAG_OVERFLOW);
+    return element_in(interval, recipe.type);
 }
 
 uvec2 round_value(Value value) {

@@ -28,7 +28,7 @@ typedef struct Baseline Baseline;
 
 #define BINDING_PARAMETERS 0
 #define BINDING_DATA 1 // elements to read, or results to write
-#define BINDING_MASK 2 // or staircases
+#define BINDING_MASK 2 // or threshold tables
 #define BINDING_RECORDS 3
 #define BINDING_COUNT 4
 
@@ -105,7 +105,7 @@ struct BoxLoop {
 struct Bins {
     Word count, key_count, known_bits, digit_bits;
     Word table_word, visited_word, binade_offset;
-    Word first_output; // of the strip, in the census
+    Word first_output; // of the strip, in the histogram
 };
 
 // The parameters of the shaders that read a box of elements: for each output, some runs. A tile is
@@ -138,7 +138,7 @@ struct Merge {
 #define QUANTITY_SUM 14
 #define QUANTITY_SQUARES 15
 #define QUANTITY_SPREAD 16 // n * squares - sum^2
-#define QUANTITY_LEVEL 17  // the sum's place on a staircase
+#define QUANTITY_LEVEL 17  // the sum's place on a threshold table
 
 // How one statistic follows from a record. Elements fill the top bits of their pair or word.
 struct Recipe {
@@ -158,10 +158,10 @@ struct Recipe {
 #define FLAG_SPILLED 3
 #define FLAG_COUNT 4
 
-#define STAIRCASE_RISES 257
+#define TABLE_THRESHOLDS 257
 
-// Which outputs take the second staircase: see stretch_at() in csrc/core/ops/requantizer.c. All
-// zeros sends every output to the first.
+// Which outputs take the second threshold table: see stretch_at() in csrc/core/ops/requantizer.c.
+// All zeros sends every output to the first.
 struct Slicing {
     Word first_channel, channels, short_slice, short_channels;
 };

@@ -117,7 +117,7 @@ class Distribution:
     @staticmethod
     def can_count_in_place(source: Source) -> bool:
         """Whether nothing can stop the count halfway."""
-        is_short = source.operands.data.size <= _tensorstats.MAX_UNBROKEN_CENSUS
+        is_short = source.operands.data.size <= _tensorstats.MAX_UNBROKEN_HISTOGRAM
         return source.on_cpu and source.operands.pages is None and is_short
 
     def plan_count(self, source: Source, most: int) -> Steps:
@@ -140,7 +140,7 @@ class Distribution:
             counted.plan_count(source, source.length)[0]()
             return counted
         bins = table_bins(source.dtype, True)
-        strip = _tensorstats.MAX_CENSUS_BINS // bins
+        strip = _tensorstats.MAX_HISTOGRAM_BINS // bins
         for first in range(0, source.outputs, strip):
             table = np.zeros((min(strip, source.outputs - first), bins), np.uint64)
             counting(source, first, len(table), table)()

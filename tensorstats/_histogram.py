@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from tensorstats._devices import Device
 
-MAX_BINS = _tensorstats.MAX_CENSUS_BINS - 2  # one more bin lies on either side
+MAX_BINS = _tensorstats.MAX_HISTOGRAM_BINS - 2  # one more bin lies on either side
 
 
 def _check_count(count: int) -> None:

@@ -97,10 +97,10 @@ class DeviceError(RuntimeError): ...
 COMPILER: str
 DTYPE_NAMES: tuple[str, ...]
 MAX_CAST_BLOCK: int
-MAX_CENSUS_BINS: int
+MAX_HISTOGRAM_BINS: int
 MAX_QUANTILES: int
 MAX_THREADS: int
-MAX_UNBROKEN_CENSUS: int
+MAX_UNBROKEN_HISTOGRAM: int
 
 def get_num_threads() -> int: ...
 def set_num_threads(count: int, /) -> None: ...

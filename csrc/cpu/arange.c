@@ -9,44 +9,44 @@
 enum { TASK_ELEMENTS = 1 << 20 };
 
 typedef struct {
-    const Progression *range;
+    const Arange *range;
     char *data;
-    Staircase stairs; // of a quantized range
+    ThresholdTable table; // of a quantized range
 } Writing;
 
-static void write_stairs(const Writing *writing, int64_t first, int64_t end) {
-    const Progression *range = writing->range;
-    for (int stair = 1; stair < TOP_STAIR; stair++) {
-        int64_t low = writing->stairs.rises[stair - 1], high = writing->stairs.rises[stair];
+static void write_intervals(const Writing *writing, int64_t first, int64_t end) {
+    const Arange *range = writing->range;
+    for (int interval = 1; interval < TOP_INTERVAL; interval++) {
+        int64_t low = writing->table.thresholds[interval - 1],
+                high = writing->table.thresholds[interval];
         int64_t from = larger(range->step.negative ? 1 - high : low, first);
         int64_t to = smaller(range->step.negative ? 1 - low : high, end);
         if (from < to)
-            memset(writing->data + from, element_on(stair, range->dtype), to - from);
+            memset(writing->data + from, element_in(interval, range->dtype), to - from);
     }
 }
 
 static void write_part(void *context, int64_t task) {
     const Writing *writing = context;
-    const Progression *range = writing->range;
+    const Arange *range = writing->range;
     int64_t first = task * TASK_ELEMENTS, end = smaller(first + TASK_ELEMENTS, range->length);
     if (is_interrupted())
         return;
     if (range->scale > 0) {
-        write_stairs(writing, first, end);
+        write_intervals(writing, first, end);
         return;
     }
-    for (; first < end; first += PROGRESSION_BLOCK)
-        active_kernels()->write_progression(range, first,
-                                            (int)smaller(end - first, PROGRESSION_BLOCK),
-                                            writing->data + first * dtype_size(range->dtype));
+    for (; first < end; first += ARANGE_BLOCK)
+        active_kernels()->write_arange(range, first, (int)smaller(end - first, ARANGE_BLOCK),
+                                       writing->data + first * dtype_size(range->dtype));
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the tasks write to it
-void cpu_write_progression(const Progression *range, char *data) {
+void cpu_write_arange(const Arange *range, char *data) {
     Writing writing = {range, data};
     FloatMode mode = enter_default_float_mode();
     if (range->scale > 0 && range->length > 0)
-        progression_staircase(range, &writing.stairs);
+        arange_thresholds(range, &writing.table);
     pool_run(write_part, &writing, divide_up(range->length, TASK_ELEMENTS),
              (int)smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS));
     restore_float_mode(mode);

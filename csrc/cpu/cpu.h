@@ -10,13 +10,13 @@
 Status cpu_reduce(const Reduction *reduction);
 
 // Every element of the range fits its type.
-void cpu_write_progression(const Progression *range, char *data);
+void cpu_write_arange(const Arange *range, char *data);
 
-// These two need the default float mode. A census that runs out of memory has counted nothing.
-Status cpu_take_census(const Census *census);
+// These two need the default float mode. A histogram that runs out of memory has counted nothing.
+Status cpu_histogram(const Histogram *histogram);
 Status cpu_select(const Quantiles *quantiles);
 
-// The findings are [outputs][deviation_parts()].
+// The findings are [outputs][error_metrics_parts()].
 Status cpu_measure_cast(const Input *input, uint64_t reduced_axes, const Cast *cast);
 Status cpu_compare(const Input *actual, const Input *reference, uint64_t reduced_axes,
                    const Comparison *comparison);

@@ -33,9 +33,9 @@ static Status measure(Visit visit, const void *request) {
                     : visit.row_length % visit.block_size == 0 ? visit.block_size
                                                                : visit.row_length;
     visit.outputs = visit.plan->kept.size;
-    visit.part_length = round_up(DEVIATION_PART, grain);
-    visit.state_bytes = DEVIATION_WORK_BYTES;
-    Measuring measuring = {visit, request, deviation_parts(visit.plan->reduced.size)};
+    visit.part_length = round_up(ERROR_METRICS_PART, grain);
+    visit.state_bytes = ERROR_METRICS_WORK_BYTES;
+    Measuring measuring = {visit, request, error_metrics_parts(visit.plan->reduced.size)};
     return visit_tiles(&measuring.visit);
 }
 

@@ -1,4 +1,4 @@
-// Takes a census. Each thread counts in a table of its own, unless it has outputs of its own.
+// Counts a histogram. Each thread counts in a table of its own, unless it has outputs of its own.
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,7 +9,7 @@
 
 typedef struct {
     Visit visit;
-    const Census *census;
+    const Histogram *histogram;
     Sorting sorting;
 } Counting;
 
@@ -69,12 +69,12 @@ static void tally(uint32_t *table, const uint32_t *bins, int count, const char *
         table[bins[i]]++;
 }
 
-// The census is a copy, which the stores cannot alias.
-static void tally_in_pages(Census census, int64_t output, const uint32_t *bins, int count) {
+// The histogram is a copy, which the stores cannot alias.
+static void tally_in_pages(Histogram histogram, int64_t output, const uint32_t *bins, int count) {
     for (int i = 0; i < count; i++) {
-        void *page = bins[i] < census.binning.bins ? census.pages[bins[i] / PAGE_BINS] : NULL;
+        void *page = bins[i] < histogram.binning.bins ? histogram.pages[bins[i] / PAGE_BINS] : NULL;
         int64_t place = output * PAGE_BINS + bins[i] % PAGE_BINS;
-        if (page && census.has_narrow_pages)
+        if (page && histogram.has_narrow_pages)
             ((uint32_t *)page)[place]++;
         else if (page)
             ((uint64_t *)page)[place]++;
@@ -83,42 +83,42 @@ static void tally_in_pages(Census census, int64_t output, const uint32_t *bins, 
 
 static void count_tile(const Visit *visit, void *state, const Tile *tile) {
     const Counting *counting = (const Counting *)visit;
-    const Census *census = counting->census;
-    int64_t output = tile->output - census->first, bins = census->binning.bins;
+    const Histogram *histogram = counting->histogram;
+    int64_t output = tile->output - histogram->first, bins = histogram->binning.bins;
     uint32_t found[TILE_LENGTH];
-    int count = active_kernels()->sort_into_bins(&counting->sorting, census->input->dtype, output,
-                                                 tile, found);
-    int size = dtype_size(census->input->dtype);
-    if (census->pages)
-        tally_in_pages(*census, output, found, count);
+    int count = active_kernels()->sort_into_bins(&counting->sorting, histogram->input->dtype,
+                                                 output, tile, found);
+    int size = dtype_size(histogram->input->dtype);
+    if (histogram->pages)
+        tally_in_pages(*histogram, output, found, count);
     else
         tally((uint32_t *)state + output * (bins + 1), found, count,
               tile->data + (ptrdiff_t)tile->length * size, size);
 }
 
 static void add_table(const Visit *visit, void *state) {
-    const Census *census = ((const Counting *)visit)->census;
-    int64_t bins = census->binning.bins;
-    for (int64_t output = 0; output < census->outputs; output++) {
+    const Histogram *histogram = ((const Counting *)visit)->histogram;
+    int64_t bins = histogram->binning.bins;
+    for (int64_t output = 0; output < histogram->outputs; output++) {
         const uint32_t *table = (const uint32_t *)state + output * (bins + 1);
-        int64_t *counts = census->counts + output * bins;
+        int64_t *counts = histogram->counts + output * bins;
         for (int64_t bin = 0; bin < bins; bin++)
             counts[bin] += table[bin];
     }
     memset(state, 0, visit->state_bytes);
 }
 
-Status cpu_take_census(const Census *census) {
+Status cpu_histogram(const Histogram *histogram) {
     Plan plan;
-    plan_in_order(&plan, census->input, census->reduced_axes, false);
+    plan_in_order(&plan, histogram->input, histogram->reduced_axes, false);
     Counting counting = {
-        {&plan, NULL, census->first, census->outputs, MAX_ELEMENTS, .take = count_tile},
-        census,
-        {census->binning, choose_line(&census->binning, census->input->dtype)}};
-    if (!census->pages) {
+        {&plan, NULL, histogram->first, histogram->outputs, MAX_ELEMENTS, .take = count_tile},
+        histogram,
+        {histogram->binning, choose_line(&histogram->binning, histogram->input->dtype)}};
+    if (!histogram->pages) {
         counting.visit.part_length = 1 << 16;
         counting.visit.state_bytes =
-            census->outputs * (census->binning.bins + 1) * sizeof(uint32_t);
+            histogram->outputs * (histogram->binning.bins + 1) * sizeof(uint32_t);
         counting.visit.flush = add_table;
     }
     return visit_tiles(&counting.visit);

@@ -75,14 +75,14 @@ static void select_in_tile(const Visit *visit, void *state, const Tile *tile) {
     }
 }
 
-static Status count_here(const Census *census, void *unused) {
+static Status count_here(const Histogram *histogram, void *unused) {
     (void)unused;
-    return cpu_take_census(census);
+    return cpu_histogram(histogram);
 }
 
 Status cpu_select(const Quantiles *quantiles) {
     if (quantiles->length > TILE_LENGTH)
-        return select_by_counting(quantiles, count_here, NULL);
+        return radix_select(quantiles, count_here, NULL);
     Plan plan;
     plan_in_order(&plan, quantiles->input, quantiles->reduced_axes, false);
     _Atomic Status status = STATUS_OK;

@@ -22,7 +22,7 @@ static double unit_of(Term term) {
     return term.magnitude ? ldexp(1, term.exponent + __builtin_ctzll(term.magnitude)) : INFINITY;
 }
 
-INLINE void write_floats(const Progression *range, int64_t first, Destination to) {
+INLINE void write_floats(const Arange *range, int64_t first, Destination to) {
     Ball start = ball_of(range->start), step = ball_of(range->step);
     int count = to.strip->lanes;
     if (to.dtype == DTYPE_FLOAT64 && start.low[0] == 0 && step.low[0] == 0) {
@@ -44,7 +44,7 @@ INLINE void write_floats(const Progression *range, int64_t first, Destination to
     }
 }
 
-INLINE void write_integers(const Progression *range, int64_t first, Destination to) {
+INLINE void write_integers(const Arange *range, int64_t first, Destination to) {
     int size = dtype_size(to.dtype);
     uint64_t step = wrapped_term(range->step);
     U64 values = (U64)count_from(first) * step + wrapped_term(range->start);
@@ -54,9 +54,9 @@ INLINE void write_integers(const Progression *range, int64_t first, Destination 
     }
 }
 
-void PER_ISA(write_progression)(const Progression *range, int64_t first, int count, char *target) {
+void PER_ISA(write_arange)(const Arange *range, int64_t first, int count, char *target) {
     _Static_assert(COLUMN_PENDING == 0, "it is the only column that has memory here");
-    char marks[8 * PROGRESSION_BLOCK], last_block[8 * PROGRESSION_BLOCK];
+    char marks[8 * ARANGE_BLOCK], last_block[8 * ARANGE_BLOCK];
     Strip strip = {.lanes = count, .columns = marks, .pitch = sizeof marks};
     char *results = count % REAL_LANES == 0 ? target : last_block;
     if (!is_float(range->dtype))
@@ -73,8 +73,7 @@ void PER_ISA(write_progression)(const Progression *range, int64_t first, int cou
         memcpy(target, results, (size_t)count * size);
     for (int lane = 0; strip.any_pending && lane < count; lane++) {
         uint64_t bits;
-        if (integer_at(&strip, COLUMN_PENDING, lane) &&
-            progression_element(range, first + lane, &bits))
+        if (integer_at(&strip, COLUMN_PENDING, lane) && arange_element(range, first + lane, &bits))
             store_element(target + (ptrdiff_t)lane * size, bits, size);
     }
 }

@@ -16,7 +16,7 @@ void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
 void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
-void PER_ISA(write_progression)(const Progression *range, int64_t first, int count, char *target);
+void PER_ISA(write_arange)(const Arange *range, int64_t first, int count, char *target);
 int PER_ISA(sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
                             uint32_t *bins);
 void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,

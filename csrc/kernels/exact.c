@@ -33,14 +33,14 @@ INLINE Reals take_terms(Peeler *peeler, Reals terms) {
     return terms;
 }
 
-INLINE void end_peeling(FixedSum *sum, const Peeler *peeler) {
+INLINE void end_peeling(LongAccumulator *sum, const Peeler *peeler) {
     UNROLLED_FOR (int level = 0; level < peeler->levels; level++)
-        fixed_sum_add(sum,
-                      double_term(reals_total(peeler->chains[level] - peeler->pivots[level])[0]));
+        long_accumulator_add(
+            sum, double_term(reals_total(peeler->chains[level] - peeler->pivots[level])[0]));
 }
 
 // Adds terms of magnitude at most `peak`, however many rounds that takes.
-static void peel(FixedSum *sum, Reals *terms, int vectors, double peak) {
+static void peel(LongAccumulator *sum, Reals *terms, int vectors, double peak) {
     while (peak > 0) {
         Peeler peeler = start_peeling(2, peak);
         Bits next_peak = NO_LANES;
@@ -110,10 +110,11 @@ static void add_doubles(Sums *sums, unsigned needs, const char *block, int lengt
         Term term = element_term(load_element(block + 8 * i, 8), DTYPE_FLOAT64);
         term.negative &= !(needs & NEED_ABSOLUTE);
         if (needs & NEED_SUM)
-            fixed_sum_add(&sums->values, term);
+            long_accumulator_add(&sums->values, term);
         if (needs & NEED_SQUARES)
-            fixed_sum_add_wide(&sums->squares, (unsigned __int128)term.magnitude * term.magnitude,
-                               2 * term.exponent, false);
+            long_accumulator_add_wide(&sums->squares,
+                                      (unsigned __int128)term.magnitude * term.magnitude,
+                                      2 * term.exponent, false);
     }
 }
 
@@ -131,10 +132,10 @@ INLINE void add_integers(Sums *sums, DType dtype, unsigned needs, const char *bl
         high_squares += square >> 64;
     }
     if (needs & NEED_SUM)
-        fixed_sum_add_wide(&sums->values, total < 0 ? -total : total, 0, total < 0);
+        long_accumulator_add_wide(&sums->values, total < 0 ? -total : total, 0, total < 0);
     if (needs & NEED_SQUARES) {
-        fixed_sum_add_wide(&sums->squares, low_squares, 0, false);
-        fixed_sum_add_wide(&sums->squares, high_squares, 64, false);
+        long_accumulator_add_wide(&sums->squares, low_squares, 0, false);
+        long_accumulator_add_wide(&sums->squares, high_squares, 64, false);
     }
 }
 

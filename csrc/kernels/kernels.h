@@ -14,11 +14,11 @@ enum {
 
     MAX_PANEL_ROWS = 64,
     EXACT_BLOCK = 1024,
-    PROGRESSION_BLOCK = 1024,
+    ARANGE_BLOCK = 1024,
 
     TILE_LENGTH = 2048,
     TILE_GRAIN = 8, // a tile can be read up to a multiple of this many elements
-    DEVIATION_WORK_BYTES = 3 * TILE_LENGTH * sizeof(double),
+    ERROR_METRICS_WORK_BYTES = 3 * TILE_LENGTH * sizeof(double),
 };
 
 // Consecutive elements of one output.
@@ -112,12 +112,12 @@ typedef struct {
     // room for 4 * EXACT_BLOCK doubles.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                         const uint8_t *selection, int length);
-    // Writes up to PROGRESSION_BLOCK elements of a range that is not quantized.
-    void (*write_progression)(const Progression *range, int64_t first, int count, char *target);
-    // Returns how many bins it has listed. `output` counts from the census's first.
+    // Writes up to ARANGE_BLOCK elements of a range that is not quantized.
+    void (*write_arange)(const Arange *range, int64_t first, int count, char *target);
+    // Returns how many bins it has listed. `output` counts from the histogram's first.
     int (*sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
                           uint32_t *bins);
-    // These two add to their findings. `work` has DEVIATION_WORK_BYTES, aligned for vectors.
+    // These two add to their findings. `work` has ERROR_METRICS_WORK_BYTES, aligned for vectors.
     void (*measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
                          CastFindings *findings);
     void (*measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,

@@ -23,7 +23,7 @@ typedef enum {
     COLUMN_LEAST,    // elements
     COLUMN_GREATEST, // elements
     COLUMN_NONZERO,
-    COLUMN_BOUND, // a guess, as in Guesses, for each lane of a panel
+    COLUMN_BOUND, // a guess, as in Speculation, for each lane of a panel
 
     // Valid only in a sifted strip.
     COLUMN_HIDDEN,
@@ -51,7 +51,7 @@ typedef struct {
     int careful_panels; // to come, before kernels/summary/rough_sums.h is tried again
     int64_t misses;
     int spoiled; // runs in a row whose balls were not exact, where a state needs them to be
-} Guesses;
+} Speculation;
 
 typedef struct {
     const Reduction *reduction;
@@ -61,7 +61,7 @@ typedef struct {
     bool sifted;     // some lane has seen a hidden element, a NaN or an infinity
     char *columns;   // strip_bytes(lanes) of them
     ptrdiff_t pitch; // from one column to the next
-    Guesses guesses;
+    Speculation speculation;
     int64_t first_output; // in the plan's order; set only for finishing
     bool any_pending;     // until then, COLUMN_PENDING is not valid
 } Strip;

@@ -13,7 +13,7 @@ static int to_term(PyObject *tuple, void *target) {
     return true;
 }
 
-static bool read_range_quantization(Progression *range, PyObject *scale, PyObject *zero_point) {
+static bool read_range_quantization(Arange *range, PyObject *scale, PyObject *zero_point) {
     if (scale == Py_None)
         return number_or_nan(zero_point) == 0 ||
                RAISE(PyExc_ValueError, "zero_point is %R, but there is no scale", zero_point);
@@ -25,9 +25,9 @@ static bool read_range_quantization(Progression *range, PyObject *scale, PyObjec
 }
 
 // The same, for a tensorstats._ranges.Progression.
-static int to_progression(PyObject *tuple, void *target) {
-    Progression *range = target;
-    *range = (Progression){0};
+static int to_arange(PyObject *tuple, void *target) {
+    Arange *range = target;
+    *range = (Arange){0};
     PyArray_Descr *descriptor;
     Py_ssize_t length;
     PyObject *scale, *zero_point;
@@ -40,34 +40,33 @@ static int to_progression(PyObject *tuple, void *target) {
 }
 
 static PyObject *element_fits(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Progression range;
+    Arange range;
     Py_ssize_t index;
     uint64_t bits;
-    if (!PyArg_ParseTuple(arguments, "O&n", to_progression, &range, &index))
+    if (!PyArg_ParseTuple(arguments, "O&n", to_arange, &range, &index))
         return NULL;
-    return PyBool_FromLong(range.length == 0 || progression_element(&range, index, &bits));
+    return PyBool_FromLong(range.length == 0 || arange_element(&range, index, &bits));
 }
 
 // Into a dense array of the range's type and length, or such an array's memory on a device.
-static PyObject *write_progression(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Progression range;
+static PyObject *write_arange(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Arange range;
     PyObject *target;
     int is_new; // and so may be left half written
-    if (!PyArg_ParseTuple(arguments, "O&Op", to_progression, &range, &target, &is_new))
+    if (!PyArg_ParseTuple(arguments, "O&Op", to_arange, &range, &target, &is_new))
         return NULL;
     if (PyArray_Check(target)) {
-        INTERRUPTIBLY(is_new,
-                      cpu_write_progression(&range, PyArray_BYTES((PyArrayObject *)target)));
+        INTERRUPTIBLY(is_new, cpu_write_arange(&range, PyArray_BYTES((PyArrayObject *)target)));
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     }
     const Resident *resident = resident_in(target);
     if (!resident)
         return NULL;
-    RETURN_NONE_IF(is_new, vulkan_write_progression(resident, &range, &fault));
+    RETURN_NONE_IF(is_new, vulkan_write_arange(resident, &range, &fault));
 }
 
-PyMethodDef progression_methods[] = {
+PyMethodDef arange_methods[] = {
     {"element_fits", element_fits, METH_VARARGS},
-    {"write_progression", write_progression, METH_VARARGS},
+    {"write_progression", write_arange, METH_VARARGS},
     {NULL},
 };

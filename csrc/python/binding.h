@@ -28,12 +28,12 @@
     } while (0)
 
 // The same, and if `may_stop`, a signal's handler may end the work with its exception.
-#define INTERRUPTIBLY(may_stop, statement)     \
-    do {                                       \
-        Watch watch = signal_watch();          \
-        set_watch((may_stop) ? &watch : NULL); \
-        WITHOUT_GIL(statement);                \
-        set_watch(NULL);                       \
+#define INTERRUPTIBLY(may_stop, statement)            \
+    do {                                              \
+        CancelToken token = signal_cancel_token();    \
+        set_cancel_token((may_stop) ? &token : NULL); \
+        WITHOUT_GIL(statement);                       \
+        set_cancel_token(NULL);                       \
     } while (0)
 
 // Makes a call to a back end, which fills in `fault` if it returns false.
@@ -51,7 +51,7 @@ void append(PyObject **list, PyObject *item);
 // signals.c
 
 bool load_signals(void);
-Watch signal_watch(void);
+CancelToken signal_cancel_token(void);
 
 // devices.c
 
@@ -76,8 +76,8 @@ double number_or_nan(PyObject *value);
 bool read_scale(PyObject *value, const char *name, double *scale);
 bool read_zero_point(PyObject *value, const char *name, DType dtype, int *zero_point);
 
-// The private functions of progression.c, states.c, census.c and deviation.c.
-extern PyMethodDef progression_methods[], state_methods[], census_methods[], deviation_methods[];
+// The private functions of arange.c, states.c, histogram.c and error_metrics.c.
+extern PyMethodDef arange_methods[], state_methods[], histogram_methods[], error_metrics_methods[];
 
 // inputs.c
 

@@ -75,7 +75,7 @@ PyObject *call_function(const Function *function, PyObject *const *values, Py_ss
     memset((void *)call.arguments, 0, sizeof call.arguments);
     call.arrays = call.outs = NULL;
     call.writes_out = false;
-    call.states = call.reduction.ledger = NULL;
+    call.states = call.reduction.accumulator = NULL;
     call.reduction.skip = function->skip;
     call.reduction.output_count = (int)(function->last - function->first + 1);
     for (int i = 0; i < call.reduction.output_count; i++) {

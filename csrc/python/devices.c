@@ -50,13 +50,13 @@ static void free_capsule(PyObject *capsule) {
 }
 
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    int device, as_ledger = false;
+    int device, as_accumulator = false;
     long long bytes;
-    if (!PyArg_ParseTuple(arguments, "iL|p", &device, &bytes, &as_ledger))
+    if (!PyArg_ParseTuple(arguments, "iL|p", &device, &bytes, &as_accumulator))
         return NULL;
     Fault fault;
     Resident *resident;
-    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, as_ledger, &fault));
+    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, as_accumulator, &fault));
     if (!resident && !raise_fault(&fault))
         return NULL;
     PyObject *capsule = PyCapsule_New(resident, CAPSULE_NAME, free_capsule);

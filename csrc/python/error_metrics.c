@@ -5,7 +5,7 @@
 
 static PyObject *count_parts(PyObject *Py_UNUSED(module), PyObject *argument) {
     long long length;
-    return PyArg_Parse(argument, "L", &length) ? PyLong_FromLongLong(deviation_parts(length))
+    return PyArg_Parse(argument, "L", &length) ? PyLong_FromLongLong(error_metrics_parts(length))
                                                : NULL;
 }
 
@@ -48,7 +48,7 @@ static PyObject *measure_differences(PyObject *Py_UNUSED(module), PyObject *argu
     return result;
 }
 
-PyMethodDef deviation_methods[] = {
+PyMethodDef error_metrics_methods[] = {
     {"deviation_parts", count_parts, METH_O},
     {"measure_cast", measure_cast, METH_VARARGS},
     {"measure_differences", measure_differences, METH_VARARGS},

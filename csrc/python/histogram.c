@@ -9,26 +9,26 @@ typedef struct {
     Fault fault;
 } BackEnd;
 
-static Status take_census_on(const Census *census, void *context) {
+static Status histogram_on(const Histogram *histogram, void *context) {
     BackEnd *on = context;
     if (on->device == CPU_DEVICE)
-        return cpu_take_census(census);
-    return vulkan_take_census(on->device, census, &on->fault) ? STATUS_OK : on->fault.status;
+        return cpu_histogram(histogram);
+    return vulkan_histogram(on->device, histogram, &on->fault) ? STATUS_OK : on->fault.status;
 }
 
-// The target is an array of counts, a tuple of pages, or a ledger's memory.
-static PyObject *count(Call *call, Census census, PyObject *target) {
-    census.input = &call->reduction.input;
-    census.reduced_axes = call->reduction.reduced_axes;
+// The target is an array of counts, a tuple of pages, or a device accumulator's memory.
+static PyObject *count(Call *call, Histogram histogram, PyObject *target) {
+    histogram.input = &call->reduction.input;
+    histogram.reduced_axes = call->reduction.reduced_axes;
     if (PyArray_Check(target))
-        census.counts = PyArray_DATA((PyArrayObject *)target);
-    else if (!census.pages)
-        census.ledger = resident_in(target);
+        histogram.counts = PyArray_DATA((PyArrayObject *)target);
+    else if (!histogram.pages)
+        histogram.accumulator = resident_in(target);
     BackEnd on = {call->device};
     FloatMode mode = enter_default_float_mode();
-    bool is_unbroken =
-        census.ledger || (on.device == CPU_DEVICE && call->elements <= MAX_UNBROKEN_CENSUS);
-    INTERRUPTIBLY(may_stop(call) && !is_unbroken, on.fault.status = take_census_on(&census, &on));
+    bool is_unbroken = histogram.accumulator ||
+                       (on.device == CPU_DEVICE && call->elements <= MAX_UNBROKEN_HISTOGRAM);
+    INTERRUPTIBLY(may_stop(call) && !is_unbroken, on.fault.status = histogram_on(&histogram, &on));
     restore_float_mode(mode);
     return end_work(call, &on.fault);
 }
@@ -44,7 +44,7 @@ static PyObject *count_between(PyObject *Py_UNUSED(module), PyObject *arguments)
     int length = (int)PyArray_SIZE(bounds);
     for (int i = 0; i < length; i++)
         keys[i] = key_of(keys[i], call.reduction.input.dtype);
-    return count(&call, (Census){.outputs = 1, .binning = {BY_BOUNDS, length + 1, keys, length}},
+    return count(&call, (Histogram){.outputs = 1, .binning = {BY_BOUNDS, length + 1, keys, length}},
                  counts);
 }
 
@@ -56,7 +56,7 @@ static PyObject *count_patterns(PyObject *Py_UNUSED(module), PyObject *arguments
         return NULL;
     int bits = 8 * dtype_size(call.reduction.input.dtype);
     Binning binning = {BY_DIGIT, (1 << bits) + 1, .key_count = 1, .digit_bits = bits};
-    return count(&call, (Census){.outputs = 1, .binning = binning}, target);
+    return count(&call, (Histogram){.outputs = 1, .binning = binning}, target);
 }
 
 static PyObject *count_binades(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -65,17 +65,17 @@ static PyObject *count_binades(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *target;
     if (!PyArg_ParseTuple(arguments, "O&LLO", to_source, &call, &first, &outputs, &target))
         return NULL;
-    Census census = {.first = first,
-                     .outputs = outputs,
-                     .binning = {BY_BINADE, binade_bins(call.reduction.input.dtype)}};
+    Histogram histogram = {.first = first,
+                           .outputs = outputs,
+                           .binning = {BY_BINADE, binade_bins(call.reduction.input.dtype)}};
     void *pages[MAX_PAGES];
-    for (int i = 0; PyTuple_Check(target) && i < census.binning.bins / PAGE_BINS; i++) {
+    for (int i = 0; PyTuple_Check(target) && i < histogram.binning.bins / PAGE_BINS; i++) {
         PyObject *page = PyTuple_GetItem(target, i);
         pages[i] = page == Py_None ? NULL : PyArray_DATA((PyArrayObject *)page);
-        census.has_narrow_pages |= pages[i] && PyArray_ITEMSIZE((PyArrayObject *)page) == 4;
-        census.pages = pages;
+        histogram.has_narrow_pages |= pages[i] && PyArray_ITEMSIZE((PyArrayObject *)page) == 4;
+        histogram.pages = pages;
     }
-    return count(&call, census, target);
+    return count(&call, histogram, target);
 }
 
 static PyObject *binade_layout(PyObject *Py_UNUSED(module), PyObject *descriptor) {
@@ -107,12 +107,12 @@ static PyObject *select_quantiles(PyObject *Py_UNUSED(module), PyObject *argumen
     INTERRUPTIBLY(may_stop(&call),
                   on.fault.status = on.device == CPU_DEVICE
                                         ? cpu_select(&quantiles)
-                                        : select_by_counting(&quantiles, take_census_on, &on));
+                                        : radix_select(&quantiles, histogram_on, &on));
     restore_float_mode(mode);
     return end_work(&call, &on.fault);
 }
 
-PyMethodDef census_methods[] = {
+PyMethodDef histogram_methods[] = {
     {"count_between", count_between, METH_VARARGS},
     {"count_patterns", count_patterns, METH_VARARGS},
     {"count_binades", count_binades, METH_VARARGS},

@@ -105,8 +105,8 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
 #define DTYPE_NAME(context, id, name, ...) , name
     PyObject *names = Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ));
     PyObject *module = names ? PyModule_Create(&definition) : NULL;
-    PyMethodDef *groups[] = {setting_methods, device_methods, progression_methods,
-                             state_methods,   census_methods, deviation_methods};
+    PyMethodDef *groups[] = {setting_methods, device_methods,    arange_methods,
+                             state_methods,   histogram_methods, error_metrics_methods};
     for (int i = 0; module && i < LENGTH(groups); i++)
         if (PyModule_AddFunctions(module, groups[i]) < 0)
             Py_CLEAR(module);
@@ -114,8 +114,8 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
                    PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
                    PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
                    PyModule_AddIntMacro(module, MAX_QUANTILES) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_CENSUS_BINS) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_UNBROKEN_CENSUS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_HISTOGRAM_BINS) < 0 ||
+                   PyModule_AddIntMacro(module, MAX_UNBROKEN_HISTOGRAM) < 0 ||
                    PyModule_AddIntMacro(module, MAX_CAST_BLOCK) < 0 ||
                    PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
         Py_CLEAR(module);

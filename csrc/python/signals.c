@@ -37,6 +37,6 @@ bool load_signals(void) {
     return true;
 }
 
-Watch signal_watch(void) {
-    return (Watch){has_signal_raised, pthread_self()};
+CancelToken signal_cancel_token(void) {
+    return (CancelToken){has_signal_raised, pthread_self()};
 }

@@ -9,7 +9,7 @@ static PyObject *state_bytes(PyObject *Py_UNUSED(module), PyObject *descriptor) 
     return to_dtype(descriptor, &dtype) ? PyLong_FromSize_t(state_shape(dtype).bytes) : NULL;
 }
 
-// To an array of states, or to a ledger's memory.
+// To an array of states, or to a device accumulator's memory.
 static PyObject *add_states(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Call call;
     PyObject *target;
@@ -23,9 +23,9 @@ static PyObject *add_states(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (PyArray_Check(target))
         reduction->outputs[0].data = PyArray_BYTES((PyArrayObject *)target);
     else
-        reduction->ledger = resident_in(target);
+        reduction->accumulator = resident_in(target);
     Fault fault;
-    INTERRUPTIBLY(may_stop(&call) && !reduction->ledger, reduce_somewhere(&call, &fault));
+    INTERRUPTIBLY(may_stop(&call) && !reduction->accumulator, reduce_somewhere(&call, &fault));
     return end_work(&call, &fault);
 }
 
@@ -39,24 +39,24 @@ static PyObject *merge(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-static PyObject *ledger_bytes(PyObject *Py_UNUSED(module), PyObject *descriptor) {
+static PyObject *accumulator_bytes(PyObject *Py_UNUSED(module), PyObject *descriptor) {
     DType dtype;
-    return to_dtype(descriptor, &dtype) ? PyLong_FromLong(vulkan_ledger_bytes(dtype)) : NULL;
+    return to_dtype(descriptor, &dtype) ? PyLong_FromLong(vulkan_accumulator_bytes(dtype)) : NULL;
 }
 
-static PyObject *add_ledger(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    PyArrayObject *states, *ledger;
+static PyObject *add_accumulator(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyArrayObject *states, *accumulator;
     DType dtype;
     long long visited;
     if (!PyArg_ParseTuple(arguments, "O&O&O&L", to_array, &states, to_dtype, &dtype, to_array,
-                          &ledger, &visited))
+                          &accumulator, &visited))
         return NULL;
-    return PyBool_FromLong(vulkan_read_ledger(PyArray_DATA(states), dtype, PyArray_DATA(ledger),
-                                              PyArray_SIZE(states), visited));
+    return PyBool_FromLong(vulkan_read_accumulator(
+        PyArray_DATA(states), dtype, PyArray_DATA(accumulator), PyArray_SIZE(states), visited));
 }
 
 PyMethodDef state_methods[] = {
-    {"state_bytes", state_bytes, METH_O},     {"add_states", add_states, METH_VARARGS},
-    {"merge_states", merge, METH_VARARGS},    {"ledger_bytes", ledger_bytes, METH_O},
-    {"add_ledger", add_ledger, METH_VARARGS}, {NULL},
+    {"state_bytes", state_bytes, METH_O},          {"add_states", add_states, METH_VARARGS},
+    {"merge_states", merge, METH_VARARGS},         {"ledger_bytes", accumulator_bytes, METH_O},
+    {"add_ledger", add_accumulator, METH_VARARGS}, {NULL},
 };

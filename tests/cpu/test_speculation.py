@@ -49,11 +49,11 @@ def test_a_surprise_repeats_the_pass(surprise, shape, axis, place):
     ops = {"stats": {}, "var": {"dtype": np.float64}}  # a narrower one takes rough sums
     if surprise == 0:
         del ops["var"]  # which does not count zeros
-    expected = {op: events("wrong_guesses", op, x, axis, **args) for op, args in ops.items()}
+    expected = {op: events("misspeculations", op, x, axis, **args) for op, args in ops.items()}
     x[place] = surprise
     for op, args in ops.items():
         assert (expected[op] <= 1).all()  # a run's first block has no bound to guess from
-        assert (events("wrong_guesses", op, x, axis, **args) > expected[op]).all()
+        assert (events("misspeculations", op, x, axis, **args) > expected[op]).all()
     for dtype in (ml_dtypes.bfloat16, np.float32, np.float64):
         check_all(x.astype(dtype), axis, ops=OPS)
 
@@ -65,7 +65,7 @@ def test_scales_that_change_from_block_to_block(dtype, seed):
     reach = 60 if dtype == np.float32 else 330
     scales = 2.0 ** rng.integers(-reach, reach, (80, 1)) * rng.integers(0, 4, (80, 1))
     x = (sample("ordinary", np.float64, (80, 300), seed) * scales).astype(dtype)
-    assert (events("wrong_guesses", "stats", x, 1) > 20).all()
+    assert (events("misspeculations", "stats", x, 1) > 20).all()
     for axis in (None, 0, 1):
         check_all(x, axis, ops=OPS)
 
@@ -139,7 +139,7 @@ def test_rough_sums_give_way(shape, axis, spoil):
     x[shape[0] // 3 :] = spoil(x[shape[0] // 3 :])
     check_all(x, axis, ops=(*ROUGH_OPS, "sum"))
     x = spoil(sample("ordinary", np.float32, shape))
-    assert (events("wrong_guesses", "var", x, axis) > 0).all()
+    assert (events("misspeculations", "var", x, axis) > 0).all()
     assert (events("read_again", "var", x, axis) == 0).all()
 
 
@@ -187,7 +187,7 @@ def test_around_the_widest_span_of_plain_float8_squares(gap, shape, axis):
     x[5] = 1.25 * 2.0 ** (15 - gap)
     x = x.astype(ml_dtypes.float8_e5m2)
     check("stats", x, axis)
-    assert (events("wrong_guesses", "stats", x, axis) == (gap > 17)).all()
+    assert (events("misspeculations", "stats", x, axis) == (gap > 17)).all()
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])

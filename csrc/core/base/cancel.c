@@ -2,13 +2,13 @@
 
 #include <time.h>
 
-static _Thread_local Watch *current;
+static _Thread_local CancelToken *current;
 
-void set_watch(Watch *watch) {
-    current = watch;
+void set_cancel_token(CancelToken *token) {
+    current = token;
 }
 
-Watch *current_watch(void) {
+CancelToken *current_cancel_token(void) {
     return current;
 }
 
@@ -18,22 +18,22 @@ static int64_t now(void) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-// A handler may make a call of its own, which must not find this one's watch.
-static void ask(Watch *watch) {
+// A handler may make a call of its own, which must not find this one's token.
+static void ask(CancelToken *token) {
     current = NULL;
-    watch->interrupted = watch->has_signal_raised();
-    current = watch;
+    token->interrupted = token->has_signal_raised();
+    current = token;
 }
 
 bool is_interrupted(void) {
-    Watch *watch = current;
-    if (!watch)
+    CancelToken *token = current;
+    if (!token)
         return false;
-    if (!watch->interrupted && pthread_equal(watch->caller, pthread_self()) &&
-        now() >= watch->next_poll) {
-        if (watch->next_poll > 0)
-            ask(watch);
-        watch->next_poll = now() + POLL_NANOSECONDS;
+    if (!token->interrupted && pthread_equal(token->caller, pthread_self()) &&
+        now() >= token->next_poll) {
+        if (token->next_poll > 0)
+            ask(token);
+        token->next_poll = now() + POLL_NANOSECONDS;
     }
-    return watch->interrupted;
+    return token->interrupted;
 }

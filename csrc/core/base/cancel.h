@@ -13,11 +13,11 @@ typedef struct {
     pthread_t caller;
     int64_t next_poll; // 0 at first
     _Atomic bool interrupted;
-} Watch;
+} CancelToken;
 
 // Makes it this thread's. With NULL, nothing is interrupted.
-void set_watch(Watch *watch);
-Watch *current_watch(void);
+void set_cancel_token(CancelToken *token);
+CancelToken *current_cancel_token(void);
 
 // Takes some tens of nanoseconds. The caller holds no lock that a handler could wait for.
 bool is_interrupted(void);

@@ -6,7 +6,7 @@
 #include "core/base/common.h"
 
 #define FOR_EACH_COUNTER(X)                                                                      \
-    X(WRONG_GUESSES, "wrong_guesses")     /* passes over a block that had to be repeated */      \
+    X(MISSPECULATIONS, "misspeculations") /* passes over a block that had to be repeated */      \
     X(ROUNDED_EXACTLY, "rounded_exactly") /* outputs that needed multi-word arithmetic */        \
     X(READ_AGAIN, "read_again")           /* outputs whose elements were summed a second time */ \
     X(SCALAR_BLOCKS, "scalar_blocks")     /* blocks of that second sum taken one by one */       \

@@ -1,17 +1,17 @@
 #include "core/number/long_accumulator.h"
 
-void fixed_sum_carry(FixedSum *sum) {
-    for (int i = 0; i < FIXED_SUM_DIGITS - 1; i++) {
+void long_accumulator_carry(LongAccumulator *sum) {
+    for (int i = 0; i < LONG_ACCUMULATOR_DIGITS - 1; i++) {
         sum->digits[i + 1] += sum->digits[i] >> 32;
         sum->digits[i] &= UINT32_MAX;
     }
     sum->uncarried = 0;
 }
 
-void fixed_sum_merge(FixedSum *sum, const FixedSum *other) {
-    for (int i = 0; i < FIXED_SUM_DIGITS; i++)
+void long_accumulator_merge(LongAccumulator *sum, const LongAccumulator *other) {
+    for (int i = 0; i < LONG_ACCUMULATOR_DIGITS; i++)
         sum->digits[i] += other->digits[i];
-    fixed_sum_carry(sum);
+    long_accumulator_carry(sum);
 }
 
 // Writes sign * digits as limbs. Returns false if that value is negative.
@@ -27,14 +27,14 @@ static bool carry_into_limbs(Dyadic *value, const int64_t *digits, int count, in
     return carry >= 0;
 }
 
-void fixed_sum_read(const FixedSum *sum, Dyadic *value) {
+void long_accumulator_read(const LongAccumulator *sum, Dyadic *value) {
     int first = 0;
-    int end = FIXED_SUM_DIGITS;
+    int end = LONG_ACCUMULATOR_DIGITS;
     while (end > 0 && sum->digits[end - 1] == 0)
         end--;
     while (first < end && sum->digits[first] == 0)
         first++;
-    value->scale = FIXED_SUM_SCALE + first;
+    value->scale = LONG_ACCUMULATOR_SCALE + first;
     value->negative = !carry_into_limbs(value, sum->digits + first, end - first, 1);
     if (value->negative)
         carry_into_limbs(value, sum->digits + first, end - first, -1);

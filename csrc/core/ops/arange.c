@@ -11,7 +11,7 @@ static void add_multiple(Dyadic *result, const Dyadic *base, int64_t times, Term
     dyadic_subtract(result, base, &product);
 }
 
-static void value_at(Dyadic *value, const Progression *range, int64_t index) {
+static void value_at(Dyadic *value, const Arange *range, int64_t index) {
     Dyadic start;
     dyadic_set(&start, range->start);
     add_multiple(value, &start, index, range->step);
@@ -20,20 +20,20 @@ static void value_at(Dyadic *value, const Progression *range, int64_t index) {
 // Within 512 of this even number, the float16 values are the integers, and their bits count up.
 enum { PIVOT = 1536, PIVOT_BITS = 0x6600 };
 
-static int stair_at_index(const Progression *range, int64_t index) {
+static int interval_at_index(const Arange *range, int64_t index) {
     Dyadic value, numerator, scale;
     value_at(&value, range, index);
     add_multiple(&numerator, &value, range->zero_point + PIVOT, double_term(range->scale));
     dyadic_set(&scale, double_term(range->scale));
     int16_t bits = (int16_t)round_quotient(&numerator, &scale, false, DTYPE_FLOAT16);
-    return stair_of(bits - PIVOT_BITS, range->dtype);
+    return interval_of(bits - PIVOT_BITS, range->dtype);
 }
 
-bool progression_element(const Progression *range, int64_t index, uint64_t *bits) {
+bool arange_element(const Arange *range, int64_t index, uint64_t *bits) {
     if (range->scale > 0) {
-        int stair = stair_at_index(range, index);
-        *bits = element_on(stair, range->dtype);
-        return stair > 0 && stair < TOP_STAIR;
+        int interval = interval_at_index(range, index);
+        *bits = element_in(interval, range->dtype);
+        return interval > 0 && interval < TOP_INTERVAL;
     }
     Dyadic value;
     value_at(&value, range, index);
@@ -41,11 +41,11 @@ bool progression_element(const Progression *range, int64_t index, uint64_t *bits
            is_finite(*bits, range->dtype);
 }
 
-static int stair_at_key(const void *range, int64_t key) {
-    return stair_at_index(range, key < 0 ? -key : key);
+static int interval_at_key(const void *range, int64_t key) {
+    return interval_at_index(range, key < 0 ? -key : key);
 }
 
-void progression_staircase(const Progression *range, Staircase *stairs) {
+void arange_thresholds(const Arange *range, ThresholdTable *table) {
     int64_t last = range->step.negative ? 1 - range->length : range->length - 1;
-    build_staircase(stairs, stair_at_key, range, smaller(last, 0), larger(last, 0));
+    build_threshold_table(table, interval_at_key, range, smaller(last, 0), larger(last, 0));
 }

@@ -12,13 +12,13 @@ typedef struct {
     Term start, step;
     double scale; // 0 unless the values are quantized
     int zero_point;
-} Progression;
+} Arange;
 
 // False if the element is outside the type. If both ends are inside, so is all between.
-bool progression_element(const Progression *range, int64_t index, uint64_t *bits);
+bool arange_element(const Arange *range, int64_t index, uint64_t *bits);
 
 // Of a quantized range that has elements. The key is the index, negated if the range descends.
-void progression_staircase(const Progression *range, Staircase *stairs);
+void arange_thresholds(const Arange *range, ThresholdTable *table);
 
 // The same value, with the magnitude's top bit set unless it is 0.
 INLINE Term normalized_term(Term term) {

@@ -5,11 +5,11 @@
 
 #include "core/ops/reduction.h"
 
-enum { DEVIATION_PART = 1 << 18, MAX_CAST_BLOCK = 2048 };
+enum { ERROR_METRICS_PART = 1 << 18, MAX_CAST_BLOCK = 2048 };
 
 // The findings of each output. Each covers a part of its elements, or none.
-INLINE int64_t deviation_parts(int64_t length) {
-    return larger(divide_up(length, DEVIATION_PART), 1);
+INLINE int64_t error_metrics_parts(int64_t length) {
+    return larger(divide_up(length, ERROR_METRICS_PART), 1);
 }
 
 typedef struct {

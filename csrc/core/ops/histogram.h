@@ -18,8 +18,9 @@ typedef enum {
 } Rule;
 
 enum {
-    MAX_CENSUS_BINS = (1 << 21) + 2, // of all outputs together, unless they go to a ledger
-    MAX_UNBROKEN_CENSUS = 1 << 23,   // elements, up to which the CPU is not interrupted
+    MAX_HISTOGRAM_BINS = (1 << 21) +
+        2, // of all outputs together, unless they go to a device accumulator
+    MAX_UNBROKEN_HISTOGRAM = 1 << 23, // elements, up to which the CPU is not interrupted
     PAGE_BINS = 64,
     MAX_PAGES = 2 * 2048,
 };
@@ -36,13 +37,14 @@ typedef struct {
     uint64_t reduced_axes;
     int64_t first, outputs; // in C order
     Binning binning;
-    int64_t *counts;        // [outputs][bins], added to
-    const Resident *ledger; // the same on a device, and one more count; the call then does not wait
+    int64_t *counts; // [outputs][bins], added to
+    const Resident
+        *accumulator; // the same on a device, and one more count; the call then does not wait
     // On the CPU, BY_BINADE can add to pages instead. Each is [outputs][PAGE_BINS], or is NULL and
     // left out.
     void *const *pages;
     bool has_narrow_pages; // of 32-bit counts
-} Census;
+} Histogram;
 
 // Keys sort as unsigned integers in the order of their elements, with -0 below +0. They fill the
 // top bits, and the rest are 0.

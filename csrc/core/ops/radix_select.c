@@ -62,7 +62,7 @@ Status write_no_quantiles(const Quantiles *quantiles, int64_t output) {
 // The search for some outputs' elements, two for each quantile. All arrays go output by output.
 typedef struct {
     const Quantiles *quantiles;
-    Census census;
+    Histogram histogram;
     int targets;
     uint64_t *keys; // of each target, as far as they are known
     int64_t *ranks; // among the elements whose keys begin so
@@ -95,7 +95,7 @@ static int most_digit_bits(const Quantiles *quantiles) {
 }
 
 static void plan_pass(Search *search, int known_bits) {
-    int64_t outputs = search->census.outputs;
+    int64_t outputs = search->histogram.outputs;
     int targets = search->targets, slots = 1;
     for (int64_t i = 0; i < outputs; i++)
         slots =
@@ -105,9 +105,9 @@ static void plan_pass(Search *search, int known_bits) {
     int bits = (int)smaller(most_digit_bits(search->quantiles),
                             log2_within((1 << TABLE_BITS) / (outputs * slots)));
     bits = (int)smaller(bits, 8 * dtype_size(search->quantiles->input->dtype) - known_bits);
-    search->census.binning =
+    search->histogram.binning =
         (Binning){BY_DIGIT, ((int64_t)slots << bits) + 1, search->slots, slots, known_bits, bits};
-    memset(search->census.counts, 0, outputs * search->census.binning.bins * sizeof(int64_t));
+    memset(search->histogram.counts, 0, outputs * search->histogram.binning.bins * sizeof(int64_t));
 }
 
 static void place_targets(Search *search, int64_t output, int64_t size, int64_t nans) {
@@ -120,9 +120,9 @@ static void place_targets(Search *search, int64_t output, int64_t size, int64_t 
 
 // Learns the next digit of each of an output's targets.
 static void narrow(Search *search, int64_t output) {
-    const Binning *binning = &search->census.binning;
+    const Binning *binning = &search->histogram.binning;
     int64_t digits = 1LL << binning->digit_bits;
-    uint64_t *counts = (uint64_t *)search->census.counts + output * binning->bins;
+    uint64_t *counts = (uint64_t *)search->histogram.counts + output * binning->bins;
     for (uint64_t *slot = counts; slot < counts + binning->bins - 1; slot += digits)
         for (int64_t digit = 1; digit < digits; digit++)
             slot[digit] += slot[digit - 1];
@@ -141,32 +141,32 @@ static void narrow(Search *search, int64_t output) {
 static Status write_found(const Search *search, int64_t output) {
     const Quantiles *quantiles = search->quantiles;
     if (search->sizes[output] == 0)
-        return write_no_quantiles(quantiles, search->census.first + output);
+        return write_no_quantiles(quantiles, search->histogram.first + output);
     for (int which = 0; which < quantiles->count; which++)
-        write_quantile(quantiles, which, search->census.first + output,
+        write_quantile(quantiles, which, search->histogram.first + output,
                        place_of(quantiles, which, search->sizes[output]).weight,
                        search->keys + output * search->targets + 2LL * which);
     return STATUS_OK;
 }
 
-static Status search_strip(Search *search, TakeCensus *take_census, void *back_end) {
-    Census *census = &search->census;
-    memset(search->keys, 0, census->outputs * search->targets * sizeof(uint64_t));
+static Status search_strip(Search *search, CountHistogram *count_histogram, void *back_end) {
+    Histogram *histogram = &search->histogram;
+    memset(search->keys, 0, histogram->outputs * search->targets * sizeof(uint64_t));
     Status status;
     int known = 0;
     do {
         plan_pass(search, known);
-        status = take_census(census, back_end);
-        for (int64_t i = 0; i < census->outputs; i++)
+        status = count_histogram(histogram, back_end);
+        for (int64_t i = 0; i < histogram->outputs; i++)
             narrow(search, i);
-        known += census->binning.digit_bits;
-    } while (known < 8 * dtype_size(census->input->dtype) && status == STATUS_OK);
-    for (int64_t i = 0; i < census->outputs && status == STATUS_OK; i++)
+        known += histogram->binning.digit_bits;
+    } while (known < 8 * dtype_size(histogram->input->dtype) && status == STATUS_OK);
+    for (int64_t i = 0; i < histogram->outputs && status == STATUS_OK; i++)
         status = write_found(search, i);
     return status;
 }
 
-Status select_by_counting(const Quantiles *quantiles, TakeCensus *take_census, void *back_end) {
+Status radix_select(const Quantiles *quantiles, CountHistogram *count_histogram, void *back_end) {
     int targets = 2 * quantiles->count;
     int64_t strip = clamp((1 << (TABLE_BITS - most_digit_bits(quantiles))) / targets, 1,
                           larger(quantiles->outputs, 1));
@@ -184,9 +184,9 @@ Status select_by_counting(const Quantiles *quantiles, TakeCensus *take_census, v
         .sizes = memory + 3 * cells};
     Status status = STATUS_OK;
     for (int64_t first = 0; first < quantiles->outputs && status == STATUS_OK; first += strip) {
-        search.census.first = first;
-        search.census.outputs = smaller(strip, quantiles->outputs - first);
-        status = search_strip(&search, take_census, back_end);
+        search.histogram.first = first;
+        search.histogram.outputs = smaller(strip, quantiles->outputs - first);
+        status = search_strip(&search, count_histogram, back_end);
     }
     free(memory);
     return status;

@@ -40,6 +40,6 @@ INLINE bool has_quantiles(const Quantiles *quantiles, int64_t size, int64_t nans
 // For an output that has none: NaNs, or an error if the type has no NaN.
 Status write_no_quantiles(const Quantiles *quantiles, int64_t output);
 
-typedef Status TakeCensus(const Census *census, void *back_end);
+typedef Status CountHistogram(const Histogram *histogram, void *back_end);
 
-Status select_by_counting(const Quantiles *quantiles, TakeCensus *take_census, void *back_end);
+Status radix_select(const Quantiles *quantiles, CountHistogram *count_histogram, void *back_end);

@@ -131,7 +131,8 @@ typedef struct {
     double ddof;
     bool wrap;                      // integer results are taken modulo 2^bits
     const Requantizer *requantizer; // only for STAT_QUANTIZED_MEAN
-    const Resident *ledger; // takes the place of STAT_STATE's output, and the call does not wait
+    const Resident
+        *accumulator; // takes the place of STAT_STATE's output, and the call does not wait
     int output_count;
     Output outputs[MAX_OUTPUTS];
 } Reduction;

@@ -111,16 +111,16 @@ typedef struct {
     bool ties_go_up;
 } Rounding;
 
-static int stair_at_sum(const void *context, int64_t sum) {
+static int interval_at_sum(const void *context, int64_t sum) {
     const Rounding *rounding = context;
     DType dtype = rounding->to->dtype;
     double level = level_of(rounding->to, (double)sum, rounding->ties_go_up);
-    int stair = stair_of(saturate(level), dtype);
-    return is_defined(level) ? (int)clamp(stair, 1, TOP_STAIR - 1) : stair;
+    int interval = interval_of(saturate(level), dtype);
+    return is_defined(level) ? (int)clamp(interval, 1, TOP_INTERVAL - 1) : interval;
 }
 
-void requantizer_staircase(const Requantizer *to, bool ties_go_up, Staircase *stairs) {
+void requantizer_thresholds(const Requantizer *to, bool ties_go_up, ThresholdTable *table) {
     int64_t least = to->count * lowest_level(to->dtype);
-    build_staircase(stairs, stair_at_sum, &(Rounding){to, ties_go_up}, least,
-                    least + to->count * UINT8_MAX);
+    build_threshold_table(table, interval_at_sum, &(Rounding){to, ties_go_up}, least,
+                          least + to->count * UINT8_MAX);
 }

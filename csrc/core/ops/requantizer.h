@@ -99,5 +99,5 @@ Stretch stretch_at(const Requantizer *to, int64_t output);
 // In any arithmetic, and never in doubt.
 double level_of(const Requantizer *to, double sum, bool ties_go_up);
 
-// The key is the sum. The stairs outside the type stand for an overflow upstream.
-void requantizer_staircase(const Requantizer *to, bool ties_go_up, Staircase *stairs);
+// The key is the sum. The intervals outside the type stand for an overflow upstream.
+void requantizer_thresholds(const Requantizer *to, bool ties_go_up, ThresholdTable *table);

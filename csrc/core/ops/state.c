@@ -47,9 +47,9 @@ void state_add_term(State *state, const StateShape *shape, bool to_squares, Term
 
 void state_add_sums(State *state, const StateShape *shape, const Sums *sums) {
     Dyadic value;
-    fixed_sum_read(&sums->values, &value);
+    long_accumulator_read(&sums->values, &value);
     add_value(state, shape, false, &value);
-    fixed_sum_read(&sums->squares, &value);
+    long_accumulator_read(&sums->squares, &value);
     add_value(state, shape, true, &value);
 }
 
@@ -94,8 +94,8 @@ void merge_states(void *targets, DType to, const void *sources, DType from, int6
     }
 }
 
-static void read_row(FixedSum *sum, const uint32_t *row, Limbs limbs) {
-    int64_t *digits = sum->digits + limbs.scale - FIXED_SUM_SCALE;
+static void read_row(LongAccumulator *sum, const uint32_t *row, Limbs limbs) {
+    int64_t *digits = sum->digits + limbs.scale - LONG_ACCUMULATOR_SCALE;
     for (int i = 0; i < limbs.count; i++)
         digits[i] = i == limbs.count - 1 ? (int64_t)(int32_t)row[i] : row[i];
 }

@@ -161,8 +161,8 @@ Status write_results(const Reduction *reduction, const Tally *tally, const Sums 
     Sample sample;
     take_sample(&sample, reduction, tally);
     if (sums_matter(reduction, tally)) {
-        fixed_sum_read(&sums->values, &sample.sum);
-        fixed_sum_read(&sums->squares, &sample.squares);
+        long_accumulator_read(&sums->values, &sample.sum);
+        long_accumulator_read(&sums->squares, &sample.squares);
     }
     for (int i = 0; i < reduction->output_count; i++) {
         const Output *output = &reduction->outputs[i];

@@ -15,8 +15,8 @@ typedef struct {
 
 // Over the finite elements.
 typedef struct {
-    FixedSum values; // of their magnitudes, under NEED_ABSOLUTE
-    FixedSum squares;
+    LongAccumulator values; // of their magnitudes, under NEED_ABSOLUTE
+    LongAccumulator squares;
 } Sums;
 
 INLINE int64_t finite_count(const Tally *tally) {

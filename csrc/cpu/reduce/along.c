@@ -50,12 +50,12 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
         bank_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
 }
 
-static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guesses guesses,
+static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Speculation speculation,
                           Range outputs, Range elements) {
     const Plan *plan = &job->plan;
     Strip strip = empty_strip(job->reduction, job->needs, (int)outputs.count, columns);
     strip.size = elements.count;
-    strip.guesses = guesses;
+    strip.speculation = speculation;
     Cursor output;
     cursor_start(&output, &plan->kept, &plan->origin, outputs.first);
     for (int lane = 0; lane < strip.lanes; lane++) {
@@ -71,17 +71,17 @@ static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Guess
 // Interleaved outputs are read in memory order: piece by piece, into a second strip.
 Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements) {
     if (!job->schedule.interleaved)
-        return feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, elements);
+        return feed_outputs(job, scratch, scratch->columns, (Speculation){0}, outputs, elements);
     int64_t extent = job->plan.reduced.loops[0].extent;
     int64_t end = elements.first + elements.count;
     Range piece = {elements.first, smaller(extent - elements.first % extent, elements.count)};
-    Strip strip = feed_outputs(job, scratch, scratch->columns, (Guesses){0}, outputs, piece);
+    Strip strip = feed_outputs(job, scratch, scratch->columns, (Speculation){0}, outputs, piece);
     while ((piece.first += piece.count) < end && !is_interrupted()) {
         piece.count = smaller(extent, end - piece.first);
         Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
-                                  strip.guesses, outputs, piece);
+                                  strip.speculation, outputs, piece);
         merge_strips(job, &strip, &more, 0, 0);
-        strip.guesses = more.guesses;
+        strip.speculation = more.speculation;
     }
     return strip;
 }

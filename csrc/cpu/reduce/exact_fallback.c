@@ -32,11 +32,11 @@ typedef struct {
     int count;
     pthread_mutex_t lock;
     _Atomic Status status;
-    Sums totals[RECOUNT_LANES];
-} Recount;
+    Sums totals[FALLBACK_LANES];
+} Fallback;
 
-static void recount_part(void *context, int64_t part) {
-    Recount *shared = context;
+static void sum_part(void *context, int64_t part) {
+    Fallback *shared = context;
     Scratch *scratch = thread_scratch();
     if (!scratch) {
         shared->status = STATUS_NO_MEMORY;
@@ -46,22 +46,22 @@ static void recount_part(void *context, int64_t part) {
                  part_elements(shared->job, part));
     pthread_mutex_lock(&shared->lock);
     for (int i = 0; i < shared->count; i++) {
-        fixed_sum_merge(&shared->totals[i].values, &scratch->sums[i].values);
-        fixed_sum_merge(&shared->totals[i].squares, &scratch->sums[i].squares);
+        long_accumulator_merge(&shared->totals[i].values, &scratch->sums[i].values);
+        long_accumulator_merge(&shared->totals[i].squares, &scratch->sums[i].squares);
     }
     pthread_mutex_unlock(&shared->lock);
 }
 
-Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count) {
+Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, int count) {
     if (job->schedule.parts == 1) {
         sum_elements(job, scratch, bases, count, part_elements(job, 0));
         return is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
     }
-    Recount *shared = malloc(sizeof *shared);
+    Fallback *shared = malloc(sizeof *shared);
     if (!shared)
         return STATUS_NO_MEMORY;
-    *shared = (Recount){job, bases, count, .lock = PTHREAD_MUTEX_INITIALIZER};
-    pool_run(recount_part, shared, job->schedule.parts, job->schedule.threads);
+    *shared = (Fallback){job, bases, count, .lock = PTHREAD_MUTEX_INITIALIZER};
+    pool_run(sum_part, shared, job->schedule.parts, job->schedule.threads);
     memcpy(scratch->sums, shared->totals, count * sizeof(Sums));
     Status status = is_interrupted() ? STATUS_INTERRUPTED : shared->status;
     free(shared);

@@ -62,11 +62,11 @@ static Tally tally_of(const Job *job, const Strip *strip, int lane) {
 }
 
 // Adds a ball of radius 0, which is the exact sum already. Returns false for any other.
-static bool take_exact_ball(FixedSum *sum, const Strip *strip, Column column, int lane) {
+static bool take_exact_ball(LongAccumulator *sum, const Strip *strip, Column column, int lane) {
     if (real_at(strip, column + 2, lane) != 0)
         return false;
-    fixed_sum_add(sum, double_term(real_at(strip, column, lane)));
-    fixed_sum_add(sum, double_term(real_at(strip, column + 1, lane)));
+    long_accumulator_add(sum, double_term(real_at(strip, column, lane)));
+    long_accumulator_add(sum, double_term(real_at(strip, column + 1, lane)));
     return true;
 }
 
@@ -81,13 +81,13 @@ static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
 // Lanes whose elements must be read again.
 typedef struct {
     int count;
-    Tally tallies[RECOUNT_LANES];
-    Offsets bases[RECOUNT_LANES];
+    Tally tallies[FALLBACK_LANES];
+    Offsets bases[FALLBACK_LANES];
 } Doubts;
 
 static Status resolve_doubts(const Job *job, Scratch *scratch, Doubts *doubts) {
     count_event(COUNTER_READ_AGAIN, doubts->count);
-    Status status = recount(job, scratch, doubts->bases, doubts->count);
+    Status status = exact_fallback(job, scratch, doubts->bases, doubts->count);
     for (int i = 0; i < doubts->count && status == STATUS_OK; i++)
         status = write_results(job->reduction, &doubts->tallies[i], &scratch->sums[i],
                                doubts->bases[i].of[OPERAND_OUTPUT]);
@@ -95,8 +95,8 @@ static Status resolve_doubts(const Job *job, Scratch *scratch, Doubts *doubts) {
     return status;
 }
 
-static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, int lane,
-                          Offsets base, Doubts *doubts) {
+static Status finalize_lane(const Job *job, Scratch *scratch, const Strip *strip, int lane,
+                            Offsets base, Doubts *doubts) {
     const Reduction *reduction = job->reduction;
     if (job->needs & (NEED_POSITION | NEED_PRODUCT)) {
         const Output *output = &reduction->outputs[0];
@@ -118,11 +118,11 @@ static Status settle_lane(const Job *job, Scratch *scratch, const Strip *strip, 
     doubts->tallies[doubts->count] = tally;
     doubts->bases[doubts->count++] = base;
     bool alone = reduction->input.pager; // several outputs side by side would keep turning pages
-    return alone || doubts->count == RECOUNT_LANES ? resolve_doubts(job, scratch, doubts)
-                                                   : STATUS_OK;
+    return alone || doubts->count == FALLBACK_LANES ? resolve_doubts(job, scratch, doubts)
+                                                    : STATUS_OK;
 }
 
-Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
+Status finalize_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
     bool only_pending = job->shortcuts && !keeps_states(job->reduction);
     if (only_pending && !strip->any_pending)
         return STATUS_OK;
@@ -133,8 +133,8 @@ Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_
     for (int lane = 0; lane < strip->lanes && status == STATUS_OK; lane++) {
         if (only_pending && !integer_at(strip, COLUMN_PENDING, lane))
             continue;
-        status = settle_lane(job, scratch, strip, lane,
-                             locate_output(&job->plan, first_output + lane), &doubts);
+        status = finalize_lane(job, scratch, strip, lane,
+                               locate_output(&job->plan, first_output + lane), &doubts);
         settled++;
     }
     count_event(COUNTER_ROUNDED_EXACTLY, settled);

@@ -1,6 +1,6 @@
 // One reduction on the CPU. The outputs are cut into strips and, when strips are few, each
 // output's elements into parts. A task feeds one part of a strip to the kernels; parts are merged;
-// and a complete strip is settled into results.
+// and a complete strip is finalized into results.
 #pragma once
 
 #include <pthread.h>
@@ -65,12 +65,12 @@ Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements
 Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
 Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements);
 
-// settle.c: first vector code, then exact arithmetic for the lanes that it left pending.
+// finalize.c: first vector code, then exact arithmetic for the lanes that it left pending.
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output);
-Status settle_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output);
+Status finalize_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output);
 
-// recount.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
-Status recount(const Job *job, Scratch *scratch, const Offsets *bases, int count);
+// exact_fallback.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
+Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, int count);
 
 // states.c: for a reduction that keeps states.
 

@@ -35,12 +35,12 @@ static Strip feed(const Job *job, Scratch *scratch, Range outputs, int64_t part)
                                                [SHAPE_ACROSS] = feed_across,
                                                [SHAPE_TRANSPOSED] = feed_transposed};
     Strip strip = by_shape[job->schedule.shape](job, scratch, outputs, part_elements(job, part));
-    count_event(COUNTER_WRONG_GUESSES, strip.guesses.misses);
+    count_event(COUNTER_MISSPECULATIONS, strip.speculation.misses);
     return strip;
 }
 
-static void settle(Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
-    Status status = settle_strip(job, scratch, strip, first_output);
+static void finalize(Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
+    Status status = finalize_strip(job, scratch, strip, first_output);
     if (status != STATUS_OK)
         job->status = status;
 }
@@ -56,7 +56,7 @@ static void reduce_whole_strips(void *context, int64_t task) {
         if (!goes_on(job))
             return;
         finish_strip(job, scratch, &strip, outputs.first);
-        settle(job, scratch, &strip, outputs.first);
+        finalize(job, scratch, &strip, outputs.first);
     }
 }
 
@@ -102,7 +102,7 @@ static void reduce_part(void *context, int64_t task) {
     pthread_mutex_unlock(&shared->lock);
 }
 
-// Lanes in doubt are settled afterwards, when the pool is free to read them again.
+// Lanes in doubt are finalized afterwards, when the pool is free to read them again.
 static void reduce_in_parts(Job *job) {
     const Schedule *schedule = &job->schedule;
     size_t bytes = strip_bytes(schedule->lanes);
@@ -117,7 +117,7 @@ static void reduce_in_parts(Job *job) {
         pool_run(reduce_part, &parts, schedule->strips * schedule->parts, schedule->threads);
         Scratch *scratch = begin_task(job);
         for (int64_t i = 0; i < schedule->strips && job->status == STATUS_OK; i++)
-            settle(job, scratch, &parts.strips[i].strip, strip_outputs(job, i).first);
+            finalize(job, scratch, &parts.strips[i].strip, strip_outputs(job, i).first);
     } else {
         job->status = STATUS_NO_MEMORY;
     }

@@ -37,9 +37,9 @@ static Centre centre_at(const Strip *strip, int ball, int lane) {
 
 // Adds the centre to the sums, and empties the ball.
 static void drain(Sums *sums, Centre centre, Strip *strip, int ball, int lane) {
-    FixedSum *sum = ball == 0 ? &sums->values : &sums->squares;
-    fixed_sum_add(sum, double_term(centre.high));
-    fixed_sum_add(sum, double_term(centre.low));
+    LongAccumulator *sum = ball == 0 ? &sums->values : &sums->squares;
+    long_accumulator_add(sum, double_term(centre.high));
+    long_accumulator_add(sum, double_term(centre.low));
     for (int part = 0; part < 3; part++)
         set_integer_at(strip, BALLS[ball] + part, lane, 0);
 }
@@ -50,7 +50,7 @@ void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run
     Centre before[LENGTH(BALLS)] = {0};
     for (int i = 0; i < ball_count(job) && !run->fresh; i++)
         before[i] = centre_at(strip, i, run->lane);
-    bool tries = strip->guesses.spoiled < 3 || strip->guesses.spoiled % 16 == 0;
+    bool tries = strip->speculation.spoiled < 3 || strip->speculation.spoiled % 16 == 0;
     strip->needs = tries ? job->needs : job->needs & ~(NEED_SUM | NEED_SQUARES);
     job->family->along(strip, run);
     strip->needs = job->needs;
@@ -61,7 +61,7 @@ void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run
         drain(sums, before[i], strip, i, run->lane);
         missing |= i == 0 ? NEED_SUM : NEED_SQUARES;
     }
-    strip->guesses.spoiled = missing ? strip->guesses.spoiled % 1024 + 1 : 0;
+    strip->speculation.spoiled = missing ? strip->speculation.spoiled % 1024 + 1 : 0;
     if (missing) {
         memmove(scratch->tile, run->data, (size_t)run->length * element_size(job));
         job->kernels->add_exactly(sums, job->reduction->input.dtype,

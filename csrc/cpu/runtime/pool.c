@@ -13,7 +13,7 @@ typedef struct {
     void *context;
     int64_t count;
     _Atomic int64_t next;
-    Watch *watch;
+    CancelToken *token;
 } Batch;
 
 typedef struct {
@@ -64,7 +64,7 @@ static void *work(void *unused) {
         pool.seated++;
         Batch *batch = pool.batch;
         pthread_mutex_unlock(&pool.lock);
-        set_watch(batch->watch);
+        set_cancel_token(batch->token);
         take_tasks(batch);
         pthread_mutex_lock(&pool.lock);
         pool.seats = 0; // no task is left
@@ -132,7 +132,7 @@ static void close_batch(void) {
 
 void pool_run(Task *task, void *context, int64_t count, int threads) {
     int helpers = (int)smaller(threads, count) - 1;
-    Batch batch = {task, context, count, 0, helpers > 0 ? current_watch() : NULL};
+    Batch batch = {task, context, count, 0, helpers > 0 ? current_cancel_token() : NULL};
     if (helpers > 0 && open_batch(&batch, helpers)) {
         take_tasks(&batch);
         close_batch();

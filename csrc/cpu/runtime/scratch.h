@@ -7,14 +7,14 @@
 enum {
     TILE_BYTES = 4 * EXACT_BLOCK * sizeof(double),
     SELECTION_BYTES = 2 * MAX_RUN_LENGTH,
-    RECOUNT_LANES = 8, // outputs that are read again together, to share their cache lines
+    FALLBACK_LANES = 8, // outputs that are read again together, to share their cache lines
 };
 
 typedef struct {
     _Alignas(MAX_VECTOR_BYTES) char tile[TILE_BYTES + MAX_VECTOR_BYTES];
     char results[8 * MAX_STRIP_LANES + MAX_VECTOR_BYTES];
     uint8_t selection[SELECTION_BYTES + MAX_VECTOR_BYTES];
-    Sums sums[RECOUNT_LANES];
+    Sums sums[FALLBACK_LANES];
     _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of MAX_STRIP_LANES
 } Scratch;
 

@@ -20,20 +20,20 @@ bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault) {
     return refuse(fault);
 }
 
-bool vulkan_take_census(int device, const Census *census, Fault *fault) {
+bool vulkan_histogram(int device, const Histogram *histogram, Fault *fault) {
     return refuse(fault);
 }
 
-int vulkan_ledger_bytes(DType dtype) {
+int vulkan_accumulator_bytes(DType dtype) {
     return 0;
 }
 
-bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
-                        int64_t visited) {
+bool vulkan_read_accumulator(void *states, DType dtype, const void *accumulator, int64_t count,
+                             int64_t visited) {
     return false;
 }
 
-Resident *vulkan_allocate(int device, int64_t bytes, bool as_ledger, Fault *fault) {
+Resident *vulkan_allocate(int device, int64_t bytes, bool as_accumulator, Fault *fault) {
     refuse(fault);
     return NULL;
 }
@@ -49,7 +49,7 @@ bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
     return refuse(fault);
 }
 
-bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+bool vulkan_write_arange(const Resident *resident, const Arange *range, Fault *fault) {
     return refuse(fault);
 }
 

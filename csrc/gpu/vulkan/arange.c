@@ -13,7 +13,7 @@ enum {
     MAX_STEP_LEAD = 64 + 1,
 };
 
-static void describe_floats(Fill *fill, const Progression *range) {
+static void describe_floats(Fill *fill, const Arange *range) {
     Term start = normalized_term(range->start), step = normalized_term(range->step);
     start.exponent = start.magnitude ? start.exponent : step.exponent;
     step.exponent = step.magnitude ? step.exponent : start.exponent;
@@ -24,11 +24,11 @@ static void describe_floats(Fill *fill, const Progression *range) {
     fill->exponent = gap >= 0 ? fill->first_exponent : step.exponent - fill->step.shift;
 }
 
-static Fill describe(const Progression *range) {
+static Fill describe(const Arange *range) {
     Fill fill = {element_type(range->dtype), .is_quantized = range->scale > 0};
     if (is_float(range->dtype)) {
         describe_floats(&fill, range);
-    } else if (fill.is_quantized) { // the integers are the staircase's keys
+    } else if (fill.is_quantized) { // the integers are the threshold table's keys
         fill.step.magnitude = range->step.negative ? -1 : 1;
     } else {
         fill.start.magnitude = wrapped_term(range->start);
@@ -37,12 +37,12 @@ static Fill describe(const Progression *range) {
     return fill;
 }
 
-bool write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+bool write_arange(const Resident *resident, const Arange *range, Fault *fault) {
     Queue *queue = &resident->device->queue;
     Fill fill = describe(range);
-    Staircase stairs = {0};
+    ThresholdTable table = {0};
     if (fill.is_quantized && range->length > 0)
-        progression_staircase(range, &stairs);
+        arange_thresholds(range, &table);
     int size = dtype_size(range->dtype);
     int64_t most = clamp(queue->limits->batch_elements, sizeof(Word), MAX_DISPATCH_ELEMENTS) * size;
     for (int64_t byte = 0, bytes; byte < resident->bytes; byte += bytes) {
@@ -52,11 +52,11 @@ bool write_progression(const Resident *resident, const Progression *range, Fault
         fill.threads = divide_up(bytes, larger(size, sizeof(Word)));
         if (!begin_task(queue, 0, bytes / size, fault))
             return false;
-        Dispatch work = {{SHADER_PROGRESSION},
+        Dispatch work = {{SHADER_ARANGE},
                          &fill,
                          sizeof fill,
                          block_at(resident, byte),
-                         stage_copy(queue, &stairs, sizeof stairs),
+                         stage_copy(queue, &table, sizeof table),
                          .threads = fill.threads,
                          .pieces = 1};
         if (!dispatch(queue, &work, fault))

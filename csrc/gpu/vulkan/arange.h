@@ -3,4 +3,4 @@
 #include "gpu/vulkan/resident.h"
 
 // The array has the range's type and length.
-bool write_progression(const Resident *resident, const Progression *range, Fault *fault);
+bool write_arange(const Resident *resident, const Arange *range, Fault *fault);

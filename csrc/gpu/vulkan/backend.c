@@ -100,15 +100,16 @@ bool vulkan_reduce(int index, const Reduction *reduction, Fault *fault) {
     return device && leave_device(device, reduce_on_device(device, reduction, fault), fault);
 }
 
-bool vulkan_take_census(int index, const Census *census, Fault *fault) {
+bool vulkan_histogram(int index, const Histogram *histogram, Fault *fault) {
     Device *device = enter_device(index, fault);
-    return device && leave_device(device, take_census_on_device(device, census, fault), fault);
+    return device && leave_device(device, histogram_on_device(device, histogram, fault), fault);
 }
 
-Resident *vulkan_allocate(int index, int64_t bytes, bool as_ledger, Fault *fault) {
+Resident *vulkan_allocate(int index, int64_t bytes, bool as_accumulator, Fault *fault) {
     Device *device = enter_device(index, fault);
     Resident *resident =
-        device ? (as_ledger ? allocate_ledger : allocate_resident)(device, bytes, fault) : NULL;
+        device ? (as_accumulator ? allocate_accumulator : allocate_resident)(device, bytes, fault)
+               : NULL;
     return device && leave_device(device, resident, fault) ? resident : NULL;
 }
 
@@ -131,9 +132,9 @@ bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
     return device && leave_device(device, download(resident, target, fault), fault);
 }
 
-bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault) {
+bool vulkan_write_arange(const Resident *resident, const Arange *range, Fault *fault) {
     Device *device = enter_home(resident, fault);
-    return device && leave_device(device, write_progression(resident, range, fault), fault);
+    return device && leave_device(device, write_arange(resident, range, fault), fault);
 }
 
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {

@@ -27,26 +27,27 @@ int vulkan_list_devices(DeviceInfo devices[MAX_VULKAN_DEVICES], Fault *fault);
 // Writes the reduction's outputs. Any resident operand is on this device.
 bool vulkan_reduce(int device, const Reduction *reduction, Fault *fault);
 
-bool vulkan_take_census(int device, const Census *census, Fault *fault);
+bool vulkan_histogram(int device, const Histogram *histogram, Fault *fault);
 
-// A ledger is memory that calls add to without waiting. It starts as zeros, and has 4 bytes to 128
-// MiB.
-Resident *vulkan_allocate(int device, int64_t bytes, bool as_ledger, Fault *fault);
+// A device accumulator is memory that calls add to without waiting. It starts as zeros, and has 4
+// bytes to 128 MiB.
+Resident *vulkan_allocate(int device, int64_t bytes, bool as_accumulator, Fault *fault);
 void vulkan_free(Resident *resident);
 
-// For each output, in a ledger of states.
-int vulkan_ledger_bytes(DType dtype);
+// For each output, in a device accumulator of states.
+int vulkan_accumulator_bytes(DType dtype);
 
-// Adds a copy of such a ledger to states. False unless each output has seen `visited` elements.
-bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
-                        int64_t visited);
+// Adds a copy of such a device accumulator to states. False unless each output has seen `visited`
+// elements.
+bool vulkan_read_accumulator(void *states, DType dtype, const void *accumulator, int64_t count,
+                             int64_t visited);
 
 // Copies a host array's elements, in C order, to the resident memory from `first_byte` on.
 bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault);
 bool vulkan_download(const Resident *resident, char *target, Fault *fault);
 
 // The array has the range's type and length, and every element fits.
-bool vulkan_write_progression(const Resident *resident, const Progression *range, Fault *fault);
+bool vulkan_write_arange(const Resident *resident, const Arange *range, Fault *fault);
 
 // For the benchmark: only reads an array, or sums it inexactly, `steps` times 16 bytes per thread.
 bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault);

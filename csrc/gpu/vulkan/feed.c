@@ -109,7 +109,7 @@ static Word reading_features(const Job *job, const Walk *walk) {
         starts |= walk->loops[i].data_stride;
     Word vector_elements = smaller(STEP_ELEMENTS, 16 / dtype_size(input->dtype));
     bool are_vectors = walk->run.data_stride == 1 && starts % vector_elements == 0;
-    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) && !job->census
+    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) && !job->histogram
                ? READS_VECTORS
                : 0;
 }
@@ -137,7 +137,7 @@ static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
                  .seeks_least = reduction && reduction->outputs[0].statistic == STAT_ARGMIN,
                  .bins = job->bins};
     describe_loops(&walk, box, &data, &mask);
-    Variant variant = {job->census                      ? SHADER_CENSUS
+    Variant variant = {job->histogram                   ? SHADER_HISTOGRAM
                        : job->features & WANTS_POSITION ? SHADER_POSITION
                        : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
                                                         : SHADER_SUMMARY,
@@ -148,8 +148,9 @@ static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
                      sizeof walk,
                      data.region,
                      mask.region,
-                     job->census && job->census->ledger ? block_at(job->census->ledger, 0)
-                                                        : all_records(job),
+                     job->histogram && job->histogram->accumulator
+                         ? block_at(job->histogram->accumulator, 0)
+                         : all_records(job),
                      .threads = (int64_t)walk.teams * walk.outputs * area.lanes,
                      .pieces = 1};
     return dispatch(&job->device->queue, &work, fault);

@@ -1,13 +1,13 @@
-// Takes a census with shaders/histogram.comp.
+// Counts a histogram with shaders/histogram.comp.
 #include "core/base/counters.h"
 #include "gpu/vulkan/job.h"
 #include "gpu/vulkan/reduce.h"
 #include "gpu/vulkan/resident.h"
 
-_Static_assert(2LL * MAX_CENSUS_BINS * sizeof(Pair) < RECORD_BYTES, "keys and counts fit");
+_Static_assert(2LL * MAX_HISTOGRAM_BINS * sizeof(Pair) < RECORD_BYTES, "keys and counts fit");
 
 // A search of the keys adds up to 22 passes for each element, so a thread takes fewer rounds.
-enum { CENSUS_ROUNDS = 16 };
+enum { HISTOGRAM_ROUNDS = 16 };
 
 static Region piece_of(const Device *device, int64_t first, int64_t end) {
     return (Region){device->records.handle, first * sizeof(Pair),
@@ -35,17 +35,17 @@ static bool lay_out(Device *device, const uint64_t *keys, int64_t key_count, int
 // The count after the last bin is of the elements that were read.
 static bool receive_counts(const Delivery *delivery, Fault *fault) {
     const Job *job = delivery->context;
-    const Census *census = job->census;
+    const Histogram *histogram = job->histogram;
     const int64_t *counts = (const int64_t *)delivery->data;
     int64_t bins =
-        smaller(delivery->count, census->outputs * census->binning.bins - delivery->first);
+        smaller(delivery->count, histogram->outputs * histogram->binning.bins - delivery->first);
     for (int64_t i = 0; i < bins; i++)
-        census->counts[delivery->first + i] += counts[i];
+        histogram->counts[delivery->first + i] += counts[i];
     count_event(COUNTER_BYTES_FROM_DEVICE, delivery->count * (int64_t)sizeof(Pair));
     if (bins == delivery->count)
         return true;
     count_event(COUNTER_SHADER_ELEMENTS, counts[bins]);
-    return counts[bins] == census->outputs * job->plan.reduced.size || fail_as_cut_short(fault);
+    return counts[bins] == histogram->outputs * job->plan.reduced.size || fail_as_cut_short(fault);
 }
 
 static bool fetch_counts(const Job *job, int64_t first, int64_t end, Fault *fault) {
@@ -62,13 +62,13 @@ static bool fetch_counts(const Job *job, int64_t first, int64_t end, Fault *faul
     return finish_work(queue, fault);
 }
 
-bool take_census_on_device(Device *device, const Census *census, Fault *fault) {
-    const Binning *binning = &census->binning;
+bool histogram_on_device(Device *device, const Histogram *histogram, Fault *fault) {
+    const Binning *binning = &histogram->binning;
     int64_t keys = binning->rule == BY_BOUNDS ? binning->key_count
-                   : binning->known_bits > 0  ? binning->key_count * census->outputs
+                   : binning->known_bits > 0  ? binning->key_count * histogram->outputs
                                               : 0;
-    int64_t last = keys + census->outputs * binning->bins;
-    Job job = {device, census->input, .census = census, .max_rounds = CENSUS_ROUNDS};
+    int64_t last = keys + histogram->outputs * binning->bins;
+    Job job = {device, histogram->input, .histogram = histogram, .max_rounds = HISTOGRAM_ROUNDS};
     job.features = binning->rule == BY_BOUNDS  ? COUNTS_BOUNDS
                    : binning->rule == BY_DIGIT ? COUNTS_DIGITS
                                                : COUNTS_BINADES;
@@ -78,19 +78,19 @@ bool take_census_on_device(Device *device, const Census *census, Fault *fault) {
                       binning->digit_bits,
                       2 * keys,
                       2 * last,
-                      binade_offset(census->input->dtype)};
-    plan_in_order(&job.plan, census->input, census->reduced_axes, false);
-    size_strips(&job, device->limits.threads, census->outputs);
-    if (!census->ledger && !lay_out(device, binning->keys, keys, last + 1, fault))
+                      binade_offset(histogram->input->dtype)};
+    plan_in_order(&job.plan, histogram->input, histogram->reduced_axes, false);
+    size_strips(&job, device->limits.threads, histogram->outputs);
+    if (!histogram->accumulator && !lay_out(device, binning->keys, keys, last + 1, fault))
         return false;
     Box strip;
-    for (int64_t done = 0; done < census->outputs; done += strip.outputs) {
-        cut_strip(&strip, &job.plan, census->first + done,
-                  smaller(job.strip_outputs, census->outputs - done));
+    for (int64_t done = 0; done < histogram->outputs; done += strip.outputs) {
+        cut_strip(&strip, &job.plan, histogram->first + done,
+                  smaller(job.strip_outputs, histogram->outputs - done));
         job.bins.first_output = done;
         if (!feed_strip(&job, &strip, place_records(&job, &strip), fault))
             return false;
     }
-    return census->ledger ? leave_running(&device->queue, fault)
-                          : fetch_counts(&job, keys, last + 1, fault);
+    return histogram->accumulator ? leave_running(&device->queue, fault)
+                                  : fetch_counts(&job, keys, last + 1, fault);
 }

@@ -10,7 +10,7 @@ typedef struct {
     Device *device;
     const Input *input;
     const Reduction *reduction; // or else:
-    const Census *census;
+    const Histogram *histogram;
     Bins bins;
     Plan plan;
     Word features; // the WANTS_ among them
@@ -18,7 +18,8 @@ typedef struct {
     bool rounds_on_host;
     int64_t threads, lanes;
     int64_t strip_outputs, box_elements, max_rounds; // at most
-    Staircase staircases[2]; // of a quantized mean: with ties going away from 0, and going up
+    ThresholdTable
+        threshold_tables[2]; // of a quantized mean: with ties going away from 0, and going up
 } Job;
 
 INLINE Region area_region(const Job *job, Area area) {
@@ -38,7 +39,7 @@ void size_strips(Job *job, int64_t most_threads, int64_t most_outputs);
 // Teams enough to fill the device, if the first box has tiles for them.
 Area place_records(const Job *job, const Box *strip);
 
-// Adds all of a strip's elements to its records, or to the census.
+// Adds all of a strip's elements to its records, or to the histogram.
 bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault);
 
 // results.c

@@ -17,7 +17,7 @@ static const uint32_t SUMMARY[] =
 #include "position.comp.inc"
 , PRODUCT[] =
 #include "product.comp.inc"
-, CENSUS[] =
+, HISTOGRAM[] =
 #include "histogram.comp.inc"
 , DEPOSIT[] =
 #include "deposit.comp.inc"
@@ -25,7 +25,7 @@ static const uint32_t SUMMARY[] =
 #include "merge.comp.inc"
 , FINISH[] =
 #include "finish.comp.inc"
-, PROGRESSION[] =
+, ARANGE[] =
 #include "arange.comp.inc"
 , BASELINE[] =
 #include "baseline.comp.inc"
@@ -36,8 +36,8 @@ static const uint32_t SUMMARY[] =
     [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
                        .pCode = (name)}
 static const VkShaderModuleCreateInfo SOURCES[] = {
-    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT),     SOURCE(CENSUS),  SOURCE(MERGE),
-    SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(PROGRESSION), SOURCE(BASELINE)};
+    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT), SOURCE(HISTOGRAM), SOURCE(MERGE),
+    SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(ARANGE),  SOURCE(BASELINE)};
 
 bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
     pipelines->device = device;

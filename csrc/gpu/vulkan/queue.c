@@ -5,8 +5,9 @@
 
 enum {
     REGION_ALIGNMENT = 256, // the most that a device may ask of a binding's offset
-    // For a task's parameters, staircases and padding.
-    TASK_BYTES = (TASK_DISPATCHES + 2) * (sizeof(Walk) + REGION_ALIGNMENT) + 2 * sizeof(Staircase),
+    // For a task's parameters, threshold tables and padding.
+    TASK_BYTES = (TASK_DISPATCHES + 2) * (sizeof(Walk) + REGION_ALIGNMENT) +
+        2 * sizeof(ThresholdTable),
     // The stamp, a batch's last write, comes first in its staging buffer.
     STAMP_BYTES = REGION_ALIGNMENT,
     STAMP = 1,

@@ -53,7 +53,7 @@ void refuse_further_work(void);
 bool check_open_to_work(Fault *fault);
 
 // Begins a task: commands that go into one batch, since they share staged memory. It may stage up
-// to two regions of `bytes` in all and two staircases, make TASK_DISPATCHES and expect one
+// to two regions of `bytes` in all and two threshold tables, make TASK_DISPATCHES and expect one
 // delivery. `elements` is its cost.
 bool begin_task(Queue *queue, int64_t bytes, int64_t elements, Fault *fault);
 

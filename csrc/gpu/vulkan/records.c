@@ -34,13 +34,14 @@ int64_t read_count(Record record, int kind) {
     return (int64_t)read_pair(record, RECORD_COUNTS + 2 * kind);
 }
 
-// The top digits of a float64's squares lie past a FixedSum, but no sum reaches them.
-static void add_digits(FixedSum *sum, Record record, int first_word, int end_word, int unit) {
+// The top digits of a float64's squares lie past a LongAccumulator, but no sum reaches them.
+static void add_digits(LongAccumulator *sum, Record record, int first_word, int end_word,
+                       int unit) {
     for (int word = first_word; word < end_word; word++) {
         Term term = integer_term((int32_t)record.words[word * record.pitch]);
         term.exponent = unit + DIGIT_BITS * (word - first_word);
         if (term.magnitude != 0)
-            fixed_sum_add(sum, term);
+            long_accumulator_add(sum, term);
     }
 }
 

@@ -54,7 +54,7 @@ static bool deposit(const Job *job, Area area, int64_t first, Fault *fault) {
     Dispatch work = {{SHADER_DEPOSIT},
                      &merge,
                      sizeof merge,
-                     block_at(job->reduction->ledger, 0),
+                     block_at(job->reduction->accumulator, 0),
                      .records = all_records(job),
                      .threads = area.outputs,
                      .pieces = 1};
@@ -69,7 +69,7 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
         return true;
     schedule(&job);
     for (int up = 0; reduction->requantizer && !job.rounds_on_host && up < 2; up++)
-        requantizer_staircase(reduction->requantizer, up, &job.staircases[up]);
+        requantizer_thresholds(reduction->requantizer, up, &job.threshold_tables[up]);
     Box strip;
     for (int64_t first = 0; first < job.plan.kept.size; first += strip.outputs) {
         cut_strip(&strip, &job.plan, first, job.strip_outputs);
@@ -78,29 +78,29 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
             return false;
         clear_region(&device->queue, area_region(&job, area));
         if (!feed_strip(&job, &strip, area, fault) || !merge_parts(&job, &area, fault) ||
-            !(reduction->ledger ? deposit : collect_results)(&job, area, first, fault))
+            !(reduction->accumulator ? deposit : collect_results)(&job, area, first, fault))
             return false;
     }
-    return (reduction->ledger ? leave_running : finish_work)(&device->queue, fault);
+    return (reduction->accumulator ? leave_running : finish_work)(&device->queue, fault);
 }
 
-static RecordShape ledger_shape(DType dtype) {
+static RecordShape accumulator_shape(DType dtype) {
     return record_shape(dtype, features_for(statistic_needs(STAT_STATE)));
 }
 
-int vulkan_ledger_bytes(DType dtype) {
-    return ledger_shape(dtype).words * (int)sizeof(Word);
+int vulkan_accumulator_bytes(DType dtype) {
+    return accumulator_shape(dtype).words * (int)sizeof(Word);
 }
 
-bool vulkan_read_ledger(void *states, DType dtype, const void *ledger, int64_t count,
-                        int64_t visited) {
-    RecordShape shape = ledger_shape(dtype);
+bool vulkan_read_accumulator(void *states, DType dtype, const void *accumulator, int64_t count,
+                             int64_t visited) {
+    RecordShape shape = accumulator_shape(dtype);
     Reduction reduction = {{dtype},
                            .skip = SKIP_NONFINITE,
                            .output_count = 1,
                            .outputs[0] = {STAT_STATE, .data = states}};
     for (int64_t i = 0; i < count; i++) {
-        Record record = {(const Word *)ledger + i * shape.words, 1};
+        Record record = {(const Word *)accumulator + i * shape.words, 1};
         if (read_count(record, COUNT_VISITED) != visited)
             return false;
         Tally tally;

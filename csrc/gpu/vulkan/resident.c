@@ -69,16 +69,16 @@ Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault) {
     return allocate_blocks(device, bytes, device->limits.block_bytes, fault);
 }
 
-Resident *allocate_ledger(Device *device, int64_t bytes, Fault *fault) {
-    Resident *ledger = allocate_blocks(device, bytes, bytes, fault);
-    if (!ledger)
+Resident *allocate_accumulator(Device *device, int64_t bytes, Fault *fault) {
+    Resident *accumulator = allocate_blocks(device, bytes, bytes, fault);
+    if (!accumulator)
         return NULL;
     if (begin_task(&device->queue, 0, 0, fault)) {
-        clear_region(&device->queue, block_at(ledger, 0));
+        clear_region(&device->queue, block_at(accumulator, 0));
         if (leave_running(&device->queue, fault))
-            return ledger;
+            return accumulator;
     }
-    free_resident(ledger);
+    free_resident(accumulator);
     return NULL;
 }
 

@@ -16,7 +16,7 @@ struct Resident {
 Resident *allocate_resident(Device *device, int64_t bytes, Fault *fault);
 
 // In one block, and all zeros.
-Resident *allocate_ledger(Device *device, int64_t bytes, Fault *fault);
+Resident *allocate_accumulator(Device *device, int64_t bytes, Fault *fault);
 
 // Needs no lock. While batches are running, the memory stays until reap_residents() finds them
 // done.

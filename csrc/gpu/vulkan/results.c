@@ -10,7 +10,7 @@
 enum { RESULT_COST = 256 };
 
 _Static_assert(MAX_RECIPES == MAX_OUTPUTS, "each output has a recipe");
-_Static_assert(STAIRCASE_RISES == TOP_STAIR, "the shaders read a Staircase");
+_Static_assert(TABLE_THRESHOLDS == TOP_INTERVAL, "the shaders read a ThresholdTable");
 
 static const Recipe RECIPES[] = {
     [STAT_SIZE] = {.quantity = QUANTITY_COUNT + COUNT_SELECTED},
@@ -153,7 +153,8 @@ static bool round_on_device(const Job *job, Area area, int64_t first, Region res
                      .threads = area.outputs,
                      .pieces = reduction->output_count};
     if (reduction->requantizer)
-        work.mask = stage_copy(&job->device->queue, job->staircases, sizeof job->staircases);
+        work.mask =
+            stage_copy(&job->device->queue, job->threshold_tables, sizeof job->threshold_tables);
     return dispatch(&job->device->queue, &work, fault);
 }
 

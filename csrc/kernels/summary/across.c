@@ -54,19 +54,19 @@ INLINE void hurry(Strip *shared_strip, const Panel *panel, Progress *shared_prog
         Chunk chunk = chunk_at(&strip, panel, progress, step_lanes(dtype), dtype);
         bool afresh = chunk.fresh && has_pivot(sums, dtype);
         if (!(afresh ? attempt_afresh(&strip, &chunk, sums, dtype)
-                     : attempt(&strip, &chunk, SCAN_SPAN, sums, dtype))) {
-            strip.guesses.misses++;
+                     : attempt(&strip, &chunk, TRACK_SPAN, sums, dtype))) {
+            strip.speculation.misses++;
             break;
         }
     }
-    shared_strip->guesses = strip.guesses;
+    shared_strip->speculation = strip.speculation;
     *shared_progress = progress;
 }
 
 INLINE bool is_hopeful(const Strip *strip, const Panel *panel, DType dtype) {
     return is_float(dtype) && (dtype_size(dtype) == 2 || dtype_size(dtype) == 4) &&
-           guess_scan(strip, panel->selection, dtype) == SCAN_SPAN &&
-           guess_sums(strip, dtype) == sum_mode(strip->needs, false, dtype);
+           speculate_tracking(strip, panel->selection, dtype) == TRACK_SPAN &&
+           speculate_sums(strip, dtype) == sum_mode(strip->needs, false, dtype);
 }
 
 INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
@@ -75,8 +75,8 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         return;
     }
     Progress progress = {0, start_fetching(panel, panel->lanes * dtype_size(dtype))};
-    if (strip->guesses.careful_panels > 0)
-        strip->guesses.careful_panels--;
+    if (strip->speculation.careful_panels > 0)
+        strip->speculation.careful_panels--;
     else if (dtype == DTYPE_FLOAT32 && !panel->selection && panel->row_count >= MIN_ROUGH_ROWS &&
              rough_sums_suffice(strip))
         progress = take_rough_sums(strip, panel, progress);
@@ -91,11 +91,11 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         }
         Chunk chunk = chunk_at(strip, panel, progress, step_lanes(dtype), dtype);
         if (chunk.fresh &&
-            has_pivot(guess_sums(strip, dtype), dtype)) // a pass that only finds bounds
-            attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype), 0, dtype);
-        while (!attempt(strip, &chunk, guess_scan(strip, panel->selection, dtype),
-                        guess_sums(strip, dtype), dtype))
-            strip->guesses.misses++;
+            has_pivot(speculate_sums(strip, dtype), dtype)) // a pass that only finds bounds
+            attempt(strip, &chunk, speculate_tracking(strip, panel->selection, dtype), 0, dtype);
+        while (!attempt(strip, &chunk, speculate_tracking(strip, panel->selection, dtype),
+                        speculate_sums(strip, dtype), dtype))
+            strip->speculation.misses++;
     }
 }
 

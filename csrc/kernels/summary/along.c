@@ -8,7 +8,7 @@ typedef struct {
     Chains chains[MAX_STEP_CHAINS];
 } Outcome;
 
-INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const Run *run,
+INLINE void pass_over_run(Tracking tracking, unsigned sums, Outcome *outcome, const Run *run,
                           Reals bound, DType dtype) {
     int size = dtype_size(dtype);
     int step = step_bytes(dtype);
@@ -22,17 +22,17 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
     ptrdiff_t at = 0;
     for (; at + step <= bytes; at += step) {
         prefetch_for_run(data, ahead, at);
-        take_step(&pass, data + at, selection ? selection + at / size : NULL, step, scan, sums,
+        take_step(&pass, data + at, selection ? selection + at / size : NULL, step, tracking, sums,
                   dtype);
     }
     char padded[MAX_STEP_BYTES];
     if (at < bytes)
         take_step(&pass, pad_tail(padded, step, data + at, bytes - (int)at),
-                  selection ? selection + at / size : NULL, bytes - (int)at, scan, sums, dtype);
+                  selection ? selection + at / size : NULL, bytes - (int)at, tracking, sums, dtype);
 
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
-        const Scan *lanes = &pass.scans[i];
-        Extent extent = extent_of(lanes, scan, dtype);
+        const Extrema *lanes = &pass.extrema[i];
+        Extent extent = extent_of(lanes, tracking, dtype);
         outcome->extent = i > 0 ? join_extents(outcome->extent, extent, size) : extent;
         outcome->nonzero = lanes_add(i > 0 ? outcome->nonzero : NO_LANES, lanes->nonzero, size);
         UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
@@ -43,23 +43,23 @@ INLINE void pass_over_run(ScanMode scan, unsigned sums, Outcome *outcome, const 
         outcome->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
 }
 
-INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, ScanMode scan,
+INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, Tracking tracking,
                         DType dtype) {
     int size = dtype_size(dtype);
     int64_t left_out = 0;
-    strip->guesses.nonfinite = false;
+    strip->speculation.nonfinite = false;
     UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
-        if (scan != SCAN_SIFT)
+        if (tracking != TRACK_SIFT)
             break;
         int64_t count = lanes_total(outcome->sifted_out[which], size);
         begin_sifting(strip);
         set_integer_at(strip, COLUMN_HIDDEN + which, run->lane,
                        integer_at(strip, COLUMN_HIDDEN + which, run->lane) + count);
-        strip->guesses.nonfinite |= which != SIFT_HIDDEN && count > 0;
+        strip->speculation.nonfinite |= which != SIFT_HIDDEN && count > 0;
         left_out += count;
     }
-    int64_t nonzero = scan < SCAN_FULL ? run->length : lanes_total(outcome->nonzero, size);
-    strip->guesses.zeros = is_float(dtype) && nonzero + left_out < run->length;
+    int64_t nonzero = tracking < TRACK_FULL ? run->length : lanes_total(outcome->nonzero, size);
+    strip->speculation.zeros = is_float(dtype) && nonzero + left_out < run->length;
     if (strip->needs & NEED_NONZERO)
         fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
 }
@@ -86,7 +86,7 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
         Chains chains = outcome->chains[i];
         if (split_now && splits_values(sums | SUM_SPLIT, dtype))
             chains.values = split_at(chains.values.high, pivots.values.high);
-        if (split_now && guessed_power(dtype) == 2)
+        if (split_now && speculative_power(dtype) == 2)
             chains.squares = split_at(chains.squares.high, pivots.squares.high);
         total.values = add_chains(total.values, chains.values);
         if (sums & SUM_SQUARES)
@@ -108,33 +108,33 @@ INLINE bool bound_suits(double bound, Span span) {
 }
 
 INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
-    Guesses *guesses = &strip->guesses;
+    Speculation *speculation = &strip->speculation;
     unsigned needs = strip->needs;
 
     int steps = (int)divide_up(run->length, step_lanes(dtype));
-    for (;; guesses->misses++) {
-        ScanMode scan = guess_scan(strip, run->selection, dtype);
-        unsigned sums = guess_sums(strip, dtype);
-        Reals bound = splat_real(guesses->bound);
+    for (;; speculation->misses++) {
+        Tracking tracking = speculate_tracking(strip, run->selection, dtype);
+        unsigned sums = speculate_sums(strip, dtype);
+        Reals bound = splat_real(speculation->bound);
         Outcome outcome;
-        WITH_MODES(pass_over_run, scan, sums, dtype, &outcome, run, bound);
+        WITH_MODES(pass_over_run, tracking, sums, dtype, &outcome, run, bound);
         Extent extent = extent_of_all_lanes(outcome.extent, dtype_size(dtype));
-        if (!scan_holds(strip, extent, scan, dtype))
+        if (!tracking_holds(strip, extent, tracking, dtype))
             continue;
         if (sums) {
             Span span = span_of(extent, 0, dtype);
-            guesses->split = needs_split(extent, steps, needs, dtype);
-            bool suits = has_pivot(sums, dtype) ? bound_suits(guesses->bound, span) : true;
+            speculation->split = needs_split(extent, steps, needs, dtype);
+            bool suits = has_pivot(sums, dtype) ? bound_suits(speculation->bound, span) : true;
             if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
-                guesses->bound = bound_for(span.peak)[0];
-            if (!suits || (guesses->split && !(sums & SUM_SPLIT)))
+                speculation->bound = bound_for(span.peak)[0];
+            if (!suits || (speculation->split && !(sums & SUM_SPLIT)))
                 continue;
             fold_sums(strip, run, &outcome, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
                       span, sums, dtype);
         }
         if (needs & NEED_EXTREMA)
             fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
-        fold_counts(strip, run, &outcome, scan, dtype);
+        fold_counts(strip, run, &outcome, tracking, dtype);
         return;
     }
 }

@@ -1,4 +1,4 @@
-// Sums the columns of a panel of int8 or uint8. With nothing else to collect, that needs no scan
+// Sums the columns of a panel of int8 or uint8. With nothing else to collect, that needs no extrema
 // and no guess: a panel's rows fit 16 bits, and while a total fits a double, the rest of its ball
 // stays 0.
 #pragma once

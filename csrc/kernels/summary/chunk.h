@@ -19,7 +19,7 @@ typedef struct {
     Chains chains[MAX_STEP_CHAINS];
 } Outcome;
 
-INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, const Chunk *chunk,
+INLINE void pass_over_chunk(Tracking tracking, unsigned sums, Outcome *outcome, const Chunk *chunk,
                             DType dtype) {
     const Panel *panel = chunk->panel;
     int size = dtype_size(dtype);
@@ -32,14 +32,14 @@ INLINE void pass_over_chunk(ScanMode scan, unsigned sums, Outcome *outcome, cons
     for (ptrdiff_t row = 0; row < rows; row++) {
         prefetch_for_row(chunk->fetches, row, step);
         take_step(&pass, panel->rows[row] + offset,
-                  selection ? selection + row * panel->selection_pitch : NULL, step, scan, sums,
+                  selection ? selection + row * panel->selection_pitch : NULL, step, tracking, sums,
                   dtype);
     }
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
-        outcome->extents[i] = extent_of(&pass.scans[i], scan, dtype);
-        outcome->nonzero[i] = scan < SCAN_FULL ? splat(rows, size) : pass.scans[i].nonzero;
+        outcome->extents[i] = extent_of(&pass.extrema[i], tracking, dtype);
+        outcome->nonzero[i] = tracking < TRACK_FULL ? splat(rows, size) : pass.extrema[i].nonzero;
         UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
-            outcome->sifted_out[i][which] = sifted_out(&pass.scans[i], which, size);
+            outcome->sifted_out[i][which] = sifted_out(&pass.extrema[i], which, size);
     }
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         outcome->chains[i] = ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
@@ -52,8 +52,8 @@ INLINE void fold_counts(Strip *strip, Column column, int lane, Bits counts, bool
                    load_widened((const char *)&counts + i * size, size, 8, false), fresh);
 }
 
-INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
-                       DType dtype) {
+INLINE void fold_tracked(Strip *strip, const Chunk *chunk, const Outcome *outcome,
+                         Tracking tracking, DType dtype) {
     int size = dtype_size(dtype);
     Bits zeros = NO_LANES, nonfinite = NO_LANES;
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
@@ -64,7 +64,7 @@ INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome,
         if (strip->needs & NEED_NONZERO)
             fold_counts(strip, COLUMN_NONZERO, lane, outcome->nonzero[i], chunk->fresh, size);
         zeros |= outcome->nonzero[i] ^ splat(chunk->rows, size);
-        if (scan != SCAN_SIFT)
+        if (tracking != TRACK_SIFT)
             continue;
         begin_sifting(strip);
         UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
@@ -73,8 +73,8 @@ INLINE void fold_scans(Strip *strip, const Chunk *chunk, const Outcome *outcome,
             nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
         }
     }
-    strip->guesses.zeros = is_float(dtype) && scan >= SCAN_FULL && any_set(zeros);
-    strip->guesses.nonfinite = scan == SCAN_SIFT && any_set(nonfinite);
+    strip->speculation.zeros = is_float(dtype) && tracking >= TRACK_FULL && any_set(zeros);
+    strip->speculation.nonfinite = tracking == TRACK_SIFT && any_set(nonfinite);
 }
 
 INLINE Span chain_span(const Outcome *outcome, int chain, DType dtype) {
@@ -90,16 +90,17 @@ INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
     }
 }
 
-// Whether the chunk's scan was careful enough. Also guesses whether its values need a split sum.
-INLINE bool review_scan(Strip *strip, const Chunk *chunk, const Outcome *outcome, ScanMode scan,
-                        DType dtype) {
+// Whether the chunk's tracking was careful enough. Also guesses whether its values need a split
+// sum.
+INLINE bool review_tracking(Strip *strip, const Chunk *chunk, const Outcome *outcome,
+                            Tracking tracking, DType dtype) {
     // Joining the vectors first saves branches, and can only err towards caution.
     Extent extent = outcome->extents[0];
     UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
         extent = join_extents(extent, outcome->extents[i], dtype_size(dtype));
-    if (!scan_holds(strip, extent, scan, dtype))
+    if (!tracking_holds(strip, extent, tracking, dtype))
         return false;
-    strip->guesses.split = needs_split(extent, chunk->rows, strip->needs, dtype);
+    strip->speculation.split = needs_split(extent, chunk->rows, strip->needs, dtype);
     return true;
 }
 
@@ -130,14 +131,14 @@ INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *sum
     return true;
 }
 
-INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
+INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *tracked,
                       const Outcome *summed, unsigned sums, DType dtype) {
     if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh &&
         fold_plain_sums(strip, chunk, summed, dtype))
         return;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;
-        fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(scanned, i, dtype),
+        fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(tracked, i, dtype),
                     (Length){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
         if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
             store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
@@ -146,31 +147,31 @@ INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *scanned,
 
 // Makes one pass in the given modes, and folds it into the strip. If a guess did not hold, corrects
 // it instead, and returns false.
-INLINE bool attempt(Strip *strip, Chunk *chunk, ScanMode scan, unsigned sums, DType dtype) {
+INLINE bool attempt(Strip *strip, Chunk *chunk, Tracking tracking, unsigned sums, DType dtype) {
     Outcome outcome;
-    WITH_MODES(pass_over_chunk, scan, sums, dtype, &outcome, chunk);
-    if (!review_scan(strip, chunk, &outcome, scan, dtype))
+    WITH_MODES(pass_over_chunk, tracking, sums, dtype, &outcome, chunk);
+    if (!review_tracking(strip, chunk, &outcome, tracking, dtype))
         return false;
     if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
-        if (!sums || (strip->guesses.split && !(sums & SUM_SPLIT)) ||
+        if (!sums || (strip->speculation.split && !(sums & SUM_SPLIT)) ||
             (has_pivot(sums, dtype) && !within_bounds(chunk, &outcome, dtype))) {
             raise_bounds(chunk, &outcome, dtype);
             return false;
         }
         fold_sums(strip, chunk, &outcome, &outcome, sums, dtype);
     }
-    fold_scans(strip, chunk, &outcome, scan, dtype);
+    fold_tracked(strip, chunk, &outcome, tracking, dtype);
     return true;
 }
 
-// The same for lanes that have no bounds to guess from: a pass to scan, and a pass to sum.
+// The same for lanes that have no bounds to guess from: a pass for the extrema, and a pass to sum.
 INLINE bool attempt_afresh(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
-    Outcome scanned, summed;
-    pass_over_chunk(SCAN_SPAN, 0, &scanned, chunk, dtype);
-    if (!review_scan(strip, chunk, &scanned, SCAN_SPAN, dtype) || strip->guesses.split)
+    Outcome tracked, summed;
+    pass_over_chunk(TRACK_SPAN, 0, &tracked, chunk, dtype);
+    if (!review_tracking(strip, chunk, &tracked, TRACK_SPAN, dtype) || strip->speculation.split)
         return false;
-    raise_bounds(chunk, &scanned, dtype);
-    pass_over_chunk(SCAN_SPAN, sums, &summed, chunk, dtype);
-    fold_sums(strip, chunk, &scanned, &summed, sums, dtype);
+    raise_bounds(chunk, &tracked, dtype);
+    pass_over_chunk(TRACK_SPAN, sums, &summed, chunk, dtype);
+    fold_sums(strip, chunk, &tracked, &summed, sums, dtype);
     return true;
 }

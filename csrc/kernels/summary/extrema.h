@@ -6,11 +6,11 @@
 
 // Only the last can cope with a NaN, an infinity or a mask. The others just notice the first two.
 typedef enum {
-    SCAN_SPAN,    // only what the sums need
-    SCAN_EXTREMA, // floats: the extrema too, and all else if there is no zero
-    SCAN_FULL,    // the count of nonzero elements too
-    SCAN_SIFT,
-} ScanMode;
+    TRACK_SPAN,    // only what the sums need
+    TRACK_EXTREMA, // floats: the extrema too, and all else if there is no zero
+    TRACK_FULL,    // the count of nonzero elements too
+    TRACK_SIFT,
+} Tracking;
 
 // What sifting leaves out, in the order of COLUMN_HIDDEN and the columns after it.
 enum { SIFT_HIDDEN, SIFT_NAN, SIFT_POSINF, SIFT_NEGINF, SIFT_COUNTS };
@@ -22,73 +22,79 @@ typedef struct {
     Bits bottom; // the least of 2 * magnitude - 1, unsigned, in which a zero wraps to the top
     Bits nonzero;
     Bits hidden, nonfinite, nan, neginf;
-} Scan;
+} Extrema;
 
-// What a scan found.
+// What the tracking found.
 typedef struct {
     Bits least, greatest; // sort keys
     Bits top;             // the largest magnitude, or for a negative integer 1 less
-    Bits bottom;          // floats: at most the least magnitude; only SCAN_EXTREMA counts zeros
+    Bits bottom;          // floats: at most the least magnitude; only TRACK_EXTREMA counts zeros
 } Extent;
 
-INLINE Scan empty_scan(DType dtype) {
-    return (Scan){highest_keys(dtype), lowest_keys(dtype), ALL_LANES, NO_LANES, ALL_LANES};
+INLINE Extrema empty_extrema(DType dtype) {
+    return (Extrema){highest_keys(dtype), lowest_keys(dtype), ALL_LANES, NO_LANES, ALL_LANES};
 }
 
-INLINE void scan_integers(Scan *scan, Bits elements, Bits live, DType dtype) {
+INLINE void track_integers(Extrema *extrema, Bits elements, Bits live, DType dtype) {
     int size = dtype_size(dtype);
     Bits keys = sort_keys(elements, dtype);
-    scan->signed_min = lanes_min(scan->signed_min, choose(live, keys, highest_keys(dtype)), size);
-    scan->signed_max = lanes_max(scan->signed_max, choose(live, keys, lowest_keys(dtype)), size);
-    scan->nonzero = lanes_add(scan->nonzero, unsigned_min(elements, splat(1, size), size), size);
+    extrema->signed_min =
+        lanes_min(extrema->signed_min, choose(live, keys, highest_keys(dtype)), size);
+    extrema->signed_max =
+        lanes_max(extrema->signed_max, choose(live, keys, lowest_keys(dtype)), size);
+    extrema->nonzero =
+        lanes_add(extrema->nonzero, unsigned_min(elements, splat(1, size), size), size);
 }
 
-INLINE void scan_floats(Scan *scan, Bits elements, Bits live, ScanMode mode, int size) {
+INLINE void track_floats(Extrema *extrema, Bits elements, Bits live, Tracking mode, int size) {
     Bits doubled = lanes_add(elements, elements, size);
-    if (mode != SCAN_EXTREMA)
-        scan->bottom = unsigned_min(scan->bottom, lanes_add(doubled, ALL_LANES, size), size);
-    scan->unsigned_max =
-        unsigned_max(scan->unsigned_max, mode == SCAN_SPAN ? doubled : elements, size);
-    if (mode == SCAN_SPAN)
+    if (mode != TRACK_EXTREMA)
+        extrema->bottom = unsigned_min(extrema->bottom, lanes_add(doubled, ALL_LANES, size), size);
+    extrema->unsigned_max =
+        unsigned_max(extrema->unsigned_max, mode == TRACK_SPAN ? doubled : elements, size);
+    if (mode == TRACK_SPAN)
         return;
-    scan->signed_max = lanes_max(scan->signed_max, elements | ~live, size);
-    scan->unsigned_min = unsigned_min(scan->unsigned_min, elements | ~live, size);
-    if (mode == SCAN_EXTREMA)
-        scan->signed_min = lanes_min(scan->signed_min, elements, size);
+    extrema->signed_max = lanes_max(extrema->signed_max, elements | ~live, size);
+    extrema->unsigned_min = unsigned_min(extrema->unsigned_min, elements | ~live, size);
+    if (mode == TRACK_EXTREMA)
+        extrema->signed_min = lanes_min(extrema->signed_min, elements, size);
     else
-        scan->nonzero = lanes_add(scan->nonzero, unsigned_min(doubled, splat(1, size), size), size);
+        extrema->nonzero =
+            lanes_add(extrema->nonzero, unsigned_min(doubled, splat(1, size), size), size);
 }
 
 // Takes a vector that is zero outside `present`. Returns it with zeros for all that is sifted out.
-INLINE Bits scan_vector(Scan *scan, Bits elements, Bits present, Bits selected, ScanMode mode,
-                        DType dtype) {
+INLINE Bits track_vector(Extrema *extrema, Bits elements, Bits present, Bits selected,
+                         Tracking mode, DType dtype) {
     int size = dtype_size(dtype);
     Bits live = present;
-    if (mode == SCAN_SIFT) {
+    if (mode == TRACK_SIFT) {
         elements &= selected;
         Bits nonfinite = nonfinite_lanes(elements, dtype);
-        scan->hidden = lanes_subtract(scan->hidden, present & ~selected, size);
-        scan->nonfinite = lanes_subtract(scan->nonfinite, nonfinite, size);
+        extrema->hidden = lanes_subtract(extrema->hidden, present & ~selected, size);
+        extrema->nonfinite = lanes_subtract(extrema->nonfinite, nonfinite, size);
         Bits nan = nan_lanes(elements, dtype);
-        scan->nan = lanes_subtract(scan->nan, nan, size);
-        scan->neginf =
-            lanes_subtract(scan->neginf, lanes_negative(elements & nonfinite & ~nan, size), size);
+        extrema->nan = lanes_subtract(extrema->nan, nan, size);
+        extrema->neginf = lanes_subtract(extrema->neginf,
+                                         lanes_negative(elements & nonfinite & ~nan, size), size);
         elements &= ~nonfinite;
         live &= selected & ~nonfinite;
     }
     if (is_float(dtype))
-        scan_floats(scan, elements, live, mode, size);
-    else if (mode != SCAN_SPAN)
-        scan_integers(scan, elements, live, dtype);
+        track_floats(extrema, elements, live, mode, size);
+    else if (mode != TRACK_SPAN)
+        track_integers(extrema, elements, live, dtype);
     return elements;
 }
 
-INLINE Bits sifted_out(const Scan *scan, int which, int size) {
+INLINE Bits sifted_out(const Extrema *extrema, int which, int size) {
     switch (which) {
-    case SIFT_HIDDEN: return scan->hidden;
-    case SIFT_NAN: return scan->nan;
-    case SIFT_NEGINF: return scan->neginf;
-    default: return lanes_subtract(scan->nonfinite, lanes_add(scan->nan, scan->neginf, size), size);
+    case SIFT_HIDDEN: return extrema->hidden;
+    case SIFT_NAN: return extrema->nan;
+    case SIFT_NEGINF: return extrema->neginf;
+    default:
+        return lanes_subtract(extrema->nonfinite, lanes_add(extrema->nan, extrema->neginf, size),
+                              size);
     }
 }
 
@@ -101,26 +107,26 @@ INLINE Bits top_of(Bits least, Bits greatest, DType dtype) {
 }
 
 // A lane with no element gets the highest key as its least, and the lowest as its greatest.
-INLINE Extent extent_of(const Scan *scan, ScanMode mode, DType dtype) {
+INLINE Extent extent_of(const Extrema *extrema, Tracking mode, DType dtype) {
     int size = dtype_size(dtype);
     if (!is_float(dtype))
-        return (Extent){scan->signed_min, scan->signed_max,
-                        top_of(scan->signed_min, scan->signed_max, dtype)};
+        return (Extent){extrema->signed_min, extrema->signed_max,
+                        top_of(extrema->signed_min, extrema->signed_max, dtype)};
     Bits sign = lowest_keys(dtype);
     // Halving wider lanes spills only into the sign bits. The bottom ends one too low, which is
     // safe.
-    Extent extent = {.top = (Bits)((U64)scan->unsigned_max >> 1),
-                     .bottom = (Bits)((U64)scan->bottom >> 1) & ~sign};
-    if (mode == SCAN_SPAN)
+    Extent extent = {.top = (Bits)((U64)extrema->unsigned_max >> 1),
+                     .bottom = (Bits)((U64)extrema->bottom >> 1) & ~sign};
+    if (mode == TRACK_SPAN)
         return extent;
-    Bits nearest_zero = scan->unsigned_min & ~sign; // among the positives, if there are any
-    extent.least =
-        choose(lanes_negative(scan->unsigned_max, size), scan->unsigned_max ^ ~sign, nearest_zero);
+    Bits nearest_zero = extrema->unsigned_min & ~sign; // among the positives, if there are any
+    extent.least = choose(lanes_negative(extrema->unsigned_max, size),
+                          extrema->unsigned_max ^ ~sign, nearest_zero);
     extent.greatest =
-        choose(lanes_negative(scan->signed_max, size), ~nearest_zero, scan->signed_max);
+        choose(lanes_negative(extrema->signed_max, size), ~nearest_zero, extrema->signed_max);
     extent.top = top_of(extent.least, extent.greatest, dtype);
-    if (mode == SCAN_EXTREMA) // with no negatives, flipping the sign makes signed_min lose
-        extent.bottom = unsigned_min(nearest_zero, scan->signed_min ^ sign, size);
+    if (mode == TRACK_EXTREMA) // with no negatives, flipping the sign makes signed_min lose
+        extent.bottom = unsigned_min(nearest_zero, extrema->signed_min ^ sign, size);
     return extent;
 }
 

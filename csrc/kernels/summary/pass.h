@@ -1,4 +1,5 @@
-// One pass over a block, which scans and sums at once. Both kernel shapes loop over its step.
+// One pass over a block, which tracks extrema and sums at once. Both kernel shapes loop over its
+// step.
 #pragma once
 
 #include "kernels/summary/summation.h"
@@ -15,7 +16,7 @@ enum {
 
 // The loop's state. A step takes one element into each of its lanes.
 typedef struct {
-    Scan scans[CHAINS];
+    Extrema extrema[CHAINS];
     Chains chains[MAX_STEP_CHAINS];
     // Bytes are summed in integers. Their squares have 16 bits and are added in pairs, as one word,
     // from which the odd ones' sums can be taken off again.
@@ -45,7 +46,7 @@ INLINE bool is_byte_integer(DType dtype) {
 
 INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned sums, DType dtype) {
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++)
-        pass->scans[i] = empty_scan(dtype);
+        pass->extrema[i] = empty_extrema(dtype);
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         pass->chains[i] = start_chains(bounds[i], count, sums, dtype);
     UNROLLED_FOR (int i = 0; i < 2; i++) {
@@ -107,7 +108,7 @@ INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtyp
 
 // Only the first `bytes` bytes are present, and zeros follow them.
 INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, int bytes,
-                      ScanMode scan, unsigned sums, DType dtype) {
+                      Tracking tracking, unsigned sums, DType dtype) {
     int size = dtype_size(dtype);
     char clean[MAX_STEP_BYTES];
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
@@ -115,19 +116,21 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
         Bits present = bytes >= step_bytes(dtype)
                            ? ALL_LANES
                            : first_bytes((int)clamp(bytes - at, 0, VECTOR_BYTES));
-        Bits selected = scan == SCAN_SIFT ? selected_lanes(selection, at / size, size) : ALL_LANES;
-        store_bits(clean + at, scan_vector(&pass->scans[i], load_elements(source + at, dtype),
-                                           present, selected, scan, dtype));
+        Bits selected =
+            tracking == TRACK_SIFT ? selected_lanes(selection, at / size, size) : ALL_LANES;
+        store_bits(clean + at, track_vector(&pass->extrema[i], load_elements(source + at, dtype),
+                                            present, selected, tracking, dtype));
     }
     if (!sums)
         return;
-    if (scan == SCAN_SIFT || dtype == DTYPE_BOOL) {
+    if (tracking == TRACK_SIFT || dtype == DTYPE_BOOL) {
         THROUGH_MEMORY(clean);
         source = clean;
     }
 #ifdef __clang__
-    __asm__(""
-            : "+r"(source)); // or it takes the scan's vectors apart, lane by lane, to spare a load
+    __asm__(
+        ""
+        : "+r"(source)); // or it takes the extrema's vectors apart, lane by lane, to spare a load
 #endif
     if (is_byte_integer(dtype))
         add_bytes(pass, source, sums, dtype);

@@ -1,5 +1,5 @@
 // A variance or norm in 32 bits or fewer needs far less than an exact sum of squares. So float32
-// may be added with no scan and no pivot, in plain doubles, with a bound on what that lost.
+// may be added with no extrema and no pivot, in plain doubles, with a bound on what that lost.
 //
 // A float32's square is a double, and no sum here overflows or underflows. Each addition on a
 // term's way errs by at most 2^-53 of a partial sum. The magnitudes of n terms add up to Q for the
@@ -31,8 +31,8 @@ INLINE bool rough_sums_suffice(const Strip *strip) {
 }
 
 INLINE void pause_rough_sums(Strip *strip) {
-    strip->guesses.careful_panels = ROUGH_PAUSE;
-    strip->guesses.misses++;
+    strip->speculation.careful_panels = ROUGH_PAUSE;
+    strip->speculation.misses++;
 }
 
 // The lanes that hold a NaN or an infinity, or that a radius would probably leave in doubt: where

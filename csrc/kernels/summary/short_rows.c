@@ -6,7 +6,7 @@ typedef struct {
     const char *row;     // the first of the next REAL_LANES
     const char *fetched; // how far prefetch_onward() has been told of
     int bytes;           // of a row
-    Scan scan;           // only without squares
+    Extrema extrema;     // only without squares
 } Reader;
 
 INLINE Reals add_neighbours(Reals a, Reals b) {
@@ -35,7 +35,7 @@ INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSum
         Bits elements = bytes == VECTOR_BYTES ? load_bits(source) : load_first(source, bytes);
         source = bytes == VECTOR_BYTES ? source : (const char *)&elements;
         if (needs == NEED_SUM)
-            scan_floats(&reader->scan, elements, ALL_LANES, SCAN_SPAN, sizeof(float));
+            track_floats(&reader->extrema, elements, ALL_LANES, TRACK_SPAN, sizeof(float));
         UNROLLED_FOR (int half = 0; half < VECTOR_BYTES; half += VECTOR_BYTES / 2) {
             Reals x = load_reals(source + half, DTYPE_FLOAT32);
             rows[i] = is_first && half == 0 ? (RoughSums){x, x * x} : add_roughly(rows[i], x);
@@ -45,7 +45,7 @@ INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSum
 
 // Whether plain sums would do for the next ROUGH_LANES rows. If not, their lanes are spoiled.
 INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, unsigned needs) {
-    reader->scan = empty_scan(DTYPE_FLOAT32);
+    reader->extrema = empty_extrema(DTYPE_FLOAT32);
     Bits unsuited = NO_LANES;
     for (int lane = first_lane; lane < first_lane + ROUGH_LANES; lane += REAL_LANES) {
         RoughSums rows[REAL_LANES];
@@ -69,7 +69,7 @@ INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, 
     if (needs != NEED_SUM)
         return !any_set(unsuited);
     Extent extent =
-        extent_of_all_lanes(extent_of(&reader->scan, SCAN_SPAN, DTYPE_FLOAT32), sizeof(float));
+        extent_of_all_lanes(extent_of(&reader->extrema, TRACK_SPAN, DTYPE_FLOAT32), sizeof(float));
     return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
            !needs_split(extent, length, needs, DTYPE_FLOAT32);
 }
@@ -87,7 +87,7 @@ INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int lengt
 
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length) {
     if (strip->reduction->input.dtype != DTYPE_FLOAT32 || length < 2 * REAL_LANES ||
-        strip->guesses.careful_panels > 0)
+        strip->speculation.careful_panels > 0)
         return lane;
     if (strip->needs == NEED_SUM)
         return sum_chunks(strip, lane, rows, length, NEED_SUM);

@@ -22,7 +22,7 @@
 
 enum {
     SUM_VALUES = 1 << 0,
-    SUM_SPLIT = 1 << 1, // where a plain sum is only a guess; see guessed_power()
+    SUM_SPLIT = 1 << 1, // where a plain sum is only a guess; see speculative_power()
     SUM_SQUARES = 1 << 2,
     SUM_ABSOLUTE = 1 << 3,
 };
@@ -61,7 +61,7 @@ INLINE bool always_plain(DType dtype, int power) {
 
 // The power of x whose plain sum is usually exact, but not always. Lower powers are always plain,
 // and higher ones split.
-INLINE int guessed_power(DType dtype) {
+INLINE int speculative_power(DType dtype) {
     return dtype == DTYPE_E5M2 ? 2 : 1;
 }
 
@@ -70,7 +70,7 @@ INLINE bool always_split(unsigned needs, DType dtype) {
 }
 
 // Integers of up to 32 bits are bounded well enough by their type.
-INLINE bool span_is_scanned(DType dtype) {
+INLINE bool span_is_tracked(DType dtype) {
     return is_float(dtype) || is_wide_integer(dtype);
 }
 
@@ -82,7 +82,7 @@ INLINE Reals binade_of(Reals x) {
 // The span of the extent's lanes from `first` on.
 INLINE Span span_of(Extent extent, int first, DType dtype) {
     Span span = {.unit = splat_real(1)};
-    if (!span_is_scanned(dtype)) {
+    if (!span_is_tracked(dtype)) {
         span.peak = splat_real((double)(1ULL << range_bits(dtype)));
         return span;
     }
@@ -120,7 +120,7 @@ INLINE Bits may_round(Reals reach, Reals unit) {
 // Whether a plain sum of `count` such powers may round in some lane. Adding k to the exponent field
 // of the bottom gives at most 2^(k + precision) units, denormal or not.
 INLINE bool needs_split(Extent extent, int count, unsigned needs, DType dtype) {
-    int size = dtype_size(dtype), power = guessed_power(dtype);
+    int size = dtype_size(dtype), power = speculative_power(dtype);
     if (!(needs & (power == 2 ? NEED_SQUARES : NEED_SUM)) || always_plain(dtype, power))
         return false;
     if (size == 8)
@@ -143,7 +143,7 @@ INLINE bool splits_values(unsigned mode, DType dtype) {
 
 INLINE bool splits_squares(unsigned mode, DType dtype) {
     return (mode & SUM_SQUARES) && !always_plain(dtype, 2) &&
-           (guessed_power(dtype) < 2 || (mode & SUM_SPLIT));
+           (speculative_power(dtype) < 2 || (mode & SUM_SPLIT));
 }
 
 INLINE bool has_pivot(unsigned mode, DType dtype) {
