@@ -39,26 +39,27 @@ except ModuleNotFoundError as error:
         "or build this one in place with `pip install -e .`"
     ) from None
 
-from tensorstats._accumulator import Accumulator
-from tensorstats._calibration import Calibration, calibrate
-from tensorstats._cast_report import CastReport, cast_report
-from tensorstats._comparison import Comparison, compare
-from tensorstats._config import __version__ as __version__
-from tensorstats._config import get_num_threads, set_num_threads, show_config
-from tensorstats._device_array import DeviceArray, to_device
-from tensorstats._devices import Device, devices
-from tensorstats._histogram import histogram
-from tensorstats._quantiles import median, nanquantile, quantile
-from tensorstats._quantized_mean import quantized_mean
-from tensorstats._ranges import arange, arange_length
-from tensorstats._stats import Stats, stats
+from tensorstats import _old_pickles as _old_pickles
+from tensorstats._functions.accumulator import Accumulator
+from tensorstats._functions.comparison import Comparison, compare
+from tensorstats._functions.config import __version__ as __version__
+from tensorstats._functions.config import get_num_threads, set_num_threads, show_config
+from tensorstats._functions.histogram import histogram
+from tensorstats._functions.quantiles import median, nanquantile, quantile
+from tensorstats._functions.quantized_mean import quantized_mean
+from tensorstats._functions.ranges import arange, arange_length
+from tensorstats._functions.stats import Stats, stats
+from tensorstats._inputs.device_array import DeviceArray, to_device
+from tensorstats._inputs.devices import Device, devices
 
 if _typing.TYPE_CHECKING:
     from tensorstats._activations.compare_models import compare_models
     from tensorstats._activations.comparison import LayerError, ModelComparison
-    from tensorstats._activations.finding import Finding
+    from tensorstats._activations.findings.finding import Finding
     from tensorstats._activations.run import Run, watch
-    from tensorstats._describe import Description, TensorSummary, describe
+    from tensorstats._checkpoints.describe import Description, TensorSummary, describe
+    from tensorstats._quantization.calibration import Calibration, calibrate
+    from tensorstats._quantization.cast_report import CastReport, cast_report
 
 __all__ = [
     "Accumulator",
@@ -123,9 +124,11 @@ __all__ = [
 _LAZY = {
     "_activations.compare_models": ["compare_models"],
     "_activations.comparison": ["LayerError", "ModelComparison"],
-    "_activations.finding": ["Finding"],
+    "_activations.findings.finding": ["Finding"],
     "_activations.run": ["Run", "watch"],
-    "_describe": ["Description", "TensorSummary", "describe"],
+    "_checkpoints.describe": ["Description", "TensorSummary", "describe"],
+    "_quantization.calibration": ["Calibration", "calibrate"],
+    "_quantization.cast_report": ["CastReport", "cast_report"],
 }
 
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
@@ -133,7 +136,8 @@ if not _typing.TYPE_CHECKING:  # or a type checker would accept any name
     def __getattr__(name: str) -> object:
         for module, names in _LAZY.items():
             if name in names:
-                return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
+                globals()[name] = getattr(_importlib.import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

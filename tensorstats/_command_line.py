@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tensorstats._config import __version__
+from tensorstats._checkpoints.describe import Description, describe_file
 from tensorstats._demo import show_devices
-from tensorstats._describe import Description, describe_file
-from tensorstats._display import printable
+from tensorstats._display.words import printable
+from tensorstats._functions.config import __version__
 
 NONFINITE, UNREADABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 

@@ -4,8 +4,8 @@ from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict, 
 from numpy import dtype as _DType
 from numpy.typing import DTypeLike, NDArray
 
-from tensorstats._devices import Device
-from tensorstats._sources import Source
+from tensorstats._inputs.devices import Device
+from tensorstats._inputs.sources import Source
 
 _Result = TypeVar("_Result")
 _Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None

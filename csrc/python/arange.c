@@ -24,7 +24,7 @@ static bool read_range_quantization(Arange *range, PyObject *scale, PyObject *ze
            read_zero_point(zero_point, "zero_point", range->dtype, &range->zero_point);
 }
 
-// The same, for a tensorstats._ranges.Progression.
+// The same, for a tensorstats._functions.ranges.Progression.
 static int to_arange(PyObject *tuple, void *target) {
     Arange *range = target;
     *range = (Arange){0};

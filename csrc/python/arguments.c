@@ -70,7 +70,8 @@ static bool add_axis(Reduction *reduction, PyObject *item) {
     // As in NumPy's sum, a scalar counts as one element along an axis of its own.
     int axes = ndim > 0 ? ndim : 1;
     if (axis < -axes || axis >= axes) {
-        Py_XDECREF(call_package("tensorstats._arguments", "raise_axis_error", "(Oi)", item, ndim));
+        Py_XDECREF(
+            call_package("tensorstats._inputs.arguments", "raise_axis_error", "(Oi)", item, ndim));
         return false;
     }
     axis += axis < 0 ? axes : 0;
@@ -132,7 +133,7 @@ static bool read_device(Call *call, PyObject *device) {
     call->device = CPU_DEVICE;
     if (is_text(device, "cpu"))
         return true;
-    PyObject *index = call_package("tensorstats._devices", "device_index", "(O)", device);
+    PyObject *index = call_package("tensorstats._inputs.devices", "device_index", "(O)", device);
     if (!index)
         return false;
     call->device = (int)PyLong_AsLong(index);

@@ -49,7 +49,8 @@ static bool is_lazy(PyObject *x) {
 
 static PyObject *reduce_lazily(const Call *call) {
     PyObject *given = name_arguments(call);
-    return given ? call_package("tensorstats._dask", "reduce", "(sN)", call->function->name, given)
+    return given ? call_package("tensorstats._inputs.dask", "reduce", "(sN)", call->function->name,
+                                given)
                  : NULL;
 }
 

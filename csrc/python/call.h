@@ -28,7 +28,7 @@ typedef struct {
 
 enum { CPU_DEVICE = -1, WHERE_THE_DATA_LIVES = -2 };
 
-// Turns the pages of a tensorstats._pages.Pages.
+// Turns the pages of a tensorstats._inputs.pages.Pages.
 typedef struct {
     Pager pager;
     PyObject *pages;     // borrowed

@@ -14,7 +14,7 @@ static bool is_fraction(uint64_t bits, DType dtype) {
 
 static bool store_initial(Output *output, PyObject *initial) {
     PyArrayObject *array =
-        (PyArrayObject *)call_package("tensorstats._arguments", "as_number", "(O)", initial);
+        (PyArrayObject *)call_package("tensorstats._inputs.arguments", "as_number", "(O)", initial);
     if (!array)
         return false;
     DType dtype;

@@ -102,7 +102,7 @@ bool read_input(Call *call) {
     }
     PyObject *device =
         call->device == WHERE_THE_DATA_LIVES ? Py_NewRef(Py_None) : PyLong_FromLong(call->device);
-    PyObject *operands = call_package("tensorstats._arguments", "unpack", "(OON)", x,
+    PyObject *operands = call_package("tensorstats._inputs.arguments", "unpack", "(OON)", x,
                                       where ? where : Py_None, device);
     return operands && describe_operands(call, operands);
 }

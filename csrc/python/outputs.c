@@ -40,7 +40,7 @@ static bool read_dtype(PyObject *value, DType *dtype) {
     PyArray_Descr *descriptor;
     PyObject *name = PyType_Check(value) || PyArray_DescrCheck(value)
                          ? Py_NewRef(value)
-                         : call_package("tensorstats._tensors", "dtype_name", "(O)", value);
+                         : call_package("tensorstats._inputs.tensors", "dtype_name", "(O)", value);
     bool understood = name && PyArray_DescrConverter(name, &descriptor);
     Py_XDECREF(name);
     if (!understood)
@@ -115,10 +115,10 @@ bool prepare_outputs(Call *call) {
     npy_intp shape[MAX_DIMS];
     int ndim = result_shape(call, shape);
     if (call->arguments[ARG_OUT]) {
-        call->outs =
-            call_package("tensorstats._arguments", "check_out", "(OiNO)", call->arguments[ARG_OUT],
-                         reduction->output_count, PyArray_IntTupleFromIntp(ndim, shape),
-                         call->arrays ? call->arrays : call->arguments[ARG_X]);
+        call->outs = call_package("tensorstats._inputs.arguments", "check_out", "(OiNO)",
+                                  call->arguments[ARG_OUT], reduction->output_count,
+                                  PyArray_IntTupleFromIntp(ndim, shape),
+                                  call->arrays ? call->arrays : call->arguments[ARG_X]);
         if (!call->outs)
             return false;
     }

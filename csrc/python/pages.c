@@ -11,7 +11,7 @@ bool check_not_turning(void) {
 static bool read_page(PageTurner *turner, int64_t element) {
     const Call *call = (const Call *)((const char *)turner - offsetof(Call, turner));
     Py_CLEAR(turner->page);
-    turner->page = call_package("tensorstats._pages", "page_at", "(OKL)", turner->pages,
+    turner->page = call_package("tensorstats._inputs.pages", "page_at", "(OKL)", turner->pages,
                                 call->reduction.reduced_axes, element);
     if (!turner->page)
         return false;

@@ -1,4 +1,5 @@
-// Runs work on a tensorstats._sources.Source: operands that Python has unpacked, and their axes.
+// Runs work on a tensorstats._inputs.sources.Source: operands that Python has unpacked, and their
+// axes.
 #include "python/call.h"
 
 int to_source(PyObject *source, void *target) {

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._activations.capture.hooks import UNCALLED, Call, Hooks
+from tensorstats._activations.capture.masks import Mask
+from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
 from tensorstats._activations.comparison import LayerError, ModelComparison
-from tensorstats._activations.hooks import UNCALLED, Call, Hooks
-from tensorstats._activations.masks import Mask
-from tensorstats._activations.outputs import UNREADABLE, named_tensors
-from tensorstats._comparison import compare
-from tensorstats._display import all_named
-from tensorstats._tensors import is_torch
+from tensorstats._display.words import all_named
+from tensorstats._functions.comparison import compare
+from tensorstats._inputs.tensors import is_torch
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from tensorstats._include import Include
+    from tensorstats._checkpoints.include import Include
 
 _LEAST_ROUNDING = 1e-5  # float32 kernels that add in another order differ by about this much
 _FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing

@@ -9,19 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorstats import _summary
-from tensorstats._activations import figures
-from tensorstats._display import (
-    Row,
-    Table,
-    counted,
-    fragment,
-    named,
-    number,
-    paragraph,
-    printable,
-    shown,
-)
+from tensorstats._display import figures, summary
+from tensorstats._display.tables import Row, Table, fragment, paragraph
+from tensorstats._display.words import counted, named, number, printable, shown
 
 JUMP_RATIO = 4
 
@@ -69,7 +59,7 @@ class ModelComparison(Mapping[str, LayerError]):
 
     def to_dataframe(self) -> Any:
         """A `pandas.DataFrame` with a row for each output."""
-        return _summary.data_frame({name: asdict(error) for name, error in self.items()})
+        return summary.data_frame({name: asdict(error) for name, error in self.items()})
 
     def plot(self) -> Any:
         """A matplotlib `Figure` of the signal-to-noise ratio over depth."""

@@ -7,22 +7,22 @@ import operator
 import threading
 from typing import TYPE_CHECKING, Any, Self
 
-from tensorstats._accumulator import Accumulator
-from tensorstats._activations.finding import Finding, Findings
-from tensorstats._activations.masks import Mask
-from tensorstats._activations.nonfinite import Outbreaks
-from tensorstats._activations.series import Part, Series, Snapshot, Totals, stats_of_row
-from tensorstats._arguments import selection_of
-from tensorstats._display import all_named, listed
-from tensorstats._include import Include, Selection
-from tensorstats._tensors import shape_and_type
+from tensorstats._activations.capture.masks import Mask
+from tensorstats._activations.findings.finding import Finding, Findings
+from tensorstats._activations.findings.nonfinite import Outbreaks
+from tensorstats._activations.store.series import Part, Series, Snapshot, Totals, stats_of_row
+from tensorstats._checkpoints.include import Include, Selection
+from tensorstats._display.words import all_named, listed
+from tensorstats._functions.accumulator import Accumulator
+from tensorstats._inputs.arguments import selection_of
+from tensorstats._inputs.tensors import shape_and_type
 
 if TYPE_CHECKING:
     import os
     from collections.abc import Iterator
 
     from tensorstats._activations.watcher import Watcher
-    from tensorstats._stats import Stats
+    from tensorstats._functions.stats import Stats
 
 MAX_NAMES = 100_000
 MAX_NAME_LENGTH = 1_000
@@ -220,7 +220,7 @@ class Run:
 
     def findings(self) -> list[Finding]:
         """What looks wrong, in plain words, worst first."""
-        from tensorstats._activations.checks import check
+        from tensorstats._activations.findings.checks import check
 
         return Findings([*self._outbreaks.findings(self._step), *check(self._snapshots())])
 
@@ -243,25 +243,26 @@ class Run:
 
     def plot(self, kind: str = "range", include: Include = None) -> Any:
         """A matplotlib `Figure`: "range" over depth, "channels", "histograms" or "steps"."""
-        from tensorstats._activations import figures, plots
+        from tensorstats._activations.views import plots
+        from tensorstats._display import figures
 
         return plots.draw(self, kind, include, figures.pyplot_figure)
 
     def to_dataframe(self, by: str = "name") -> Any:
         """A `pandas.DataFrame` with a row for each "name", or each "step" or "channel" of it."""
-        from tensorstats._activations import tables
+        from tensorstats._activations.views import tables
 
         return tables.data_frame(self._snapshots(), by)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Writes the findings, plots and table as one page, which loads nothing else."""
-        from tensorstats._activations import report
+        from tensorstats._activations.views import report
 
         report.write(self, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the run in a versioned format with no pickle. The file is whole or unchanged."""
-        from tensorstats._activations import storage
+        from tensorstats._activations.store import storage
 
         with self._lock:
             storage.save(self, path)
@@ -269,17 +270,17 @@ class Run:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads what `save` wrote. More can then be recorded."""
-        from tensorstats._activations import storage
+        from tensorstats._activations.store import storage
 
         return storage.load(cls, path)
 
     def __repr__(self) -> str:
-        from tensorstats._activations import tables
+        from tensorstats._activations.views import tables
 
         return tables.text(self)
 
     def _repr_html_(self) -> str:
-        from tensorstats._activations import tables
+        from tensorstats._activations.views import tables
 
         return tables.html(self)
 

@@ -7,17 +7,17 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tensorstats._activations.gradients import Deferred, on_gradient
-from tensorstats._activations.hooks import FORCE_EAGER, UNCALLED, Call, Hooks
-from tensorstats._activations.origin import Seen, Tracer
-from tensorstats._activations.outputs import UNREADABLE, named_tensors, parts_of, shape_of
+from tensorstats._activations.capture.gradients import Deferred, on_gradient
+from tensorstats._activations.capture.hooks import FORCE_EAGER, UNCALLED, Call, Hooks
+from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors, parts_of, shape_of
+from tensorstats._activations.findings.origin import Seen, Tracer
 from tensorstats._activations.run import UNMASKED, Run
-from tensorstats._display import all_named, printable
-from tensorstats._tensors import dtype_name
+from tensorstats._display.words import all_named, printable
+from tensorstats._inputs.tensors import dtype_name
 
 if TYPE_CHECKING:
-    from tensorstats._activations.masks import Mask
-    from tensorstats._include import Include
+    from tensorstats._activations.capture.masks import Mask
+    from tensorstats._checkpoints.include import Include
 
 NO_GRADIENT = "No gradient arrived while the model was watched for"
 

@@ -9,9 +9,9 @@ from tensorstats.testing._assertions import (
     assert_reduction,
     interval,
 )
-from tensorstats.testing._cases import Case, cases
-from tensorstats.testing._conventions import Conventions
-from tensorstats.testing._report import Finding, Report, check
+from tensorstats.testing._cases.case import Case, cases
+from tensorstats.testing._problems.conventions import Conventions
+from tensorstats.testing._reports.report import Finding, Report, check
 
 __all__ = [
     "Case",

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorstats.testing import Conventions, cases
-from tensorstats.testing._conventions import CHOICES
-from tensorstats.testing._folder import check_results, export
+from tensorstats.testing._problems.conventions import CHOICES
+from tensorstats.testing._reports.folder import check_results, export
 
 
 def _value(text: str) -> Any:

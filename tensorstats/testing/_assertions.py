@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from tensorstats._types import FLOAT64
-from tensorstats.testing._explanation import explain
-from tensorstats.testing._pose import pose
-from tensorstats.testing._problem import POSITIONS, Problem
-from tensorstats.testing._rounding import Rounded
-from tensorstats.testing._rule import Rule
-from tensorstats.testing._types import Axis
-from tensorstats.testing._verdict import describe, intervals, is_inconclusive, judge, rule_for
+from tensorstats._inputs.types import FLOAT64
+from tensorstats.testing._bounds.rounding import Rounded
+from tensorstats.testing._bounds.rule import Rule
+from tensorstats.testing._bounds.verdict import (
+    describe,
+    intervals,
+    is_inconclusive,
+    judge,
+    rule_for,
+)
+from tensorstats.testing._causes.explanation import explain
+from tensorstats.testing._problems.pose import pose
+from tensorstats.testing._problems.problem import POSITIONS, Problem
+from tensorstats.testing._problems.types import Axis
 
 
 class InconclusiveWarning(UserWarning):

@@ -17,7 +17,7 @@ from samples import SAMPLES, cancelling, sample
 from stand_ins import Accelerator
 
 import tensorstats as ts
-from tensorstats import _pages
+from tensorstats._inputs import pages as _pages
 
 FRACTIONS = np.linspace(0, 1, 41)
 

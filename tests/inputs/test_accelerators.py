@@ -11,7 +11,7 @@ from samples import cancelling, sample
 from stand_ins import Accelerator
 
 import tensorstats as ts
-from tensorstats import _pages
+from tensorstats._inputs import pages as _pages
 
 PAGE = 1000
 every_device = pytest.mark.parametrize("device", ["cpu", "vulkan"])

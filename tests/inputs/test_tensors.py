@@ -14,7 +14,7 @@ from samples import sample
 from stand_ins import Accelerator, OldProducer
 
 import tensorstats as ts
-from tensorstats._arguments import unpack
+from tensorstats._inputs.arguments import unpack
 
 
 def to_torch(x):

@@ -17,7 +17,7 @@ from reproductions import REPRODUCTIONS, reproduce
 
 import tensorstats as ts
 from tensorstats import testing
-from tensorstats.testing._types import is_float, spacing
+from tensorstats.testing._problems.types import is_float, spacing
 
 PAGE = Path(__file__).parents[2] / "docs/survey.md"
 FRACTIONAL = ("mean", "var", "std", "norm")

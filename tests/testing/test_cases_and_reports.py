@@ -9,6 +9,7 @@ from valid_kernels import by_rows
 
 import tensorstats as ts
 from tensorstats import testing
+from tensorstats.testing._bounds.verdict import judge
 
 
 @pytest.mark.filterwarnings("error")
@@ -35,7 +36,7 @@ def test_the_probes_notice_a_loss_at_any_position(op, dtype):
     (case,) = (case for case in testing.cases(op, dtype) if case.id.endswith("probes-n257-rows"))
     for position in range(0, 257, 16):
         actual = getattr(ts, op)(case.x, 1, where=np.arange(257) != position)
-        assert testing._verdict.judge(case._problem, actual).failed.any()
+        assert judge(case._problem, actual).failed.any()
 
 
 def test_a_kernel_may_overwrite_its_input():

@@ -10,8 +10,8 @@ import reference
 from seeds import SEEDS
 
 from tensorstats import testing
-from tensorstats.testing._pose import pose
-from tensorstats.testing._verdict import judge
+from tensorstats.testing._bounds.verdict import judge
+from tensorstats.testing._problems.pose import pose
 
 ROWS = 300
 

@@ -1,0 +1,1 @@
+"""Hooks on a PyTorch model, and the tensors that pass them."""

@@ -1,0 +1,192 @@
+"""Follows the calls of a PyTorch model's modules, and names them."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import threading
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tensorstats._activations.capture.fusion import fused_output
+from tensorstats._checkpoints.include import Include, Selection
+from tensorstats._inputs.optional import require
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+
+@dataclass(eq=False)
+class Call:
+    module: Any
+    name: str
+    """The module's."""
+    label: str
+    """The name, with "#2" for the second call in a pass."""
+    parent: Call | None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """Filled by an observer that wants them after the call."""
+
+
+class Observer(Protocol):
+    def begin_pass(self) -> None: ...
+    def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
+    def leave(self, call: Call, output: object) -> None: ...
+    def recomputed(self, module: object, output: object) -> None:
+        """Checkpointing called the module again, during the backward pass."""
+
+
+class _Pass(threading.local):
+    """A forward pass is an outermost call, whichever module it is of."""
+
+    def __init__(self) -> None:
+        self.call: Call | None = None
+        self.counts: Counter[str] = Counter()
+
+
+def _ignore(*arguments: object) -> None:
+    pass
+
+
+class _Hook:
+    def __init__(self, function: Callable[..., Any], torch: Any) -> None:
+        self._function, self._compiler = function, torch.compiler
+        self._is_tracing = torch.jit.is_tracing
+        self._hidden: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: object) -> Any:
+        # Reading a tensor here would break or change the graph that is being built.
+        if self._compiler.is_compiling() or self._is_tracing():
+            return None
+        if self._hidden is None and "torch._dynamo" in sys.modules:
+            self._hidden = self._compiler.disable(self._function)
+        return (self._hidden or self._function)(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the model, such as a moving average, is not watched."""
+        return partial, (_ignore,)
+
+
+def _modules(model: Any) -> Iterator[tuple[str, Any]]:
+    """torch.compile wraps a module in another, and the wrapper stands for both."""
+    for name, module in model.named_modules():
+        keys = name.split(".")
+        if keys[-1] != "_orig_mod":
+            yield ".".join(key for key in keys if key != "_orig_mod"), module
+
+
+def _lineage(name: str) -> Iterator[str]:
+    keys = name.split(".")
+    return (".".join(keys[:length]) for length in range(len(keys) + 1))
+
+
+def _is_container(module: object, nn: Any) -> bool:
+    """Such as ModuleList, which is never called."""
+    return inspect.getattr_static(module, "forward") is nn.Module.forward
+
+
+def _is_running(module: object) -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(f.f_code.co_name == "forward" and f.f_locals.get("self") is module for f in frames)
+
+
+class Hooks:
+    """Attached from `attach` until `remove`."""
+
+    def __init__(self, model: Any, include: Include, purpose: str) -> None:
+        self._torch = torch = require("torch", purpose)
+        if not isinstance(model, torch.nn.Module):
+            raise TypeError(
+                f"{purpose} needs a torch.nn.Module, not {type(model).__name__}; "
+                "Run.record takes the tensors of any framework"
+            )
+        self._modules, selects = dict(_modules(model)), Selection(include)
+        self.included = {name: m for name, m in self._modules.items() if selects(name, m)}
+        if not self.included:
+            examples = ", ".join(map(repr, list(self._modules)[:6]))
+            raise ValueError(f"include selects no module; the names begin {examples}")
+        self.called: set[str] = set()
+        self._pass, self._handles = _Pass(), list[Any]()
+
+    def attach(self, observer: Observer) -> None:
+        self._observer = observer
+        # The ancestors' calls show where a pass begins.
+        needed = {ancestor for name in self.included for ancestor in _lineage(name)}
+        for name, module in self._modules.items():
+            if name in needed and not isinstance(module, self._torch.jit.ScriptModule):
+                self._attach_to(name, module)
+
+    def _attach_to(self, name: str, module: Any) -> None:
+        def before(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            if not self._in_backward():
+                self._enter(name, module, args, kwargs)
+
+        def after(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+            if self._in_backward():
+                return self._observer.recomputed(module, output)
+            return self._leave(name, module, args, kwargs, output)
+
+        torch = self._torch
+        self._handles += [
+            module.register_forward_pre_hook(_Hook(before, torch), with_kwargs=True),
+            module.register_forward_hook(_Hook(after, torch), with_kwargs=True, always_call=True),
+        ]
+
+    def remove(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+        self._pass = _Pass()
+
+    def _in_backward(self) -> bool:
+        return bool(self._torch._C._current_graph_task_id() != -1)  # as torch's ModuleTracker asks
+
+    def _enter(self, name: str, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        state = self._pass
+        if state.call and not name and not _is_running(module):
+            state.call = None  # PyTorch calls no hook for a KeyboardInterrupt
+        if state.call is None:
+            state.counts.clear()
+            self._observer.begin_pass()
+        state.counts[name] += 1
+        label = name if state.counts[name] == 1 else f"{name}#{state.counts[name]}"
+        state.call = Call(module, name, label, state.call)
+        self.called.add(name)
+        if name in self.included:
+            self._observer.enter(state.call, args, kwargs)
+
+    def _leave(self, name: str, module: Any, args: Any, kwargs: Any, output: object) -> Any:
+        call = self._pass.call
+        while call and call.name != name:
+            call = call.parent
+        if call is None:
+            return None
+        self._pass.call = call.parent
+        fused = None if output is None else fused_output(module, args, kwargs, _Hook)
+        if name in self.included:
+            self._observer.leave(call, output if fused is None else fused)
+        return fused
+
+    def silent(self) -> dict[str, list[str]]:
+        """The included modules whose hooks have not fired, by cause."""
+        nn, causes = self._torch.nn, dict[str, list[str]]()
+        for name, module in self.included.items():
+            if name in self.called or _is_container(module, nn):
+                continue
+            lineage = [self._modules[key] for key in _lineage(name) if key in self._modules]
+            if isinstance(module, self._torch.jit.ScriptModule):
+                cause = SCRIPTED
+            elif any(hasattr(m, "_orig_mod") or m._compiled_call_impl for m in lineage):
+                cause = COMPILED
+            else:
+                cause = UNCALLED
+            causes.setdefault(cause, []).append(name)
+        return causes
+
+
+SCRIPTED = "Hooks cannot fire in TorchScript, so watch the original model to see"
+FORCE_EAGER = "run under torch.compiler.set_stance('force_eager')"
+COMPILED = f"Hooks cannot fire inside torch.compile, so {FORCE_EAGER} to see"
+UNCALLED = "No hook fired, because the module was unused, fused, compiled or run by .forward(), for"

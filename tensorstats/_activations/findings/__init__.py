@@ -1,0 +1,1 @@
+"""Rules that tell what looks wrong in a run."""

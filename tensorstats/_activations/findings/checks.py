@@ -1,0 +1,230 @@
+"""Rules that turn a run's statistics into findings. docs/activations.md lists the thresholds."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorstats._activations.findings.finding import SEVERITIES, Finding
+from tensorstats._display.words import all_named, counted, listed, named, number
+from tensorstats._inputs.types import limits
+from tensorstats._quantization.sentinels import is_sentinel
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from numpy.typing import NDArray
+
+    from tensorstats._activations.store.series import Snapshot
+
+OUTLIER_RATIO = 8  # over the upper quartile of the channels' peaks
+SEVERE_OUTLIER_RATIO = 32  # over their median: a shared int8 scale leaves it four levels a side
+FEWEST_CHANNELS = 8
+DEAD_SHARE = 0.05  # a healthy ReLU layer may have a few
+FEWEST_SAMPLES = 32
+TREND_RATIO = 50
+NEAR_LIMIT = 0.5
+MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
+_PLURALS = {"outliers": "outlier channels", "dead": "cases of dead units"}
+
+
+class _Case(NamedTuple):
+    """Cases with the same key are one finding, told by the one with the highest score."""
+
+    key: object
+    score: float
+    finding: Finding
+
+
+def _finding(
+    kind: str,
+    tensor: Snapshot,
+    message: str,
+    severity: str = "warning",
+    step: int | None = None,
+    **fields: Any,
+) -> Finding:
+    return Finding(kind, severity, tensor.module, tensor.name, message, step, None, **fields)
+
+
+def _rounded(ratio: float) -> str:
+    return number(round(ratio)) if ratio < 1e6 else f"{ratio:.0e}"
+
+
+def _limit(dtype: str) -> float:
+    return float(limits(np.dtype(dtype))[1])
+
+
+def holds_sentinel(tensor: Snapshot) -> bool:
+    return tensor.is_float and is_sentinel(tensor.pooled.min, tensor.pooled.max)
+
+
+def _near_limits(tensor: Snapshot) -> Iterator[_Case]:
+    peak = tensor.pooled.absmax
+    is_narrow = tensor.dtype.startswith(("float16", "float8"))
+    for dtype in dict.fromkeys([tensor.dtype] * is_narrow + ["float16", "float8_e4m3fn"]):
+        if (share := peak / _limit(dtype)) >= NEAR_LIMIT:
+            relation = "beyond" if share > 1 else f"{share:.0%} of"
+            message = (
+                f"{named(tensor.name)} reaches {number(peak)}, {relation} {dtype}'s limit of "
+                f"{_limit(dtype):,.0f}"
+            )
+            if dtype == tensor.dtype:
+                severity, message = "warning", f"{message}."
+            elif dtype == "float16":
+                severity, message = "warning", f"{message}, so float16 is not safe for it."
+            else:
+                severity, message = "info", f"{message}, so float8 would need a scale."
+            yield _Case((dtype, severity), share, _finding("range", tensor, message, severity))
+            return
+
+
+def outlier_channels(tensor: Snapshot) -> tuple[NDArray[np.intp], float]:
+    """The outliers, largest first, and the median peak of the channels that are not all zero."""
+    peaks = np.nan_to_num(tensor.channels.absmax) if tensor.channels else np.zeros(0)
+    live = peaks[peaks > 0]
+    is_probability = tensor.pooled.min >= 0 and tensor.pooled.max <= 1
+    if live.size < FEWEST_CHANNELS or is_probability:
+        return np.zeros(0, np.intp), math.nan
+    outliers = np.flatnonzero(peaks / OUTLIER_RATIO > np.quantile(live, 0.75, method="lower"))
+    return outliers[np.argsort(-peaks[outliers], kind="stable")], float(np.median(live))
+
+
+def _channel_words(channels: NDArray[np.intp]) -> str:
+    return f"channel{'s' * (len(channels) > 1)} {listed(list(map(str, channels)), 5)}"
+
+
+def _outliers(tensors: list[Snapshot]) -> Iterator[_Case]:
+    """A residual stream repeats its outliers in many tensors, and those make one finding."""
+    found = []
+    for tensor in tensors:
+        outliers, median = outlier_channels(tensor)
+        if outliers.size and tensor.channels:
+            found.append(
+                (tensor.pooled.absmax / median, tensor.channels.size.size, outliers, tensor)
+            )
+    told_by: dict[tuple[int, int], str] = {}
+    for ratio, width, outliers, tensor in sorted(found, key=lambda each: -each[0]):
+        key = told_by.get((width, outliers[0]), tensor.name)
+        told_by = {(width, channel): key for channel in outliers} | told_by
+        message = (
+            f"{named(tensor.name)} has the outlier {_channel_words(outliers)}, reaching "
+            f"{number(tensor.pooled.absmax)}, or {_rounded(ratio)} times the median "
+            "channel's peak."
+        )
+        severity = "warning" if ratio >= SEVERE_OUTLIER_RATIO else "info"
+        channels = tuple(outliers.tolist())
+        yield _Case(key, ratio, _finding("outliers", tensor, message, severity, channels=channels))
+
+
+def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
+    if tensor.channels is None:
+        return np.zeros(0, np.intp)
+    size = tensor.channels.size
+    return np.flatnonzero((tensor.channels.zero_count == size) & (size >= FEWEST_SAMPLES))
+
+
+def _dead(tensor: Snapshot) -> Iterator[_Case]:
+    dead, pooled = dead_channels(tensor), tensor.pooled
+    is_all_zero = pooled.zero_count == pooled.size
+    # An additive mask is zero or -inf, and a side output such as T5's position bias may be zero.
+    if pooled.neginf_count or (is_all_zero and tensor.name.endswith("]")):
+        return
+    if tensor.channels and (share := dead.size / tensor.channels.size.size) >= DEAD_SHARE:
+        message = (
+            f"{named(tensor.name)} has {counted(dead.size, 'dead unit')} of "
+            f"{tensor.channels.size.size:,}, zero in all {tensor.channels.size[dead].max():,} "
+            f"samples: {_channel_words(dead)}."
+        )
+        finding = _finding("dead", tensor, message, channels=tuple(dead.tolist()))
+        yield _Case(finding.channels, share, finding)
+    elif is_all_zero and pooled.size >= FEWEST_SAMPLES:
+        message = f"{named(tensor.name)} is dead: all of its {pooled.size:,} values are zero."
+        yield _Case("all", 1, _finding("dead", tensor, message))
+
+
+def _trend(rms: list[float]) -> tuple[str, float] | None:
+    """The last value but one must show half of it, so an odd last layer or step is no trend."""
+    if len(rms) < 3 or not rms[0] > 0:
+        return None
+    last, before = rms[-1] / rms[0], rms[-2] / rms[0]
+    if last >= TREND_RATIO and before >= math.sqrt(TREND_RATIO):
+        return "growth", last
+    if last <= 1 / TREND_RATIO and before <= 1 / math.sqrt(TREND_RATIO):
+        return "collapse", 1 / last if last else math.inf
+    return None
+
+
+def _trend_words(kind: str, ratio: float, rms: list[float]) -> str:
+    verb = "grows" if kind == "growth" else "collapses"
+    factor = f" {_rounded(ratio)}-fold" * math.isfinite(ratio)
+    return f"{verb}{factor}, from an RMS of {number(rms[0])} to {number(rms[-1])}"
+
+
+def _over_steps(tensor: Snapshot) -> Iterator[_Case]:
+    finite = np.isfinite(tensor.steps["rms"])
+    steps, rms = tensor.steps["step"][finite].astype(int), tensor.steps["rms"][finite].tolist()
+    if trend := _trend(rms):
+        kind, ratio = trend
+        if kind == "collapse" and (tensor.is_gradient or math.prod(tensor.shape) == 1):
+            return  # a loss and its gradients fall when training goes well
+        message = (
+            f"Over steps {steps[0]:,} to {steps[-1]:,}, {named(tensor.name)} "
+            f"{_trend_words(kind, ratio, rms)}."
+        )
+        finding = _finding(kind, tensor, message, step=int(steps[-1]))
+        yield _Case((kind, "steps", tensor.is_gradient), ratio, finding)
+
+
+def _over_depth(tensors: list[Snapshot]) -> Iterator[_Case]:
+    """Compares like with like: names that differ in one number, such as h.3.mlp."""
+    stacks = defaultdict(list)
+    for tensor in tensors:
+        if tensor.pooled.count:
+            for digits in re.finditer(r"\d+", tensor.name):
+                stacks[tensor.name[: digits.start()], tensor.name[digits.end() :]].append(tensor)
+    for (before, _), stack in stacks.items():
+        rms = [tensor.pooled.rms for tensor in stack]
+        if not before.endswith("[") and (trend := _trend(rms)):
+            kind, ratio = trend
+            start, what = ("back from", "gradient") if stack[0].is_gradient else ("from", "output")
+            message = (
+                f"Over depth, {start} {named(stack[0].name)} to {named(stack[-1].name)}, "
+                f"the {what} {_trend_words(kind, ratio, rms)}."
+            )
+            yield _Case((kind, stack[0].is_gradient), ratio, _finding(kind, stack[-1], message))
+
+
+def _merged(cases: Iterable[_Case]) -> Iterator[Finding]:
+    groups = defaultdict(list)
+    for case in sorted(cases, key=lambda case: -case.score):
+        groups[case.key].append(case.finding)
+    told, rest = list(groups.values())[:MOST_OF_A_KIND], list(groups.values())[MOST_OF_A_KIND:]
+    for worst, *others in told:
+        related = tuple(dict.fromkeys(o.tensor for o in others if o.tensor != worst.tensor))
+        also = f" Also in {all_named(related, 2)}." if related else ""
+        yield replace(worst, message=worst.message + also, related=related)
+    if rest:
+        names = [finding.tensor for group in rest for finding in group]
+        message = f"There are milder {_PLURALS[rest[0][0].kind]} in {all_named(names)}."
+        yield replace(rest[0][0], severity="info", message=message, related=tuple(names[1:]))
+
+
+def check(tensors: list[Snapshot]) -> list[Finding]:
+    """Worst first: by severity, then in the order of the rules, then by size."""
+    tensors = [tensor for tensor in tensors if tensor.is_float and not holds_sentinel(tensor)]
+    outputs = [tensor for tensor in tensors if not tensor.is_gradient]
+    rules = [
+        (case for tensor in tensors for case in _near_limits(tensor)),
+        (case for tensor in tensors for case in _over_steps(tensor)),
+        _over_depth(tensors),
+        (case for tensor in outputs for case in _dead(tensor)),
+        _outliers(outputs),
+    ]
+    findings = [finding for cases in rules for finding in _merged(cases)]
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -1,0 +1,53 @@
+"""One thing that a run found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tensorstats._display.tables import escape, fragment
+from tensorstats._display.words import printable
+
+SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True, repr=False)
+class Finding:
+    """A fault or a risk. `message` says it in plain words, and the other fields say where."""
+
+    kind: str
+    """"nonfinite", "range", "growth", "collapse", "outliers" or "dead"."""
+    severity: str
+    """"error", "warning" or "info"."""
+    name: str
+    """The module's name, or the name given to `Run.record`."""
+    tensor: str
+    """The name in the run, such as "mlp#2" or "attention[0]:grad"."""
+    message: str
+    step: int | None
+    index: tuple[int, ...] | None
+    """Of the first element that is not finite."""
+    where: str = "output"
+    """Or "input", for a value that arose before the module was called."""
+    channels: tuple[int, ...] = ()
+    related: tuple[str, ...] = ()
+    """The other tensors that show the same thing, or that carried a NaN or an infinity on."""
+
+    def __repr__(self) -> str:
+        return printable(f"{self.severity}: {self.message}")
+
+    def _paragraph(self) -> str:
+        label = escape(self.severity)
+        return f'<p class="ts-finding ts-{label}"><b>{label}</b> {escape(self.message)}</p>'
+
+    def _repr_html_(self) -> str:
+        return fragment(self._paragraph())
+
+
+class Findings(list[Finding]):
+    """A list that shows one finding to a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "No findings."
+
+    def _repr_html_(self) -> str:
+        return fragment(*[finding._paragraph() for finding in self] or ["<p>No findings.</p>"])

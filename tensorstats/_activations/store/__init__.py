@@ -1,0 +1,1 @@
+"""What a run keeps, in memory and in a file."""

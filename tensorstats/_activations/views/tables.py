@@ -1,0 +1,98 @@
+"""A run as text, as HTML and as a DataFrame."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats._activations.findings.checks import dead_channels
+from tensorstats._activations.findings.finding import Findings
+from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS
+from tensorstats._display import summary
+from tensorstats._display.tables import Bars, Row, Table, fragment, paragraph
+from tensorstats._display.words import counted, printable, shown
+from tensorstats._inputs.optional import require
+
+if TYPE_CHECKING:
+    from tensorstats._activations.run import Run
+    from tensorstats._activations.store.series import Snapshot
+
+_FINDINGS_SHOWN = 6
+
+
+def _channel_columns(tensor: Snapshot) -> dict[str, int]:
+    if tensor.channels is None or not tensor.pooled.count:
+        return {}
+    return {
+        "channels": tensor.channels.size.size,
+        "peak_channel": int(np.nanargmax(tensor.channels.absmax)),
+        "dead_channels": dead_channels(tensor).size,
+    }
+
+
+def _row(run: Run, tensor: Snapshot) -> Row:
+    more: list[str | Bars] = []
+    if run._channel_axis is not None:
+        columns = _channel_columns(tensor)
+        more += [str(columns.get(key, "-")) for key in ("peak_channel", "dead_channels")]
+    if run._distribution:
+        histogram = run.accumulator(tensor.name, pooled=True).histogram
+        counts = summary.small_histogram(lambda edges: histogram(edges)[0], tensor.pooled)
+        more.append(Bars(counts.tolist()))
+    return summary.row(shown(tensor.name), tensor.shape, tensor.dtype, tensor.pooled, *more)
+
+
+def table(run: Run) -> Table:
+    header = ["name", *summary.HEADER]
+    header += ["peak channel", "dead"] * (run._channel_axis is not None)
+    header += ["histogram"] * run._distribution
+    return Table(header, [_row(run, tensor) for tensor in run._snapshots()], labels=3)
+
+
+def headline(run: Run, findings: list[Any]) -> str:
+    steps = f" over {counted(run._step_count(), 'step')}" if run._step else ""
+    verdict = counted(len(findings), "finding") if findings else "no findings"
+    return f"Run of {counted(len(run.names()), 'tensor')}{steps}; {verdict}"
+
+
+def _overview(run: Run) -> tuple[str, Findings, list[str]]:
+    findings = run.findings()
+    hidden = len(findings) - _FINDINGS_SHOWN
+    rest = [f"findings() has {hidden:,} more."] * (hidden > 0)
+    return headline(run, findings), Findings(findings[:_FINDINGS_SHOWN]), rest + run.notes()
+
+
+def text(run: Run) -> str:
+    title, findings, notes = _overview(run)
+    lines = [title, *map(repr, findings), *(printable(f"note: {note}") for note in notes)]
+    return "\n".join(lines + [table(run).abridged().text()] * bool(run.names()))
+
+
+def html(run: Run) -> str:
+    title, findings, notes = _overview(run)
+    paragraphs = [paragraph(title), *(f._paragraph() for f in findings), *map(paragraph, notes)]
+    return fragment(*paragraphs, table(run).html() if run.names() else "")
+
+
+def data_frame(tensors: list[Snapshot], by: str) -> Any:
+    if by == "name":
+        return summary.data_frame(
+            {
+                t.name: summary.record(t.shape, t.dtype, t.pooled) | _channel_columns(t)
+                for t in tensors
+            }
+        )
+    pandas = require("pandas", "to_dataframe")
+    if by == "step":
+        counts = dict.fromkeys(COLUMNS[:COUNT_COLUMNS], np.int64)
+        frames = {
+            t.name: pandas.DataFrame(t.steps).astype(counts).set_index("step") for t in tensors
+        }
+    elif by == "channel":
+        frames = {t.name: pandas.DataFrame(t.channels.to_dict()) for t in tensors if t.channels}
+    else:
+        raise ValueError(f"by must be 'name', 'step' or 'channel', not {by!r}")
+    if not frames:
+        raise ValueError(f"the run has no {by}s" + "; pass channel_axis" * (by == "channel"))
+    return pandas.concat(frames, names=["name", by])

@@ -1,0 +1,1 @@
+"""Describes the tensors in checkpoints, whether in memory or in files."""

@@ -1,0 +1,151 @@
+"""NumPy's formats: .npy, and .npz, which is a ZIP archive of .npy files."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import tokenize
+import warnings
+import zipfile
+import zlib
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorstats._checkpoints.readers.stored import (
+    PICKLED,
+    Stored,
+    check_count,
+    check_header_size,
+    check_length,
+    is_shape,
+    mapped,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import BinaryIO
+
+    from numpy.typing import NDArray
+
+NPY_MAGIC = b"\x93NUMPY"
+MAX_NPY_HEADER_BYTES = 65_536
+_CHUNK_BYTES = 1 << 22
+_HEADER_ERRORS = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError, IndexError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    length: int
+
+    def array(self, content: NDArray[np.uint8]) -> NDArray[Any]:
+        if self.dtype == "V1":
+            raise TypeError(
+                "its type is raw bytes, which is how NumPy saves float8_e4m3fn and several other "
+                "types; use .safetensors, or np.load(...).view(the type)"
+            )
+        check_length(self.length + math.prod(self.shape) * self.dtype.itemsize, content.size)
+        order: Any = "F" if self.fortran_order else "C"
+        return np.ndarray(self.shape, self.dtype, content.data, self.length, order=order)
+
+
+def _read_header(start: bytes) -> _Header:
+    # NumPy saves float8_e5m2 under a name that it cannot load, and bfloat16 as two raw bytes.
+    stream = io.BytesIO(start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1))
+    try:
+        major, _ = np.lib.format.read_magic(stream)
+        read = {1: np.lib.format.read_array_header_1_0}.get(
+            major, np.lib.format.read_array_header_2_0
+        )
+        with warnings.catch_warnings(action="ignore"):  # about files from Python 2
+            shape, fortran_order, dtype = read(stream, MAX_NPY_HEADER_BYTES)
+    except (*_HEADER_ERRORS, tokenize.TokenError) as error:
+        raise ValueError(f"its header is cut short or damaged: {str(error)[:200]}") from None
+    if major > 3:
+        raise ValueError(f"it has the unknown format version {major}")
+    if not is_shape(shape):
+        raise ValueError("its header is damaged: no array has that shape")
+    if b"{'descr': '<f1'" in start[: stream.tell()]:
+        dtype = np.dtype("float8_e5m2")
+    elif dtype == "V2":
+        dtype = np.dtype("bfloat16")
+    return _Header(shape, fortran_order, dtype, stream.tell())
+
+
+def read_npy(file: BinaryIO, name: str) -> Stored:
+    header = _read_header(file.read(MAX_NPY_HEADER_BYTES))
+    if header.dtype.hasobject:
+        raise ValueError(PICKLED)
+    return Stored(name, 1, partial(header.array, mapped(file)))
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    if member.flag_bits & 1:
+        raise TypeError("it is encrypted")
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise TypeError("it is compressed in a way that NumPy does not use")
+    try:
+        with archive.open(member) as stream:
+            start = stream.read(MAX_NPY_HEADER_BYTES)
+            if not start.startswith(NPY_MAGIC):
+                raise TypeError("it is not an array")
+            header = _read_header(start)
+            if header.dtype.hasobject:
+                raise TypeError("it is pickled, and unpickling can run code")
+            # Grown as the bytes arrive, so that a forged length allocates nothing.
+            content = bytearray(start)
+            needed = header.length + math.prod(header.shape) * header.dtype.itemsize
+            while len(content) <= needed and (chunk := stream.read(_CHUNK_BYTES)):
+                content += chunk
+        return header.array(np.frombuffer(content, np.uint8))
+    except (ValueError, *_ZIP_ERRORS) as error:
+        raise ValueError(
+            f"its member {member.filename[:200]!r} is damaged: {str(error)[:300]}"
+        ) from None
+
+
+class _GuardedFile:
+    """zipfile reads a directory in one piece, and then makes an object of every entry in it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.is_opening = file, True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        if not self.is_opening:
+            return self._file.read(size)
+        check_header_size(size)
+        data = self._file.read(size)
+        check_count(data.count(b"PK\x01\x02"))
+        return data
+
+
+def read_npz(file: BinaryIO) -> Iterator[Stored]:
+    guarded: Any = _GuardedFile(file)
+    try:
+        archive = zipfile.ZipFile(guarded)
+    except _ZIP_ERRORS as error:
+        raise ValueError(f"it is a ZIP archive that is cut short or damaged: {error}") from None
+    guarded.is_opening, members = False, archive.infolist()
+    if any(member.filename.endswith("/data.pkl") for member in members):  # from torch.save
+        raise ValueError(PICKLED)
+    if members and not any(member.filename.lower().endswith(".npy") for member in members):
+        raise ValueError("unknown format: it is a ZIP archive with no .npy member")
+    if len({member.filename for member in members}) < len(members):
+        raise ValueError("it is damaged: two of its members have the same name")
+    # Members that shared their bytes would let a small file take hours.
+    total = sum(member.compress_size for member in members)
+    check_length(total, os.fstat(file.fileno()).st_size)
+
+    done = 0
+    for member in members:
+        done += member.compress_size
+        name = member.filename.removesuffix(".npy")
+        yield Stored(name, done / max(total, 1), partial(_read_member, archive, member))

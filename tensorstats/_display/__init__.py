@@ -1,0 +1,1 @@
+"""Words, tables, HTML and the style of plots."""

@@ -1,0 +1,1 @@
+"""The wrappers and result objects that `import tensorstats` loads."""

@@ -1,0 +1,187 @@
+"""Ranges: their arguments, their length and where they go. The back ends compute the elements."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorstats import _tensorstats
+from tensorstats._inputs.arguments import check_out
+from tensorstats._inputs.device_array import DeviceArray, allocate
+from tensorstats._inputs.devices import CPU_INDEX, device_index
+from tensorstats._inputs.tensors import dtype_name, view
+
+if TYPE_CHECKING:
+    from typing import SupportsFloat, SupportsIndex, TypeAlias
+
+    from numpy.typing import NDArray
+
+    from tensorstats._inputs.devices import Device
+
+    Number: TypeAlias = int | float | np.floating[Any]
+    Term: TypeAlias = tuple[int, int, bool]  # a magnitude, its exponent, and whether it is negative
+
+_TERM_BITS = 64
+
+
+class Progression(NamedTuple):
+    """csrc/python/arange.c reads these by position."""
+
+    dtype: np.dtype[Any]
+    length: int
+    start: Term
+    step: Term
+    scale: object
+    zero_point: object
+
+
+def _number(name: str, value: Any) -> Number:
+    """NumPy's own floats keep their type, since NumPy takes a range's length in it."""
+    number = value
+    if not isinstance(value, int | float):
+        data, negated = view(value)
+        if data.ndim != 0 or data.dtype.name not in _tensorstats.DTYPE_NAMES:
+            raise TypeError(f"{name} must be one integer or float, not {value!r}")
+        number = data[()] if issubclass(data.dtype.type, np.floating) else data.item()
+        number = -number if negated else number
+    if isinstance(number, int) and abs(number) > sys.float_info.max:
+        raise ValueError(f"{name} is beyond the range of every type")
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {number}")
+    return number  # type: ignore[no-any-return]
+
+
+def _term(name: str, number: Number) -> Term:
+    numerator, denominator = number.as_integer_ratio()
+    magnitude, exponent = abs(numerator), max(numerator.bit_length() - _TERM_BITS, 0)
+    if magnitude % 2**exponent:
+        raise ValueError(
+            f"{name} is {number}, which fits no integer type and has more than {_TERM_BITS} "
+            "significant bits; pass a float"
+        )
+    return magnitude >> exponent, exponent + 1 - denominator.bit_length(), numerator < 0
+
+
+def _length(start: Number, stop: Number, step: Number) -> int:
+    """NumPy's, if there is a float among the three and its arithmetic stays finite. Else exact."""
+    if not all(isinstance(number, int) for number in (start, stop, step)):
+        with np.errstate(all="ignore"):
+            span = stop - start
+            steps = span / step
+        if math.isfinite(steps) and steps != 0:
+            return max(math.ceil(steps), 0)
+        if span == 0:
+            return 0
+    (a, b), (c, d), (e, f) = (number.as_integer_ratio() for number in (start, stop, step))
+    return max(-((a * d - c * b) * f // (b * d * e)), 0)
+
+
+def _progression(
+    start: object, stop: object, step: object, dtype: Any, scale: object, zero_point: object
+) -> Progression:
+    if stop is None:
+        start, stop = 0, start
+    given = {"start": start, "stop": stop, "step": 1 if step is None else step}
+    numbers = {name: _number(name, value) for name, value in given.items()}
+    if numbers["step"] == 0:
+        raise ValueError("step must not be zero")
+    if dtype is None:
+        all_integers = all(isinstance(number, int) for number in numbers.values())
+        dtype = np.int8 if scale is not None else np.int64 if all_integers else np.float64
+    dtype = np.dtype(dtype_name(dtype))  # type: ignore[call-overload]
+    if dtype == np.bool:
+        raise TypeError("dtype must be an integer or float type, not bool")
+    for name, number in numbers.items():
+        if dtype.kind in "iu" and scale is None and number != int(number):
+            raise ValueError(f"{name} is {number}, a fraction, but dtype is {dtype}")
+    length = _length(*numbers.values())
+    if length > sys.maxsize:
+        raise ValueError("step is too small for start and stop: no array has 2**63 elements")
+    first = _term("start", numbers["start"] if length > 0 else 0)
+    stride = _term("step", numbers["step"] if length > 1 else 0)
+    progression = Progression(dtype, length, first, stride, scale, zero_point)
+    for name, index in (("start", 0), ("stop", length - 1)):
+        if not _tensorstats.element_fits(progression, index):
+            quantized = "" if scale is None else f" at scale {scale} and zero_point {zero_point}"
+            raise ValueError(
+                f"{name} is {numbers[name]}, which puts element {index} outside {dtype}{quantized}"
+            )
+    return progression
+
+
+def arange_length(
+    start: object,
+    stop: object = None,
+    step: object = 1,
+    *,
+    dtype: Any = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex = 0,
+) -> int:
+    """The length of `arange` with these arguments, after all its checks. Nothing is allocated."""
+    return _progression(start, stop, step, dtype, scale, zero_point).length
+
+
+def _check_out(out: Any, progression: Progression, index: int) -> None:
+    if not isinstance(out, DeviceArray):
+        check_out((out,), 1, (progression.length,), ())
+    elif out.shape != (progression.length,):
+        raise ValueError(
+            f"out has shape {out.shape}, but the range has {progression.length} elements"
+        )
+    elif out._index != index:
+        raise ValueError(f"out is on {out.device}, so device must be that one or None")
+    if out.dtype.name != progression.dtype.name:
+        raise TypeError(f"out has type {out.dtype}, but dtype is {progression.dtype}")
+
+
+def _on_cpu(progression: Progression, out: Any) -> NDArray[Any]:
+    """In `out` itself, if that is dense and in native byte order."""
+    dtype = progression.dtype.newbyteorder("=")
+    is_new = out is None or not out.flags.c_contiguous or not out.dtype.isnative
+    if is_new:
+        needed = progression.length * dtype.itemsize
+        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+            raise MemoryError(f"the range needs {needed:,} bytes, more than this machine has")
+        out = np.empty(progression.length, dtype)
+    _tensorstats.write_progression(progression, out, is_new)
+    return out  # type: ignore[no-any-return]
+
+
+def arange(
+    start: object,
+    stop: object = None,
+    step: object = 1,
+    *,
+    dtype: Any = None,
+    scale: SupportsFloat | None = None,
+    zero_point: SupportsIndex = 0,
+    out: NDArray[Any] | DeviceArray | None = None,
+    device: str | Device | None = None,
+) -> Any:
+    """Evenly spaced values, as in NumPy, but element i is `start + i*step`, exact, rounded once.
+
+    With `scale`, a value v is stored in int8 or uint8 as `v/scale + zero_point`, ties to even.
+    On a Vulkan device the result is a `DeviceArray`. `out` is an array of either kind to fill.
+    """
+    if dtype is None and isinstance(out, np.ndarray | DeviceArray):
+        dtype = out.dtype
+    progression = _progression(start, stop, step, dtype, scale, zero_point)
+    home = out._index if isinstance(out, DeviceArray) else CPU_INDEX
+    index = home if device is None else device_index(device)
+    if out is not None:
+        _check_out(out, progression, index)
+    result: NDArray[Any] | DeviceArray
+    if index == CPU_INDEX:
+        result = _on_cpu(progression, out)
+    else:
+        shape = (progression.length,)
+        result = out if isinstance(out, DeviceArray) else allocate(index, shape, progression.dtype)
+        _tensorstats.write_progression(progression, result._memory, result is not out)
+    if isinstance(out, np.ndarray) and result is not out:
+        out[...] = np.asarray(result)
+    return result if out is None else out

@@ -1,0 +1,1 @@
+"""Turns PyTorch, JAX, DLPack and Dask inputs into array views for the library."""

@@ -1,0 +1,134 @@
+"""Arrays that stay on a Vulkan device."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard
+
+import numpy as np
+
+from tensorstats import _tensorstats
+from tensorstats._inputs.devices import CPU_INDEX, device_index
+from tensorstats._inputs.pages import Pages, needs_pages
+from tensorstats._inputs.tensors import stand_in, view
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import DTypeLike, NDArray
+
+    from tensorstats._inputs.devices import Device
+
+
+class DeviceArray:
+    """Elements in C order in the memory of a Vulkan device. `to_device` makes one.
+
+    Reductions read it there, and `np.asarray` copies it to the host. The memory is freed with the
+    last array that uses it.
+    """
+
+    __slots__ = ("__weakref__", "_index", "_memory", "_stand_in")
+    _index: int
+    _memory: object
+    _stand_in: NDArray[Any]
+
+    def __init__(self, *_: object) -> None:
+        raise TypeError("a DeviceArray is made by tensorstats.to_device(x, 'vulkan')")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
+        return self._stand_in.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The elements' type, in native byte order."""
+        return self._stand_in.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._stand_in.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._stand_in.size
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that they take on the device."""
+        return self._stand_in.nbytes
+
+    @property
+    def device(self) -> str:
+        """The device's name, such as "vulkan:0"."""
+        return f"vulkan:{self._index}"
+
+    def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> DeviceArray:
+        """The same memory in another shape, given as to NumPy's `reshape`."""
+        reshaped = self._stand_in.reshape(*shape)  # type: ignore[arg-type]
+        return _wrap(self._index, self._memory, reshaped)
+
+    def __len__(self) -> int:
+        return len(self._stand_in)
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self) if self.size == 1 else self._stand_in)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(f"an array on {self.device} cannot reach the host without a copy")
+        array = np.empty(self.shape, self.dtype)
+        _tensorstats.download(self._memory, array)
+        return np.asarray(array, dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (np.asarray(self), self.device)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+
+def _wrap(index: int, memory: object, described: NDArray[Any]) -> DeviceArray:
+    array = object.__new__(DeviceArray)
+    array._index, array._memory, array._stand_in = index, memory, described
+    return array
+
+
+def allocate(index: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    """Its elements are not set."""
+    described = stand_in(shape, dtype.newbyteorder("="))
+    return _wrap(index, _tensorstats.allocate(index, described.nbytes), described)
+
+
+def is_on(x: object, index: int) -> TypeGuard[DeviceArray]:
+    return isinstance(x, DeviceArray) and x._index == index
+
+
+def mask_of(x: object) -> NDArray[np.bool] | None:
+    # Nothing is a masked array until numpy.ma has been imported, which takes a while.
+    if "numpy.ma" not in sys.modules or not isinstance(x, np.ma.MaskedArray):
+        return None
+    return x.mask if isinstance(x.mask, np.ndarray) else None
+
+
+def to_device(x: object, device: str | Device = "vulkan") -> Any:
+    """Copies an array or tensor to a Vulkan device, as a `DeviceArray`.
+
+    For "cpu" the result is a NumPy array. Data that is already on the device is not copied.
+    """
+    index = device_index(device)
+    if is_on(x, index):
+        return x
+    if mask_of(x) is not None:
+        raise TypeError("x is a masked array; move x.data, and pass where=~x.mask to reductions")
+    pages = Pages(x) if index != CPU_INDEX and needs_pages(x) else None
+    data, negated = (pages.stand_in, False) if pages else view(x)
+    _tensorstats.check_type(data)
+    if index == CPU_INDEX:
+        return -data if negated else data
+    array = allocate(index, data.shape, data.dtype)
+    for first, part, _ in pages or [(0, data, None)]:
+        _tensorstats.upload(array._memory, first * data.itemsize, part, negated)
+    return array

@@ -1,0 +1,51 @@
+"""Facts about the 15 element types."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorstats._inputs.tensors import dtype_name
+
+DType: TypeAlias = np.dtype[Any]
+Reals: TypeAlias = NDArray[np.float64]
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT8_TYPES = ("float8_e4m3fn", "float8_e5m2")
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind not in "biu"  # ml_dtypes' types have the kind "V" or "f"
+
+
+def float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+def limits(dtype: DType) -> tuple[Any, Any]:
+    """The least and the greatest finite value, as Python numbers."""
+    if is_float(dtype):
+        top = float(float_info(dtype).max)
+        return -top, top
+    return (0, 1) if dtype == np.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def choose_type(dtype: Any, names: tuple[str, ...]) -> DType:
+    """The type that a name, a NumPy type or a PyTorch type stands for, if it is among these."""
+    name = dtype_name(dtype)
+    name = name.lower() if isinstance(name, str) else np.dtype(name).name  # type: ignore[call-overload]
+    if name not in names:
+        raise TypeError(f"dtype must be one of {', '.join(names)}, not {name!r}")
+    return np.dtype(name)
+
+
+def values_in_key_order(dtype: DType) -> Reals:
+    """What each pattern of an 8- or 16-bit type stands for, in the order of csrc/core/ops/histogram.h."""
+    keys = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
+    if dtype.kind in "bu":
+        return keys.astype(FLOAT64)
+    sign = len(keys) // 2
+    bits = np.where(keys < sign, ~keys, keys ^ sign) if is_float(dtype) else keys ^ sign
+    with np.errstate(invalid="ignore"):  # some are signalling NaNs
+        return bits.view(dtype).astype(FLOAT64)

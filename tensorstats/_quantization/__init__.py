@@ -1,0 +1,1 @@
+"""Calibration, and reports on what a cast would lose."""

@@ -1,0 +1,129 @@
+"""Chooses the scale and zero point of a quantization."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats._functions.accumulator import Accumulator
+from tensorstats._functions.float_mode import in_default_float_mode
+from tensorstats._inputs.sources import is_lazy, open_source
+from tensorstats._inputs.types import FLOAT8_TYPES, DType, Reals, choose_type, limits
+from tensorstats._quantization.cast_report import measure_cast
+from tensorstats._quantization.clipping import entropy_ranges, mse_candidates, percentile_ranges
+from tensorstats._quantization.grid import Grid
+from tensorstats._quantization.sentinels import is_sentinel
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from tensorstats._inputs.devices import Device
+
+_METHODS = ("minmax", "percentile", "mse", "entropy")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What `calibrate` returns. A value v is stored as `v / scale + zero_point`, rounded.
+
+    The two are Python numbers, or arrays with an element for each index of `channel_axis`.
+    """
+
+    scale: Any
+    zero_point: Any
+    dtype: DType
+    channel_axis: int | None
+
+
+def _warn_of_sentinel(least: float, greatest: float, dtype: DType) -> None:
+    if is_sentinel(least, greatest) or least == limits(dtype)[0] < -32768:
+        warnings.warn(
+            f"the least value, {least:.6g}, looks like a mask sentinel, which would set the scale; "
+            "leave the masked elements out with where=",
+            stacklevel=4,
+        )
+
+
+def _as_accumulator(
+    x: object, channel_axis: int | None, distribution: bool, where: object, device: Any
+) -> Accumulator:
+    if not isinstance(x, Accumulator):
+        accumulator = Accumulator(channel_axis, distribution)
+        accumulator.update(x, where, device)
+        return accumulator
+    if channel_axis not in (None, x.channel_axis):
+        raise ValueError(
+            f"channel_axis is {channel_axis}, but the accumulator's is {x.channel_axis}"
+        )
+    if where is not None or device is not None:
+        raise ValueError("with an accumulator, where and device belong in its update()")
+    return x
+
+
+def _least_error(
+    x: object, where: object, channel_axis: int | None, grid: Grid, scales: Reals, zeros: Reals
+) -> tuple[Reals, Reals]:
+    """Of [candidate, channel] quantizations, those that really lose the least of x."""
+    source = open_source(x, where, "cpu").by_channel(channel_axis)
+    noises = [
+        measure_cast(source, grid.dtype, *pair)[1] for pair in zip(scales, zeros, strict=True)
+    ]
+    best = np.argmin(noises, axis=0), np.arange(source.outputs)
+    return scales[best], zeros[best]
+
+
+@in_default_float_mode
+def calibrate(
+    x: object,
+    dtype: DTypeLike = "int8",
+    *,
+    method: str = "minmax",
+    symmetric: bool = False,
+    channel_axis: int | None = None,
+    percentile: float = 99.99,
+    where: object = None,
+    device: str | Device | None = None,
+) -> Calibration:
+    """A quantization to int8, uint8 or float8 for the finite elements of a tensor or accumulator.
+
+    "minmax" keeps the whole range, as `torch.ao`'s observers do. "percentile" keeps that share of
+    the elements, "mse" seeks the least squared error, and "entropy" the least Kullback-Leibler
+    divergence; for these an accumulator needs `distribution=True`. Float8 is always symmetric.
+    """
+    grid = Grid(choose_type(dtype, ("int8", "uint8", *FLOAT8_TYPES)), bool(symmetric))
+    if method not in _METHODS:
+        raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
+    if not 1 < percentile <= 100:
+        raise ValueError(f"percentile is in percent, above 1 and at most 100, not {percentile!r}")
+    accumulator = _as_accumulator(x, channel_axis, method != "minmax", where, device)
+    with accumulator._lock.held():
+        found = accumulator.stats()
+        if not np.any(found.count):
+            raise ValueError("there is nothing to calibrate: no finite element has been seen")
+        least, greatest = np.atleast_1d(found.min, found.max)
+        _warn_of_sentinel(np.nanmin(least), np.nanmax(greatest), accumulator._fetched().dtype)
+        ends = np.stack([np.fmin(least, 0), np.fmax(greatest, 0)])
+        scales, zeros = grid.fit_as_torch(*ends)
+        blocks = [] if method == "minmax" else accumulator._bins(f"the {method} method")
+        if method == "mse":
+            options = [mse_candidates(bins, ends[:, bins.channels], grid) for bins in blocks]
+            scales, zeros = np.concatenate(options, axis=-1)
+        elif method != "minmax":
+            for bins in blocks:
+                own = ends[:, bins.channels]
+                own[:] = (
+                    entropy_ranges(bins, own, grid)
+                    if method == "entropy"
+                    else percentile_ranges(bins, own, grid.symmetric, percentile / 100)
+                )
+            scales, zeros = grid.fit(*ends)
+    if method == "mse" and (accumulator is x or is_lazy(x)):
+        scales, zeros = scales[0], zeros[0]
+    elif method == "mse":
+        scales, zeros = _least_error(x, where, channel_axis, grid, scales, zeros)
+    if accumulator.channel_axis is None:
+        return Calibration(scales.item(), int(zeros.item()), grid.dtype, None)
+    return Calibration(scales, zeros.astype(np.int32), grid.dtype, accumulator.channel_axis)

@@ -1,0 +1,44 @@
+"""The values that a quantized type can hold, and the scale that lays them over a range."""
+
+import numpy as np
+
+from tensorstats._inputs.types import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Reals,
+    is_float,
+    limits,
+    values_in_key_order,
+)
+
+
+def _single(values: Reals) -> Reals:
+    """Rounded to float32's digits, in which runtimes keep scales, but not held to its range."""
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(fractions.astype(FLOAT32).astype(FLOAT64), exponents))
+
+
+class Grid:
+    def __init__(self, dtype: DType, symmetric: bool) -> None:
+        self.dtype, self.symmetric = dtype, symmetric or is_float(dtype)
+        self.lowest, self.highest = limits(dtype)
+        values = values_in_key_order(dtype) if is_float(dtype) else np.arange(256.0)
+        self.magnitudes = values[np.isfinite(values) & ~np.signbit(values)]  # from 0 up
+
+    def fit(self, low: Reals, high: Reals, least_scale: float = 0) -> tuple[Reals, Reals]:
+        """Scales and zero points for ranges that hold 0, with the roundings of `torch.ao`."""
+        with np.errstate(under="ignore"):
+            low, high = _single(low / 4), _single(high / 4)  # quarters cannot overflow
+            span = 2 * np.maximum(-low, high) if self.symmetric else _single(high - low)
+            scales = _single(span / ((self.highest - self.lowest) / 4))
+            scales = np.maximum(scales, least_scale)
+            scales = np.where(scales >= np.finfo(FLOAT64).tiny, scales, 1)
+            if self.symmetric:
+                return scales, np.full_like(scales, 128 if self.lowest == 0 else 0)
+            zeros = self.lowest - np.rint(_single(low / scales * 4))
+        return scales, zeros.clip(self.lowest, self.highest)
+
+    def fit_as_torch(self, low: Reals, high: Reals) -> tuple[Reals, Reals]:
+        """Its observers give no integer scale below float32's epsilon."""
+        return self.fit(low, high, 0 if is_float(self.dtype) else float(np.finfo(FLOAT32).eps))

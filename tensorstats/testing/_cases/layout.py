@@ -1,0 +1,22 @@
+"""An array's strides, kept through copying and described for other programs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorstats.testing._problems.types import Array
+
+
+def laid_out(values: Array, strides: tuple[int, ...]) -> tuple[Array, Array, int]:
+    """A copy with these strides, the vector that it is a view of, and its offset in bytes."""
+    reaches = [stride * (n - 1) for stride, n in zip(strides, values.shape, strict=True)]
+    offset = -sum(min(reach, 0) for reach in reaches)
+    memory = np.zeros(sum(map(abs, reaches)) // values.itemsize + 1, values.dtype)
+    copy: Array = np.ndarray(values.shape, values.dtype, memory, offset, strides)
+    copy[...] = values
+    return copy, memory, offset
+
+
+def fresh(x: Array) -> Array:
+    """A copy with the same strides."""
+    return x.copy() if x.flags.c_contiguous else laid_out(x, x.strides)[0]

@@ -1,0 +1,1 @@
+"""Explains a wrong result, and names the mistake that would give it."""

@@ -1,0 +1,77 @@
+"""The message for a failure or a weakness."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensorstats._inputs.types import FLOAT64, is_float
+from tensorstats.testing._bounds.rounding import Rounded
+from tensorstats.testing._bounds.rule import Rule
+from tensorstats.testing._bounds.verdict import Verdict, WithinUlps, describe
+from tensorstats.testing._causes.diagnosis import cause_of_failure, cause_of_weakness
+from tensorstats.testing._problems.types import Array, spacing
+
+
+@dataclass(frozen=True)
+class Explanation:
+    text: str
+    cause: str
+
+
+def _grounds(rule: Rule) -> str:
+    if isinstance(rule, WithinUlps):
+        return f"max_ulp={rule.steps}"
+    if isinstance(rule, Rounded):
+        return f"accumulate='{rule.problem.accumulator}', order={rule.problem.kernel.order!r}"
+    return "held to equality"
+
+
+def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
+    """The worst output, its distance in units in the last place, and its share of the bound."""
+    rule = verdict.rule
+    outputs = np.flatnonzero(off)
+    exact, actual = rule.exact[outputs].astype(FLOAT64), verdict.actual[outputs].astype(FLOAT64)
+    edge = np.where(actual > exact, rule.sound.hi[outputs], rule.sound.lo[outputs])
+    shares = np.nan_to_num(np.abs((actual - exact) / (edge - exact)), nan=np.inf, posinf=np.inf)
+    worst = int(np.argmax(shares))
+    output = int(outputs[worst])
+    if is_float(rule.problem.result):
+        ulps = float(abs(actual[worst] - exact[worst]) / spacing(exact, rule.problem.result)[worst])
+    else:
+        value = verdict.actual[output].item()
+        ulps = abs((int(value) if float(value).is_integer() else value) - int(rule.exact[output]))
+    return output, ulps, float(shares[worst])
+
+
+@np.errstate(all="ignore")
+def explain(verdict: Verdict) -> Explanation:
+    """Of the worst failure, or if there is none, of the worst weakness."""
+    rule, problem, failed = verdict.rule, verdict.rule.problem, bool(verdict.failed.any())
+    off = verdict.failed if failed else verdict.weak
+    output, ulps, share = _figures(verdict, off)
+    cause = (cause_of_failure if failed else cause_of_weakness)(verdict, output)
+    lo, hi = rule.sound.lo[output].item(), rule.sound.hi[output].item()
+    digits = 17 if problem.result.itemsize == 8 else 9
+    allowed = f"{lo:.{digits}g} to {hi:.{digits}g}" if isinstance(lo, float) else f"{lo} to {hi}"
+    if not lo < hi:
+        allowed = f"only {lo}"
+    condition = float(rule.condition[output])
+    lines = {
+        "index": str(tuple(map(int, np.unravel_index(output, problem.shape)))),
+        "exact": str(rule.exact[output].item()),
+        "actual": str(verdict.actual[output].item()),
+        "allowed": f"{allowed} ({_grounds(rule)})",
+        "distance": "not a number of ULP" if math.isnan(ulps) else f"{ulps:.3g} ULP",
+        "share of the bound": f"{share:.0%}" if share < 100 else f"{share:.3g} times over",
+        "condition number": "none" if math.isnan(condition) else f"{condition:.3g}",
+        "likely cause": cause,
+    }
+    if math.isinf(share):
+        lines["share of the bound"] = "beyond any" if lo < hi else "there is no room for error"
+    state = "wrong" if failed else "far from the truth"
+    count = f" in {np.count_nonzero(off)} of {off.size} outputs" if off.size > 1 else ""
+    body = "".join(f"\n  {name:<20}{value}" for name, value in lines.items())
+    return Explanation(f"{describe(problem)} is {state}{count}{body}", cause)
