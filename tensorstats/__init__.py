@@ -40,6 +40,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 from tensorstats import _old_pickles as _old_pickles
+from tensorstats import _public
 from tensorstats._functions.accumulator import Accumulator
 from tensorstats._functions.comparison import Comparison, compare
 from tensorstats._functions.config import __version__ as __version__
@@ -119,6 +120,9 @@ __all__ = [
     "var",
     "watch",
 ]
+
+for _name in globals().keys() & __all__:
+    _public.public(globals()[_name])
 
 # These load on first use, which keeps the import quick.
 _LAZY = {

@@ -16,6 +16,7 @@ from tensorstats._activations.comparison import LayerError, ModelComparison
 from tensorstats._display.words import all_named
 from tensorstats._functions.comparison import compare
 from tensorstats._inputs.tensors import is_torch
+from tensorstats._public import public
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -85,6 +86,7 @@ def _layer_error(actual: Any, reference: Any, channel_axis: int | None, where: A
     return LayerError(*figures, int(whole.nonfinite_mismatch_count), worst, worst_sqnr)  # type: ignore[call-arg, arg-type]
 
 
+@public
 def compare_models(
     actual: Any,
     reference: Any,

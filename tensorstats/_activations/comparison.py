@@ -12,10 +12,12 @@ import numpy as np
 from tensorstats._display import figures, summary
 from tensorstats._display.tables import Row, Table, fragment, paragraph
 from tensorstats._display.words import counted, named, number, printable, shown
+from tensorstats._public import public
 
 JUMP_RATIO = 4
 
 
+@public
 @dataclass(frozen=True)
 class LayerError:
     """One output's figures from `compare`, and its worst channel."""
@@ -29,6 +31,7 @@ class LayerError:
     worst_channel_sqnr_db: float
 
 
+@public
 class ModelComparison(Mapping[str, LayerError]):
     """What `compare_models` returns: a `LayerError` for each output, in the order of the calls."""
 

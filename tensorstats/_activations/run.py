@@ -16,6 +16,7 @@ from tensorstats._display.words import all_named, listed
 from tensorstats._functions.accumulator import Accumulator
 from tensorstats._inputs.arguments import selection_of
 from tensorstats._inputs.tensors import shape_and_type
+from tensorstats._public import public
 
 if TYPE_CHECKING:
     import os
@@ -37,6 +38,7 @@ class _CurrentMask(threading.local):
     current: Mask | None = None
 
 
+@public
 class Run:
     """Statistics of named tensors over batches and steps. It keeps none of the tensors.
 
@@ -285,6 +287,7 @@ class Run:
         return tables.html(self)
 
 
+@public
 def watch(
     model: Any,
     *,

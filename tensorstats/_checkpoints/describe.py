@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._checkpoints.nesting import items_of_checkpoint, leaves, unique
@@ -22,11 +23,10 @@ from tensorstats._functions.accumulator import Accumulator
 from tensorstats._functions.histogram import histogram
 from tensorstats._functions.stats import Stats
 from tensorstats._inputs.tensors import shape_and_type
+from tensorstats._public import public
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
-
-    from numpy.typing import NDArray
 
     Advance = Callable[[float], object]  # is told the share of the work that is done
 
@@ -37,6 +37,7 @@ def _ignore(done: float) -> None:
     pass
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class TensorSummary:
     """One tensor of a `Description`."""
@@ -48,6 +49,7 @@ class TensorSummary:
     """Counts of the finite elements in 16 equal bins from `stats.min` to `stats.max`."""
 
 
+@public
 class Description(Mapping[str, TensorSummary]):
     """What `describe` returns: a `TensorSummary` for each name. A lone tensor has the name "".
 
@@ -172,6 +174,7 @@ def describe_file(path: Path, include: Include, advance: Advance) -> Description
     return description
 
 
+@public
 def describe(x: object, *, include: Include = None) -> Description:
     """Shape, type, range, mean, std, counts and a small histogram, from all of the elements.
 

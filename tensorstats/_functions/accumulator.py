@@ -276,7 +276,3 @@ class Accumulator:
 
     def __repr__(self) -> str:
         return f"Accumulator(channel_axis={self._channel_axis}, distribution={self.distribution})"
-
-
-# Stored pickles name the class by this module, which will always have it.
-Accumulator.__module__ = "tensorstats"

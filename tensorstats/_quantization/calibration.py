@@ -12,6 +12,7 @@ from tensorstats._functions.accumulator import Accumulator
 from tensorstats._functions.float_mode import in_default_float_mode
 from tensorstats._inputs.sources import is_lazy, open_source
 from tensorstats._inputs.types import FLOAT8_TYPES, DType, Reals, choose_type, limits
+from tensorstats._public import public
 from tensorstats._quantization.cast_report import measure_cast
 from tensorstats._quantization.clipping import entropy_ranges, mse_candidates, percentile_ranges
 from tensorstats._quantization.grid import Grid
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _METHODS = ("minmax", "percentile", "mse", "entropy")
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """What `calibrate` returns. A value v is stored as `v / scale + zero_point`, rounded.
@@ -75,6 +77,7 @@ def _least_error(
     return scales[best], zeros[best]
 
 
+@public
 @in_default_float_mode
 def calibrate(
     x: object,

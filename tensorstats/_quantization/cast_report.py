@@ -23,6 +23,7 @@ from tensorstats._inputs.types import (
     is_float,
     limits,
 )
+from tensorstats._public import public
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _TARGETS = ("float32", "float16", "bfloat16", *FLOAT8_TYPES, "int8", "uint8", "int16", "uint16")
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class CastReport:
     """What `cast_report` returns. Every figure is over the selected finite elements."""
@@ -89,6 +91,7 @@ def _read_block_size(block_size: int, source: Source) -> int:
     return size
 
 
+@public
 @in_default_float_mode
 def cast_report(
     x: object,

@@ -3,6 +3,7 @@
 docs/oracle.md is the guide, and docs/bounds.md derives the bounds.
 """
 
+from tensorstats import _public
 from tensorstats.testing._assertions import (
     InconclusiveWarning,
     WeaknessWarning,
@@ -25,3 +26,6 @@ __all__ = [
     "check",
     "interval",
 ]
+
+for _name in __all__:
+    _public.public(globals()[_name], __name__)

@@ -1,10 +1,12 @@
 """Programs written against release 0.1.0 keep working, and what it stored opens whole."""
 
+import dataclasses
 import functools
 import inspect
 import json
 import pickle
 import pkgutil
+import typing
 
 import numpy as np
 import pytest
@@ -100,3 +102,10 @@ def test_exported_cases_still_judge_results(op, tmp_path):
     for result, status in ((exact, 0), (exact + 3, 1)):
         np.save(tmp_path / f"{case['id']}.npy", result)
         assert oracle(["check", str(folder), str(tmp_path)]) == status
+
+
+@pytest.mark.parametrize(("name", "value"), released.public().items())
+def test_a_public_name_shows_no_private_module(name, value):
+    assert f"{value.__module__}.{value.__qualname__}" == name
+    if dataclasses.is_dataclass(value):
+        assert typing.get_type_hints(value).keys() == value.__dataclass_fields__.keys()

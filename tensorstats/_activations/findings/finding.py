@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from tensorstats._display.tables import escape, fragment
 from tensorstats._display.words import printable
+from tensorstats._public import public
 
 SEVERITIES = ("error", "warning", "info")
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Finding:
     """A fault or a risk. `message` says it in plain words, and the other fields say where."""
