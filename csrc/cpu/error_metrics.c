@@ -9,20 +9,20 @@ typedef struct {
     Visit visit;
     const void *request;
     int64_t parts;
-} Measuring;
+} MetricsJob;
 
 static int64_t findings_index(const Visit *visit, const Tile *tile) {
-    return tile->output * ((const Measuring *)visit)->parts + tile->position / visit->part_length;
+    return tile->output * ((const MetricsJob *)visit)->parts + tile->position / visit->part_length;
 }
 
 static void cast_tile(const Visit *visit, void *state, const Tile *tile) {
-    const Cast *cast = ((const Measuring *)visit)->request;
+    const Cast *cast = ((const MetricsJob *)visit)->request;
     active_kernels()->measure_cast(cast, visit->plan->input->dtype, tile, state,
                                    &cast->findings[findings_index(visit, tile)]);
 }
 
 static void compare_tile(const Visit *visit, void *state, const Tile *tile) {
-    const Comparison *comparison = ((const Measuring *)visit)->request;
+    const Comparison *comparison = ((const MetricsJob *)visit)->request;
     active_kernels()->measure_differences(comparison->gain, visit->plan->input->dtype,
                                           visit->other->input->dtype, tile, state,
                                           &comparison->findings[findings_index(visit, tile)]);
@@ -35,8 +35,8 @@ static Status measure(Visit visit, const void *request) {
     visit.outputs = visit.plan->kept.size;
     visit.part_length = round_up(ERROR_METRICS_PART, grain);
     visit.state_bytes = ERROR_METRICS_WORK_BYTES;
-    Measuring measuring = {visit, request, error_metrics_parts(visit.plan->reduced.size)};
-    return visit_tiles(&measuring.visit);
+    MetricsJob job = {visit, request, error_metrics_parts(visit.plan->reduced.size)};
+    return visit_tiles(&job.visit);
 }
 
 Status cpu_measure_cast(const Input *input, uint64_t reduced_axes, const Cast *cast) {

@@ -1,4 +1,4 @@
-// Counts a histogram. Each thread counts in a table of its own, unless it has outputs of its own.
+// Counts a histogram. Each thread counts in a private table, or in the pages of its own outputs.
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,8 +10,8 @@
 typedef struct {
     Visit visit;
     const Histogram *histogram;
-    Sorting sorting;
-} Counting;
+    BinLookup lookup;
+} HistogramJob;
 
 static double value_of(uint64_t key, DType dtype) {
     uint64_t bits;
@@ -21,7 +21,7 @@ static double value_of(uint64_t key, DType dtype) {
     return value;
 }
 
-// With the kernel's own roundings.
+// The place of a value on the line, with the same roundings as the kernel's.
 static int64_t place_of_value(const Line *line, double x) {
     double place = line->size == 8 ? (x - line->origin) * line->slope + (line->pivot + 1)
                                    : ((float)x - (float)line->origin) * (float)line->slope +
@@ -29,7 +29,7 @@ static int64_t place_of_value(const Line *line, double x) {
     return bits_of_real(fmax(place, 0), line->size) - bits_of_real(line->pivot, line->size);
 }
 
-// Only one on which few elements would lie too near a bound.
+// Fits a line to the bounds. Returns size 0 if its margin would send many elements the slow way.
 static Line fit_line(const Binning *binning, DType dtype, int size) {
     int last = binning->key_count - 1, whole_bits = 64 - __builtin_clzll(last + 2);
     double origin = value_of(binning->keys[0], dtype);
@@ -54,8 +54,9 @@ static Line choose_line(const Binning *binning, DType dtype) {
     return line.size ? line : fit_line(binning, dtype, 8);
 }
 
-// This leaves memory idle, so it also fetches the elements that probably come next.
-static void tally(uint32_t *table, const uint32_t *bins, int count, const char *ahead, int size) {
+// Adds 1 to each listed bin. That leaves memory idle, so it also prefetches the next elements.
+static void increment_bins(uint32_t *table, const uint32_t *bins, int count, const char *ahead,
+                           int size) {
     int i = 0;
     for (; i + 8 <= count; i += 8) {
         __builtin_prefetch(ahead + (ptrdiff_t)i * size);
@@ -69,8 +70,8 @@ static void tally(uint32_t *table, const uint32_t *bins, int count, const char *
         table[bins[i]]++;
 }
 
-// The histogram is a copy, which the stores cannot alias.
-static void tally_in_pages(Histogram histogram, int64_t output, const uint32_t *bins, int count) {
+// The same for counts in pages. The histogram is a copy, which the stores cannot alias.
+static void increment_pages(Histogram histogram, int64_t output, const uint32_t *bins, int count) {
     for (int i = 0; i < count; i++) {
         void *page = bins[i] < histogram.binning.bins ? histogram.pages[bins[i] / PAGE_BINS] : NULL;
         int64_t place = output * PAGE_BINS + bins[i] % PAGE_BINS;
@@ -82,22 +83,22 @@ static void tally_in_pages(Histogram histogram, int64_t output, const uint32_t *
 }
 
 static void count_tile(const Visit *visit, void *state, const Tile *tile) {
-    const Counting *counting = (const Counting *)visit;
-    const Histogram *histogram = counting->histogram;
+    const HistogramJob *job = (const HistogramJob *)visit;
+    const Histogram *histogram = job->histogram;
     int64_t output = tile->output - histogram->first, bins = histogram->binning.bins;
     uint32_t found[TILE_LENGTH];
-    int count = active_kernels()->sort_into_bins(&counting->sorting, histogram->input->dtype,
-                                                 output, tile, found);
+    int count =
+        active_kernels()->find_bins(&job->lookup, histogram->input->dtype, output, tile, found);
     int size = dtype_size(histogram->input->dtype);
     if (histogram->pages)
-        tally_in_pages(*histogram, output, found, count);
+        increment_pages(*histogram, output, found, count);
     else
-        tally((uint32_t *)state + output * (bins + 1), found, count,
-              tile->data + (ptrdiff_t)tile->length * size, size);
+        increment_bins((uint32_t *)state + output * (bins + 1), found, count,
+                       tile->data + (ptrdiff_t)tile->length * size, size);
 }
 
 static void add_table(const Visit *visit, void *state) {
-    const Histogram *histogram = ((const Counting *)visit)->histogram;
+    const Histogram *histogram = ((const HistogramJob *)visit)->histogram;
     int64_t bins = histogram->binning.bins;
     for (int64_t output = 0; output < histogram->outputs; output++) {
         const uint32_t *table = (const uint32_t *)state + output * (bins + 1);
@@ -111,15 +112,15 @@ static void add_table(const Visit *visit, void *state) {
 Status cpu_histogram(const Histogram *histogram) {
     Plan plan;
     plan_in_order(&plan, histogram->input, histogram->reduced_axes, false);
-    Counting counting = {
+    HistogramJob job = {
         {&plan, NULL, histogram->first, histogram->outputs, MAX_ELEMENTS, .take = count_tile},
         histogram,
         {histogram->binning, choose_line(&histogram->binning, histogram->input->dtype)}};
     if (!histogram->pages) {
-        counting.visit.part_length = 1 << 16;
-        counting.visit.state_bytes =
+        job.visit.part_length = 1 << 16;
+        job.visit.state_bytes =
             histogram->outputs * (histogram->binning.bins + 1) * sizeof(uint32_t);
-        counting.visit.flush = add_table;
+        job.visit.flush = add_table;
     }
-    return visit_tiles(&counting.visit);
+    return visit_tiles(&job.visit);
 }

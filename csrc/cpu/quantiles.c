@@ -1,4 +1,4 @@
-// Quantiles. An output that fits a tile is selected from there, and a longer one by counting.
+// Quantiles: by quickselect for an output that fits a tile, and by radix select for a longer one.
 #include <stdatomic.h>
 
 #include "cpu/cpu.h"
@@ -8,7 +8,7 @@ typedef struct {
     Visit visit;
     const Quantiles *quantiles;
     _Atomic Status *status;
-} Selecting;
+} QuantileJob;
 
 // Moves the keys below a limit to the front, with no branch to mispredict, and counts them.
 static int partition(uint64_t *keys, int count, uint64_t limit) {
@@ -23,7 +23,7 @@ static int partition(uint64_t *keys, int count, uint64_t limit) {
 }
 
 // Leaves the key of a rank in its place, with none greater before it and none less after it.
-static uint64_t select_rank(uint64_t *keys, int count, int64_t rank) {
+static uint64_t quickselect(uint64_t *keys, int count, int64_t rank) {
     for (uint32_t random = 1; count > 1;) {
         random = random * 1664525 + 1013904223;
         uint64_t pivot = keys[(uint64_t)random * count >> 32];
@@ -45,8 +45,8 @@ static uint64_t select_rank(uint64_t *keys, int count, int64_t rank) {
 }
 
 static void select_in_tile(const Visit *visit, void *state, const Tile *tile) {
-    const Selecting *selecting = (const Selecting *)visit;
-    const Quantiles *quantiles = selecting->quantiles;
+    const QuantileJob *job = (const QuantileJob *)visit;
+    const Quantiles *quantiles = job->quantiles;
     DType dtype = quantiles->input->dtype;
     uint64_t *keys = state;
     int count = 0, nans = 0, size = dtype_size(dtype);
@@ -59,38 +59,38 @@ static void select_in_tile(const Visit *visit, void *state, const Tile *tile) {
     }
     if (!has_quantiles(quantiles, count, nans)) {
         if (write_no_quantiles(quantiles, tile->output) != STATUS_OK)
-            *selecting->status = STATUS_EMPTY_SLICE;
+            *job->status = STATUS_EMPTY_SLICE;
         return;
     }
-    int64_t settled = 0; // the last rank that was selected
+    int64_t last_rank = 0; // no key before it is greater
     for (int which = 0; which < quantiles->count; which++) {
         Place place = place_of(quantiles, which, count);
         uint64_t pair[2];
         for (int i = 0; i < 2; i++) {
-            int64_t from = place.ranks[i] >= settled ? settled : 0;
-            pair[i] = select_rank(keys + from, count - (int)from, place.ranks[i] - from);
-            settled = place.ranks[i];
+            int64_t from = place.ranks[i] >= last_rank ? last_rank : 0;
+            pair[i] = quickselect(keys + from, count - (int)from, place.ranks[i] - from);
+            last_rank = place.ranks[i];
         }
         write_quantile(quantiles, which, tile->output, place.weight, pair);
     }
 }
 
-static Status count_here(const Histogram *histogram, void *unused) {
+static Status count_on_cpu(const Histogram *histogram, void *unused) {
     (void)unused;
     return cpu_histogram(histogram);
 }
 
 Status cpu_select(const Quantiles *quantiles) {
     if (quantiles->length > TILE_LENGTH)
-        return radix_select(quantiles, count_here, NULL);
+        return radix_select(quantiles, count_on_cpu, NULL);
     Plan plan;
     plan_in_order(&plan, quantiles->input, quantiles->reduced_axes, false);
     _Atomic Status status = STATUS_OK;
-    Selecting selecting = {{&plan, .outputs = quantiles->outputs, .part_length = TILE_LENGTH,
-                            .state_bytes = (quantiles->length + 1) * sizeof(uint64_t),
-                            .take = select_in_tile},
-                           quantiles,
-                           &status};
-    Status visited = visit_tiles(&selecting.visit);
+    QuantileJob job = {{&plan, .outputs = quantiles->outputs, .part_length = TILE_LENGTH,
+                        .state_bytes = (quantiles->length + 1) * sizeof(uint64_t),
+                        .take = select_in_tile},
+                       quantiles,
+                       &status};
+    Status visited = visit_tiles(&job.visit);
     return visited == STATUS_OK ? status : visited;
 }

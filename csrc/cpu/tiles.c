@@ -10,14 +10,14 @@
 #include "cpu/runtime/pool.h"
 
 enum {
-    COLUMNS = 32, // that are gathered together, to share their cache lines
+    COLUMNS = 32, // outputs gathered together, to share their cache lines
     CACHED_ROWS = 64,
-    COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // so that they fall in different cache sets
-    TASK_ELEMENTS = 1 << 16,                           // about
+    COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // padded, for different cache sets
+    TASK_ELEMENTS = 1 << 16,                           // roughly
     MEMORY_BYTES = 48 << 20,                           // for all threads
 };
 
-// For one input. What is not touched costs no memory.
+// A thread's buffers for one input. Pages that are never touched cost no memory.
 typedef struct {
     _Alignas(MAX_VECTOR_BYTES) char columns[COLUMNS * COLUMN_BYTES];
     uint8_t selection[TILE_LENGTH];
@@ -37,13 +37,13 @@ typedef struct {
     char *workers;
     int64_t worker_bytes;
     pthread_mutex_t lock;
-} Tour;
+} TileJob;
 
-static void flush(Tour *tour, Worker *worker) {
-    if (tour->visit->flush && worker->unflushed > 0) {
-        pthread_mutex_lock(&tour->lock);
-        tour->visit->flush(tour->visit, worker->state);
-        pthread_mutex_unlock(&tour->lock);
+static void flush(TileJob *job, Worker *worker) {
+    if (job->visit->flush && worker->unflushed > 0) {
+        pthread_mutex_lock(&job->lock);
+        job->visit->flush(job->visit, worker->state);
+        pthread_mutex_unlock(&job->lock);
     }
     worker->unflushed = 0;
 }
@@ -97,7 +97,7 @@ static Columns find_columns(const Plan *plan, const Tile *tile, int count, char 
     return (Columns){buffer, pitch};
 }
 
-// NULL if all of the tile is selected.
+// The tile's selection, or NULL if all of it is selected.
 static uint8_t *find_selection(const Plan *plan, const Tile *tile, uint8_t *buffer) {
     if (!plan || plan->input->mask_count == 0)
         return NULL;
@@ -107,9 +107,9 @@ static uint8_t *find_selection(const Plan *plan, const Tile *tile, uint8_t *buff
                : buffer;
 }
 
-// Hands over a tile, and its like in the next outputs of the innermost loop.
-static void hand_over(Tour *tour, Worker *worker, Tile tile, int count) {
-    const Visit *visit = tour->visit;
+// Visits a tile, and the same positions in the next `count` - 1 outputs of the innermost loop.
+static void visit_columns(TileJob *job, Worker *worker, Tile tile, int count) {
+    const Visit *visit = job->visit;
     Columns own = find_columns(visit->plan, &tile, count, worker->own.columns), other = own;
     if (visit->other)
         other = find_columns(visit->other, &tile, count, worker->other.columns);
@@ -125,7 +125,7 @@ static void hand_over(Tour *tour, Worker *worker, Tile tile, int count) {
     }
     worker->unflushed += (int64_t)count * tile.length;
     if (worker->unflushed > INT32_MAX)
-        flush(tour, worker);
+        flush(job, worker);
 }
 
 // How many outputs, from this one on, are steps of the innermost loop.
@@ -141,16 +141,16 @@ static int tile_length(const Visit *visit, int64_t position, int64_t end) {
     return (int)smaller(end - position, TILE_LENGTH / visit->block_size * visit->block_size);
 }
 
-static void take_task(Tour *tour, Worker *worker, int64_t task) {
-    const Visit *visit = tour->visit;
-    int64_t parts = tour->tasks / tour->groups;
-    int64_t first = visit->first + task / parts * tour->group;
-    int64_t last = smaller(first + tour->group, visit->first + visit->outputs) - 1;
+static void take_task(TileJob *job, Worker *worker, int64_t task) {
+    const Visit *visit = job->visit;
+    int64_t parts = job->tasks / job->groups;
+    int64_t first = visit->first + task / parts * job->group;
+    int64_t last = smaller(first + job->group, visit->first + visit->outputs) - 1;
     int64_t start = task % parts * visit->part_length;
     int64_t end = smaller(start + visit->part_length, visit->plan->reduced.size);
     int64_t tiles = 0;
     for (int64_t output = first, count; output <= last; output += count) {
-        count = smaller(tour->in_columns ? COLUMNS : 1, last + 1 - output);
+        count = smaller(job->in_columns ? COLUMNS : 1, last + 1 - output);
         count = smaller(count, smaller(outputs_in_line(visit->plan, output),
                                        outputs_in_line(visit->other, output)));
         Tile tile = {.output = output, .position = start};
@@ -158,19 +158,19 @@ static void take_task(Tour *tour, Worker *worker, int64_t task) {
             if (is_interrupted_at(tiles++))
                 return;
             tile.length = tile_length(visit, tile.position, end);
-            hand_over(tour, worker, tile, (int)count);
+            visit_columns(job, worker, tile, (int)count);
         } while ((tile.position += tile.length) < end);
     }
 }
 
 static void work(void *context, int64_t index) {
-    Tour *tour = context;
-    Worker *worker = (Worker *)(tour->workers + index * tour->worker_bytes);
-    memset(worker->state, 0, tour->next < tour->tasks ? tour->visit->state_bytes : 0);
+    TileJob *job = context;
+    Worker *worker = (Worker *)(job->workers + index * job->worker_bytes);
+    memset(worker->state, 0, job->next < job->tasks ? job->visit->state_bytes : 0);
     worker->unflushed = 0;
-    for (int64_t task; (task = tour->next++) < tour->tasks && !is_interrupted();)
-        take_task(tour, worker, task);
-    flush(tour, worker);
+    for (int64_t task; (task = job->next++) < job->tasks && !is_interrupted();)
+        take_task(job, worker, task);
+    flush(job, worker);
 }
 
 static bool lies_in_columns(const Plan *plan) {
@@ -183,19 +183,19 @@ Status visit_tiles(const Visit *visit) {
     const Plan *plan = visit->plan;
     bool paged = plan->input->pager || (visit->other && visit->other->input->pager);
     int64_t length = larger(plan->reduced.size, 1), parts = divide_up(length, visit->part_length);
-    Tour tour = {visit, lies_in_columns(plan) && !paged, .lock = PTHREAD_MUTEX_INITIALIZER};
-    tour.group = round_up(divide_up(TASK_ELEMENTS, length + 32), tour.in_columns ? COLUMNS : 1);
-    tour.groups = divide_up(visit->outputs, tour.group);
-    tour.tasks = tour.groups * parts;
-    tour.worker_bytes = round_up((int64_t)(sizeof(Worker) + visit->state_bytes), MAX_VECTOR_BYTES);
+    TileJob job = {visit, lies_in_columns(plan) && !paged, .lock = PTHREAD_MUTEX_INITIALIZER};
+    job.group = round_up(divide_up(TASK_ELEMENTS, length + 32), job.in_columns ? COLUMNS : 1);
+    job.groups = divide_up(visit->outputs, job.group);
+    job.tasks = job.groups * parts;
+    job.worker_bytes = round_up((int64_t)(sizeof(Worker) + visit->state_bytes), MAX_VECTOR_BYTES);
     int64_t threads = smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
-    threads = paged ? 1 : clamp(smaller(tour.tasks, MEMORY_BYTES / tour.worker_bytes), 1, threads);
-    tour.workers = aligned_alloc(MAX_VECTOR_BYTES, threads * tour.worker_bytes);
-    if (!tour.workers)
+    threads = paged ? 1 : clamp(smaller(job.tasks, MEMORY_BYTES / job.worker_bytes), 1, threads);
+    job.workers = aligned_alloc(MAX_VECTOR_BYTES, threads * job.worker_bytes);
+    if (!job.workers)
         return STATUS_NO_MEMORY;
     FloatMode mode = enter_default_float_mode();
-    pool_run(work, &tour, threads, (int)threads);
+    pool_run(work, &job, threads, (int)threads);
     restore_float_mode(mode);
-    free(tour.workers);
+    free(job.workers);
     return is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
 }

@@ -1,5 +1,5 @@
-// Hands each output's elements to a visitor in dense tiles, on several threads. This serves the
-// work that is too slow for each element to gain from the reductions' special shapes.
+// Hands each output's elements to a visitor in dense tiles, on several threads. It serves the
+// operations that spend too long on each element to gain from the reductions' runs and panels.
 #pragma once
 
 #include "core/base/status.h"
@@ -10,7 +10,7 @@ typedef struct Visit Visit;
 struct Visit {
     const Plan *plan, *other; // `other` is NULL, or has the same shape and both are in C order
     int64_t first, outputs;
-    // One thread takes this many elements of an output, in order. No tile crosses a multiple of it.
+    // A part is this many elements of an output. One thread takes it, in order; no tile crosses it.
     int64_t part_length;
     // If not 0, tiles hold whole blocks of rows, but for each row's last. A part is whole rows, or
     // whole blocks if they divide a row.
@@ -18,7 +18,7 @@ struct Visit {
 
     size_t state_bytes; // of each thread, zeros at first
     void (*take)(const Visit *visit, void *state, const Tile *tile);
-    // Called by one thread at a time: at its end, and before it has taken 2^32 elements. Or NULL.
+    // Collects a thread's state under a lock, at its end and before 2^32 elements. May be NULL.
     void (*flush)(const Visit *visit, void *state);
 };
 

@@ -1,8 +1,8 @@
-// Writes a block of a range. A float is estimated; failing that, enclosed in a ball; and failing
-// that, computed exactly. Every product has a whole factor, so nothing is lost to underflow.
+// Writes a block of a range. A float comes from the first of these that decides it: an estimate, a
+// ball, exact arithmetic. Every product has an integer factor, so nothing is lost to underflow.
 #include "kernels/results.h"
 
-typedef double LooseDouble __attribute__((aligned(1)));
+typedef double UnalignedDouble __attribute__((aligned(1)));
 
 static Ball ball_of(Term term) {
     term = normalized_term(term);
@@ -12,12 +12,12 @@ static Ball ball_of(Term term) {
                   splat_real(sign * ldexp((double)low, term.exponent))};
 }
 
-INLINE Bits count_from(int64_t first) {
+INLINE Bits iota(int64_t first) {
     static const int64_t ramp[] = {0, 1, 2, 3, 4, 5, 6, 7};
     return load_bits(ramp) + first;
 }
 
-// The greatest power of two that divides it.
+// The greatest power of two that divides the term.
 static double unit_of(Term term) {
     return term.magnitude ? ldexp(1, term.exponent + __builtin_ctzll(term.magnitude)) : INFINITY;
 }
@@ -28,16 +28,17 @@ INLINE void write_floats(const Arange *range, int64_t first, Destination to) {
     if (to.dtype == DTYPE_FLOAT64 && start.low[0] == 0 && step.low[0] == 0) {
 #pragma omp simd
         for (int i = 0; i < count; i++)
-            ((LooseDouble *)to.results)[i] = fma((double)first + i, step.high[0], start.high[0]);
+            ((UnalignedDouble *)to.results)[i] =
+                fma((double)first + i, step.high[0], start.high[0]);
         return;
     }
     double reach = fabs(start.high[0]) + (double)(first + count) * fabs(step.high[0]);
     bool all_are_doubles = reach < 0x1p52 * fmin(unit_of(range->start), unit_of(range->step));
     Reals radius = splat_real(all_are_doubles ? 0 : 0x1p-50 * reach);
-    Reals index = reals_from_integers(count_from(first));
+    Reals index = reals_from_integers(iota(first));
     for (int lane = 0; lane < count; lane += REAL_LANES, index += REAL_LANES) {
-        Ball guess = {multiply_add(index, step.high, start.high), .radius = radius};
-        if (to.dtype != DTYPE_FLOAT64 && store_estimate(&to, lane, guess))
+        Ball estimate = {multiply_add(index, step.high, start.high), .radius = radius};
+        if (to.dtype != DTYPE_FLOAT64 && store_estimate(&to, lane, estimate))
             continue;
         Ball x = ball_add(start, ball_scale(step, index));
         store_rounded(&to, lane, x, (Bits)(absolute(x.high) > 0x1p1023));
@@ -47,7 +48,7 @@ INLINE void write_floats(const Arange *range, int64_t first, Destination to) {
 INLINE void write_integers(const Arange *range, int64_t first, Destination to) {
     int size = dtype_size(to.dtype);
     uint64_t step = wrapped_term(range->step);
-    U64 values = (U64)count_from(first) * step + wrapped_term(range->start);
+    U64 values = (U64)iota(first) * step + wrapped_term(range->start);
     for (int lane = 0, count = to.strip->lanes; lane < count; lane += REAL_LANES) {
         store_narrowed(to.results + (ptrdiff_t)lane * size, (Bits)values, size);
         values += step * REAL_LANES;

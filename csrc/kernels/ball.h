@@ -1,6 +1,6 @@
-// Arithmetic on balls: a true value lies within `radius` of high + low, which carries about 106
-// bits. Nearly every rounding error is measured, not estimated, so a result that was computed
-// exactly has radius 0 and can settle even a tie.
+// Ball arithmetic: a true value lies within `radius` of the double-double high + low, which has
+// about 106 bits. Nearly every rounding error is measured, not estimated, so a result that was
+// computed exactly has radius 0 and can decide even a tie.
 //
 // Radii are themselves rounded, by a relative 2^-53 a step. Fewer than 2^49 steps lead to any of
 // them, which costs less than the factor 2 that kernels/results.h allows.
@@ -13,7 +13,7 @@ typedef struct {
     Reals high, low, radius;
 } Ball;
 
-// Exact for any order of magnitudes (Knuth).
+// a + b exactly, for any order of magnitudes (Knuth's TwoSum).
 INLINE Ball two_sum(Reals a, Reals b) {
     Reals sum = a + b;
     Reals b_share = sum - a;
@@ -26,13 +26,13 @@ INLINE Ball two_product(Reals a, Reals b) {
 }
 
 // Makes `high` the double nearest to the centre, so that |low| <= 2^-53 |high|.
-INLINE Ball ball_tidy(Ball x) {
-    Ball tidy = two_sum(x.high, x.low);
-    tidy.radius = x.radius;
-    return tidy;
+INLINE Ball ball_normalize(Ball x) {
+    Ball normalized = two_sum(x.high, x.low);
+    normalized.radius = x.radius;
+    return normalized;
 }
 
-// head + tail, for a tail whose high part belongs with the head's low part.
+// head + tail, where tail.high is about as small as head.low.
 INLINE Ball ball_join(Ball head, Ball tail, Reals radius) {
     Ball low = two_sum(head.low, tail.high);
     return (Ball){head.high, low.high, radius + (absolute(low.low) + absolute(tail.low))};
@@ -46,20 +46,20 @@ INLINE Ball ball_subtract(Ball a, Ball b) {
     return ball_add(a, (Ball){-b.high, -b.low, b.radius});
 }
 
-// The factor is not negative.
+// x * factor, for a factor that is not negative.
 INLINE Ball ball_scale(Ball x, Reals factor) {
     return ball_join(two_product(x.high, factor), two_product(x.low, factor), x.radius * factor);
 }
 
-// For a tidy ball. (high + low)^2 = high^2 + 2 high low + low^2, where the second term is rounded
-// and the third, at most 2^-54 of the second, is dropped. A radius r adds r (2 |centre| + r).
+// The square of a normalized ball. In high^2 + 2 high low + low^2 the second term is rounded, and
+// the third, at most 2^-54 of the second, is dropped. A radius r adds r (2 |centre| + r).
 INLINE Ball ball_square(Ball x) {
     Reals cross = 2 * x.high * x.low;
     Reals radius = x.radius * (3 * absolute(x.high) + x.radius) + 0x1p-52 * absolute(cross);
     return ball_join(two_product(x.high, x.high), (Ball){.high = cross}, radius);
 }
 
-// The divisor is positive. The remainder of a rounded quotient is always a double.
+// x / divisor, for a positive divisor. The remainder of a rounded quotient is always a double.
 INLINE Ball ball_divide(Ball x, Reals divisor) {
     Reals high = x.high / divisor;
     Ball remainder = two_sum(product_residual(-high, divisor, x.high), x.low);
@@ -69,13 +69,13 @@ INLINE Ball ball_divide(Ball x, Reals divisor) {
     return (Ball){high, low, (x.radius + lost) / divisor};
 }
 
-// For a tidy ball whose true value is not negative. One Newton step from the rounded root r is at
-// most 2^-52 r; its two roundings and the next term of the series each err by at most 2^-53 of
-// it. The radius carries over as |sqrt(a) - sqrt(b)| <= |a - b| / sqrt(b). A centre below 0, or at
-// 0 with a radius, gives a radius that is not finite.
+// The root of a normalized ball whose true value is not negative. One Newton step from the rounded
+// root r is at most 2^-52 r; its two roundings and the series' next term each err by at most 2^-53
+// of it. The radius carries over as |sqrt(a) - sqrt(b)| <= |a - b| / sqrt(b). A centre below 0, or
+// at 0 with a radius, gives a radius that is not finite.
 INLINE Ball ball_root(Ball x) {
     Reals root = square_root(x.high);
-    Reals divisor = choose_real((Bits)((x.high == 0) & (x.radius == 0)), splat_real(1), root);
+    Reals divisor = blend_reals((Bits)((x.high == 0) & (x.radius == 0)), splat_real(1), root);
     Reals step = (product_residual(-root, root, x.high) + x.low) / (2 * divisor);
     return (Ball){root, step, x.radius / divisor + 0x1p-51 * absolute(step)};
 }

@@ -17,8 +17,8 @@ int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
 void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
 void PER_ISA(write_arange)(const Arange *range, int64_t first, int count, char *target);
-int PER_ISA(sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
-                            uint32_t *bins);
+int PER_ISA(find_bins)(const BinLookup *lookup, DType dtype, int64_t output, const Tile *tile,
+                       uint32_t *bins);
 void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
                            CastFindings *findings);
 void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
@@ -27,27 +27,27 @@ void PER_ISA(transpose)(const Transposition *job, int size);
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length);
 
-#define STAMP(kernel, id, ...)                                   \
+#define INSTANTIATE(kernel, id, ...)                             \
     static void kernel##_##id(Strip *strip, const void *block) { \
         kernel(DTYPE_##id, strip, block);                        \
     }
-#define STAMP_NAME(kernel, id, ...) kernel##_##id,
+#define INSTANCE_NAME(kernel, id, ...) kernel##_##id,
 
 // Compiles kernel(dtype, strip, block) for each dtype, and defines `name` to call the right one.
-#define SPECIALIZE(linkage, name, kernel, Block)                                              \
-    FOR_EACH_DTYPE(STAMP, kernel)                                                             \
-    linkage void name(Strip *strip, const Block *block) {                                     \
-        static void (*const by_dtype[])(Strip *,                                              \
-                                        const void *) = {FOR_EACH_DTYPE(STAMP_NAME, kernel)}; \
-        by_dtype[strip->reduction->input.dtype](strip, block);                                \
+#define SPECIALIZE(linkage, name, kernel, Block)                                                 \
+    FOR_EACH_DTYPE(INSTANTIATE, kernel)                                                          \
+    linkage void name(Strip *strip, const Block *block) {                                        \
+        static void (*const by_dtype[])(Strip *,                                                 \
+                                        const void *) = {FOR_EACH_DTYPE(INSTANCE_NAME, kernel)}; \
+        by_dtype[strip->reduction->input.dtype](strip, block);                                   \
     }
 
 INLINE Bits load_column(const Strip *strip, Column column, int lane) {
     return load_bits(cell(strip, column, lane));
 }
 
-// A run's kernel has its result in every lane, and may store them all: the lanes after its own
-// have not begun.
+// Stores a vector of lanes. A run's kernel has its result in every lane, and may store them all,
+// since the lanes after its own have no state yet.
 INLINE void store_column(Strip *strip, Column column, int lane, Bits bits) {
     store_bits(cell(strip, column, lane), bits);
 }

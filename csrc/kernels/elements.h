@@ -1,10 +1,10 @@
-// Reads the 15 types as vectors: as bits, as integers that sort like them, and as doubles.
+// Decodes vectors of any type: as bits, as integers that sort like the elements, and as doubles.
 #pragma once
 
 #include "core/number/dtype.h"
 #include "simd/vector.h"
 
-// NumPy takes any nonzero byte as true.
+// Makes each bool 0 or 1, since NumPy takes any nonzero byte as true.
 INLINE Bits canonical(Bits bits, DType dtype) {
     return dtype == DTYPE_BOOL ? unsigned_min(bits, splat(1, 1), 1) : bits;
 }
@@ -60,8 +60,8 @@ INLINE Bits selected_lanes(const uint8_t *selection, ptrdiff_t index, int size) 
     return lanes_subtract(NO_LANES, load_widened(selection + index, 1, size, false), size);
 }
 
-// Sign-extended and shifted, a float8 is a float16. That of float8_e4m3fn is 2^8 too small, its
-// bias being 7 and not 15, and has a copy of the sign in its exponent's first bit.
+// Turns a sign-extended float8 into a float16. For float8_e4m3fn it is 2^8 too small, the bias
+// being 7 and not 15, and the copy of the sign in the exponent's first bit has to be cleared.
 #define FLOAT8_AS_FLOAT16(extended, dtype) \
     ((dtype) == DTYPE_E4M3 ? (extended) << 7 & 0xbfff : (extended) << 8)
 
@@ -103,7 +103,7 @@ INLINE Bits wide_magnitudes(Bits integers, DType dtype) {
     return is_signed_integer(dtype) ? integers ^ lanes_negative(integers, 8) : integers;
 }
 
-// Where load_reals() cannot hold a 64-bit integer of these magnitudes.
+// A mask of the 64-bit integers whose magnitudes are too large for load_reals().
 INLINE Bits too_wide(Bits magnitudes) {
     return (Bits)((U64)magnitudes >> SMALL_INTEGER_BITS != 0);
 }

@@ -1,5 +1,5 @@
-// The kernels of cast_report and compare. Both widen a tile to doubles first, and add in TILE_GRAIN
-// lanes whatever the width of a vector, with no fused operation.
+// The kernels of cast_report and compare. Both widen a tile to doubles, and add in TILE_GRAIN lanes
+// with no fused operation, so that every instruction set rounds alike.
 #include <math.h>
 
 #include "kernels/lanes.h"
@@ -21,7 +21,7 @@ static double count_of(Bits negated_counts) {
     return (double)lanes_total(-negated_counts, 8);
 }
 
-// Hidden elements, and those that fill the last group, become 0. Returns the number of vectors.
+// Converts to doubles, with 0 for masked elements and padding. Returns the number of vectors.
 static int widen(Reals *values, const char *data, DType dtype, const Tile *tile) {
     int length = tile->length, vectors = (int)round_up(length, TILE_GRAIN) / REAL_LANES;
     const uint8_t *selection = tile->selection;
@@ -32,7 +32,7 @@ static int widen(Reals *values, const char *data, DType dtype, const Tile *tile)
     return vectors;
 }
 
-// The values of a type. For floats, those of a binade are `spacing` times its start apart.
+// The values that a type can hold. In a binade, floats are `spacing` times its start apart.
 typedef struct {
     double lowest, highest;
     double least_normal, spacing; // for integers, 1 and 0
@@ -49,13 +49,13 @@ static Grid grid_of(DType dtype) {
                   ldexp(1, -fraction_bits(dtype))};
 }
 
-INLINE Reals unit_at(Reals x, Grid grid) {
+INLINE Reals ulp_at(Reals x, Grid grid) {
     Bits binade = (Bits)x & (long long)overflow_bits(DTYPE_FLOAT64);
     Reals start = (Reals)lanes_max(binade, (Bits)splat_real(grid.least_normal), 8);
     return grid.spacing == 0 ? splat_real(1) : start * grid.spacing;
 }
 
-// Each block's scale takes its largest finite magnitude to the type's.
+// Finds the scale that maps each block's largest finite magnitude to the type's.
 static void fit_scales(double *scales, const double *values, int length, const Cast *cast,
                        double highest) {
     for (int first = 0; first < length; first += (int)cast->block_size) {
@@ -94,11 +94,11 @@ void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void
             Reals scale = by_block ? scales[first + i] : one_scale;
             Bits wanted = (Bits)(x / scale + zero);
             Reals near = (Reals)(lanes_min(wanted & ~sign, far, 8) | (wanted & sign));
-            Reals pivot = INTEGER_PIVOT * unit_at(near, grid);
+            Reals pivot = INTEGER_PIVOT * ulp_at(near, grid);
             Reals level = (near + pivot) - pivot;
             Bits above = (Bits)(level > grid.highest), below = (Bits)(level < grid.lowest);
-            level = choose_real(above, splat_real(grid.highest),
-                                choose_real(below, splat_real(grid.lowest), level)) -
+            level = blend_reals(above, splat_real(grid.highest),
+                                blend_reals(below, splat_real(grid.lowest), level)) -
                     zero;
             overflowed += above | below;
             flushed += (Bits)((level == 0) & (x != 0)) & ~(above | below);
@@ -116,7 +116,7 @@ void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void
     findings->subnormal += count_of(subnormal);
 }
 
-// Adds what doubles lose of 64-bit integers, times a sign.
+// Adds or subtracts the part of each 64-bit integer that its double lost.
 static void add_remainders(double *sums, const Reals *values, const char *data, DType dtype,
                            const Tile *tile, int sign) {
     for (ptrdiff_t i = 0; is_wide_integer(dtype) && i < tile->length; i++) {
@@ -161,7 +161,7 @@ void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtyp
             b = keep_where(finite, b);
             gap = keep_where(finite, gap);
             max_abs = lanes_max(max_abs, (Bits)gap, 8);
-            max_ulp = lanes_max(max_ulp, (Bits)(gap / unit_at(b, grid)), 8);
+            max_ulp = lanes_max(max_ulp, (Bits)(gap / ulp_at(b, grid)), 8);
             a *= gain;
             b *= gain;
             gap = has_remainders ? gap * gain : a - b;

@@ -1,61 +1,61 @@
-// Sums with no rounding at all, for the few outputs that a ball leaves in doubt.
+// The exact fallback: sums with no rounding at all, for the few outputs that a ball cannot decide.
 #include "core/base/counters.h"
 #include "kernels/lanes.h"
 
 enum { MAX_LEVELS = 3 };
 
-// Peels terms from the top. A chain that starts at a pivot keeps what of each term is a multiple of
-// its unit, exactly, as in kernels/summary/summation.h. What it leaves behind is a double of at
-// most 2^-40 of the terms' peak, which goes to the next level's chain.
+// Error-free extraction of the terms' leading bits. A sum that starts at a pivot keeps, exactly,
+// the part of each term that is a multiple of its unit, as in kernels/summary/summation.h. The
+// remainder is a double of at most 2^-40 of the terms' peak, and goes to the next level's sum.
 typedef struct {
     int levels;
     double pivots[MAX_LEVELS];
     Reals chains[MAX_LEVELS];
-} Peeler;
+} Extractor;
 
-INLINE Peeler start_peeling(int levels, double peak) {
-    Peeler peeler = {levels};
+INLINE Extractor start_extraction(int levels, double peak) {
+    Extractor extractor = {levels};
     UNROLLED_FOR (int level = 0; level < levels; level++) {
-        peeler.pivots[level] = 4 * EXACT_BLOCK * peak;
-        peeler.chains[level] = splat_real(peeler.pivots[level]);
-        peak = 0x1p-52 * peeler.pivots[level];
+        extractor.pivots[level] = 4 * EXACT_BLOCK * peak;
+        extractor.chains[level] = splat_real(extractor.pivots[level]);
+        peak = 0x1p-52 * extractor.pivots[level];
     }
-    return peeler;
+    return extractor;
 }
 
-// Returns what the last level leaves.
-INLINE Reals take_terms(Peeler *peeler, Reals terms) {
-    UNROLLED_FOR (int level = 0; level < peeler->levels; level++) {
-        Reals before = peeler->chains[level];
-        peeler->chains[level] += terms;
-        terms -= peeler->chains[level] - before;
+// Returns the remainders that the last level leaves.
+INLINE Reals extract(Extractor *extractor, Reals terms) {
+    UNROLLED_FOR (int level = 0; level < extractor->levels; level++) {
+        Reals before = extractor->chains[level];
+        extractor->chains[level] += terms;
+        terms -= extractor->chains[level] - before;
     }
     return terms;
 }
 
-INLINE void end_peeling(LongAccumulator *sum, const Peeler *peeler) {
-    UNROLLED_FOR (int level = 0; level < peeler->levels; level++)
+INLINE void end_extraction(LongAccumulator *sum, const Extractor *extractor) {
+    UNROLLED_FOR (int level = 0; level < extractor->levels; level++)
         long_accumulator_add(
-            sum, double_term(reals_total(peeler->chains[level] - peeler->pivots[level])[0]));
+            sum, double_term(reals_total(extractor->chains[level] - extractor->pivots[level])[0]));
 }
 
 // Adds terms of magnitude at most `peak`, however many rounds that takes.
-static void peel(LongAccumulator *sum, Reals *terms, int vectors, double peak) {
+static void add_by_extraction(LongAccumulator *sum, Reals *terms, int vectors, double peak) {
     while (peak > 0) {
-        Peeler peeler = start_peeling(2, peak);
+        Extractor extractor = start_extraction(2, peak);
         Bits next_peak = NO_LANES;
         for (int i = 0; i < vectors; i++) {
-            terms[i] = take_terms(&peeler, terms[i]);
+            terms[i] = extract(&extractor, terms[i]);
             next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
         }
-        end_peeling(sum, &peeler);
+        end_extraction(sum, &extractor);
         peak = largest_lane(next_peak);
     }
 }
 
-// Replaces hidden and non-finite elements by zeros, and pads with zeros to a whole vector. For
+// Replaces masked and non-finite elements by zeros, and pads with zeros to a whole vector. For
 // floats, returns the largest magnitude in every lane.
-INLINE Bits clear_unwanted(DType dtype, char *block, const uint8_t *selection, int length) {
+INLINE Bits clear_excluded(DType dtype, char *block, const uint8_t *selection, int length) {
     int size = dtype_size(dtype);
     Bits top = NO_LANES;
     memset(block + length * size, 0, VECTOR_BYTES);
@@ -70,24 +70,24 @@ INLINE Bits clear_unwanted(DType dtype, char *block, const uint8_t *selection, i
     return top;
 }
 
-// The square of a float of up to 32 bits is a double. If a block of them spans under 36 binades, as
-// activations do, one loop adds it. Otherwise this adds nothing, and returns false.
+// The fast path for floats of up to 32 bits, whose squares are doubles: one loop adds a block that
+// spans under 36 binades, as activations do. For any other it adds nothing, and returns false.
 INLINE bool add_in_one_round(Sums *sums, DType dtype, const char *block, int vectors, Bits top) {
     double peak = load_reals((const char *)&top, dtype)[0];
-    Peeler values = start_peeling(2, peak), squares = start_peeling(3, peak * peak);
+    Extractor values = start_extraction(2, peak), squares = start_extraction(3, peak * peak);
     Bits left = NO_LANES;
     for (int i = 0; i < vectors; i++) {
         Reals x = load_reals(block + i * REAL_LANES * dtype_size(dtype), dtype);
-        left |= (Bits)take_terms(&values, x) | (Bits)take_terms(&squares, x * x);
+        left |= (Bits)extract(&values, x) | (Bits)extract(&squares, x * x);
     }
     if (any_set((Bits)absolute((Reals)left)))
         return false;
-    end_peeling(&sums->values, &values);
-    end_peeling(&sums->squares, &squares);
+    end_extraction(&sums->values, &values);
+    end_extraction(&sums->squares, &squares);
     return true;
 }
 
-// Returns the largest magnitude, or -1 if some element or its square has no exact form in doubles.
+// Widens to doubles. Returns the largest magnitude, or -1 if an element or its square is inexact.
 INLINE double decode(Reals *values, int vectors, DType dtype, unsigned needs, const char *block) {
     Bits peak = NO_LANES;
     Bits unsafe = NO_LANES;
@@ -149,7 +149,7 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
     double peak;
     bool wants_both = (needs & (NEED_SUM | NEED_SQUARES)) == (NEED_SUM | NEED_SQUARES);
     WITH_CONSTANT_TYPE(dtype, {
-        Bits top = clear_unwanted(type, block, selection, length);
+        Bits top = clear_excluded(type, block, selection, length);
         if (is_float(type) && type != DTYPE_FLOAT64 && wants_both &&
             add_in_one_round(sums, type, block, vectors, top))
             return;
@@ -172,10 +172,10 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
             square_errors[i] = product_residual(values[i], values[i], -squares[i]);
             any_error |= (Bits)absolute(square_errors[i]);
         }
-        peel(&sums->squares, squares, vectors, peak * peak);
+        add_by_extraction(&sums->squares, squares, vectors, peak * peak);
         if (any_set(any_error))
-            peel(&sums->squares, square_errors, vectors, 0x1p-53 * peak * peak);
+            add_by_extraction(&sums->squares, square_errors, vectors, 0x1p-53 * peak * peak);
     }
     if (needs & NEED_SUM)
-        peel(&sums->values, values, vectors, peak);
+        add_by_extraction(&sums->values, values, vectors, peak);
 }

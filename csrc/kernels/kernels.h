@@ -1,5 +1,5 @@
-// What the CPU back end sees of the inner loops. Their sources are compiled once for each
-// instruction set, and each build ends in one Kernels table.
+// The interface between the CPU back end and the inner loops. The kernels are compiled once for
+// each instruction set, and each build exports one Kernels table.
 #pragma once
 
 #include "core/ops/arange.h"
@@ -9,7 +9,7 @@
 #include "kernels/strip.h"
 
 enum {
-    RUN_BYTES = 16384, // a run may be read twice, so it must stay in the first cache
+    RUN_BYTES = 16384, // a run may be read twice, so it must stay in the L1 cache
     MAX_RUN_LENGTH = 8192,
 
     MAX_PANEL_ROWS = 64,
@@ -21,7 +21,7 @@ enum {
     ERROR_METRICS_WORK_BYTES = 3 * TILE_LENGTH * sizeof(double),
 };
 
-// Consecutive elements of one output.
+// A run: consecutive elements of one output.
 typedef struct {
     const char *data;
     const uint8_t *selection; // 0 or 1 for each element, readable to a vector's end; or NULL
@@ -29,13 +29,13 @@ typedef struct {
     int lane;                 // runs come lane by lane, in rising order
     bool fresh;               // the lane has no state yet
     int64_t position;         // of the first element, among the output's
-    const char *ahead; // as many bytes that will be read soon, or NULL if those follow the run
+    const char *ahead;        // what to prefetch, of the run's size; NULL for what follows the run
 } Run;
 
-// A few rows, each with one element for each of many outputs.
+// A panel: a few rows, each with one element for each of many outputs.
 typedef struct {
     const char *rows[MAX_PANEL_ROWS];
-    const char *ahead[MAX_PANEL_ROWS];
+    const char *ahead[MAX_PANEL_ROWS]; // what to prefetch for each row
     int row_count;
     const uint8_t *selection; // row after row, or NULL
     ptrdiff_t selection_pitch;
@@ -57,7 +57,7 @@ typedef struct {
     ptrdiff_t pitch;
 } Transposition;
 
-// Consecutive elements of one output, and perhaps of a second input's.
+// A tile: consecutive elements of one output, and those of a second input if there is one.
 typedef struct {
     const char *data, *other;
     const uint8_t *selection; // 0 or 1 for each element, or NULL
@@ -65,11 +65,11 @@ typedef struct {
     int64_t output, position;
 } Tile;
 
-// Finds evenly spaced bounds by arithmetic, in floats or in doubles. An element's place is the bits
-// of (x - origin) * slope + (pivot + 1), less those of the pivot: a fixed-point number that never
-// falls as x rises. That of bound i is within the margin of i + 1.
+// A linear map that finds an element's bin among evenly spaced bounds. Its place is the bits of (x
+// - origin) * slope + (pivot + 1) minus the bits of the pivot: a fixed-point number that never
+// falls as x rises. The place of bound i is within the margin of i + 1.
 typedef struct {
-    int size; // of those numbers, or 0 if no line fits
+    int size; // 4 to compute in floats, 8 in doubles, or 0 if no line fits
     double origin, slope, pivot;
     int fraction_bits;
     int64_t margin;
@@ -79,7 +79,7 @@ typedef struct {
 typedef struct {
     Binning binning;
     Line line; // for BY_BOUNDS
-} Sorting;
+} BinLookup;
 
 INLINE int64_t bits_of_real(double value, int size) {
     float single = (float)value;
@@ -87,7 +87,7 @@ INLINE int64_t bits_of_real(double value, int size) {
                      : (int64_t)load_element((char *)&value, 8);
 }
 
-// One kind of state: how it grows, merges and ends.
+// The kernels for one kind of state: two that accumulate it, one that merges, one that finishes.
 typedef struct {
     void (*along)(Strip *strip, const Run *run);
     void (*across)(Strip *strip, const Panel *panel);
@@ -105,8 +105,8 @@ typedef struct {
     const Family *position;
     const Family *product;
     void (*transpose)(const Transposition *job, int size); // for sizes above 1
-    // A shortcut past the transposition, for whole outputs that lie end to end, from `lane` on.
-    // Returns the first lane that it did not take.
+    // A fast path that needs no transposition, for whole outputs that are adjacent in memory, from
+    // `lane` on. Returns the first lane that it did not sum.
     int (*sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
     // room for 4 * EXACT_BLOCK doubles.
@@ -114,22 +114,22 @@ typedef struct {
                         const uint8_t *selection, int length);
     // Writes up to ARANGE_BLOCK elements of a range that is not quantized.
     void (*write_arange)(const Arange *range, int64_t first, int count, char *target);
-    // Returns how many bins it has listed. `output` counts from the histogram's first.
-    int (*sort_into_bins)(const Sorting *sorting, DType dtype, int64_t output, const Tile *tile,
-                          uint32_t *bins);
-    // These two add to their findings. `work` has ERROR_METRICS_WORK_BYTES, aligned for vectors.
+    // Lists the elements' bins, and returns how many. `output` counts from the histogram's first.
+    int (*find_bins)(const BinLookup *lookup, DType dtype, int64_t output, const Tile *tile,
+                     uint32_t *bins);
+    // Both add to `findings`. `work` has ERROR_METRICS_WORK_BYTES, aligned for vectors.
     void (*measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
                          CastFindings *findings);
     void (*measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
                                 void *work, Differences *findings);
 } Kernels;
 
-// Lanes count in their elements' own width, so a run of bytes is held to 128 vectors.
+// The most elements in a run. Counters are as wide as the elements, so bytes get 128 vectors.
 INLINE int run_capacity(int vector_bytes, int size) {
     return size == 1 ? 128 * vector_bytes : RUN_BYTES / size;
 }
 
-// Lanes that fill whole vectors both as elements and as four vectors of doubles.
+// The fewest lanes that fill both whole vectors of elements and four vectors of doubles.
 INLINE int panel_chunk(int vector_bytes, int size) {
     return size == 1 ? vector_bytes : vector_bytes / 2;
 }

@@ -18,20 +18,20 @@
     }
 
 // The elements from `index` on, in the top bits of their lanes.
-INLINE U64 load_raised(const char *data, ptrdiff_t index, DType dtype) {
+INLINE U64 load_left_aligned(const char *data, ptrdiff_t index, DType dtype) {
     int size = dtype_size(dtype);
     U64 bits = (U64)load_widened(data + index * size, size, 8, false);
     return (dtype == DTYPE_BOOL ? (U64)(bits != 0) & 1 : bits) << (64 - 8 * size);
 }
 
-INLINE Bits are_nan(U64 raised, DType dtype) {
+INLINE Bits are_nan(U64 aligned, DType dtype) {
     if (!is_float(dtype))
         return NO_LANES;
     uint64_t largest = largest_number_bits(dtype) << (64 - 8 * dtype_size(dtype));
-    return ((Bits)raised & INT64_MAX) > (long long)largest;
+    return ((Bits)aligned & INT64_MAX) > (long long)largest;
 }
 
-// The nearest doubles.
+// The elements from `index` on, as the nearest doubles.
 INLINE Reals load_nearest(const char *data, ptrdiff_t index, DType dtype) {
     const char *source = data + index * dtype_size(dtype);
     if (dtype == DTYPE_INT64)
@@ -39,8 +39,9 @@ INLINE Reals load_nearest(const char *data, ptrdiff_t index, DType dtype) {
     if (dtype == DTYPE_UINT64)
         return __builtin_convertvector((U64)load_bits(source), Reals);
     Reals x = load_reals(source, dtype);
-    return dtype == DTYPE_E4M3 ? (Reals)((Bits)x | are_nan(load_raised(data, index, dtype), dtype))
-                               : x;
+    return dtype == DTYPE_E4M3
+               ? (Reals)((Bits)x | are_nan(load_left_aligned(data, index, dtype), dtype))
+               : x;
 }
 
 INLINE double largest_lane(Bits magnitudes) {

@@ -14,23 +14,24 @@ INLINE Ranking ranking_of(const Strip *strip, DType dtype) {
                      highest_keys(dtype) ^ skip_nan, skip_nan};
 }
 
-// As in NumPy, the two zeros rank alike. A lane that is not live gets the lowest rank.
+// The elements' ranks. As in NumPy, -0 and +0 rank alike. A lane that is not live ranks lowest.
 INLINE Bits ranks(Bits elements, Bits live, const Ranking *ranking, DType dtype) {
     int size = dtype_size(dtype);
     Bits keys = sort_keys(elements, dtype);
     if (is_float(dtype))
         keys = lanes_subtract(keys, lanes_negative(elements, size), size);
-    keys = choose(nan_lanes(elements, dtype), ranking->nan_rank, keys ^ ranking->reverse);
-    return choose(live, keys, lowest_keys(dtype));
+    keys = blend(nan_lanes(elements, dtype), ranking->nan_rank, keys ^ ranking->reverse);
+    return blend(live, keys, lowest_keys(dtype));
 }
 
-// An integer may itself have the lowest rank, so matching a rank is not enough.
-INLINE Bits holders(Bits elements, Bits live, Bits rank, const Ranking *ranking, DType dtype) {
+// The live lanes that have this rank. An integer may itself rank lowest, so `live` is checked too.
+INLINE Bits lanes_with_rank(Bits elements, Bits live, Bits rank, const Ranking *ranking,
+                            DType dtype) {
     live &= ~(nan_lanes(elements, dtype) & ranking->skip_nan);
     return live & lanes_equal(ranks(elements, ALL_LANES, ranking, dtype), rank, dtype_size(dtype));
 }
 
-// Keeps the better of the strip's and the candidate's, in 64-bit lanes.
+// Keeps the better of the strip's position and a candidate, in 64-bit lanes.
 INLINE void fold_position(Strip *strip, int lane, Bits rank, Bits position, bool fresh) {
     if (!fresh) {
         Bits old_rank = load_column(strip, COLUMN_RANK, lane);
@@ -38,8 +39,8 @@ INLINE void fold_position(Strip *strip, int lane, Bits rank, Bits position, bool
         // As an unsigned number, the -1 of "none" comes after every position.
         Bits earlier = (Bits)((U64)position < (U64)old_position);
         Bits wins = (Bits)(rank > old_rank) | ((Bits)(rank == old_rank) & earlier);
-        rank = choose(wins, rank, old_rank);
-        position = choose(wins, position, old_position);
+        rank = blend(wins, rank, old_rank);
+        position = blend(wins, position, old_position);
     }
     store_column(strip, COLUMN_RANK, lane, rank);
     store_column(strip, COLUMN_POSITION, lane, position);
@@ -79,12 +80,12 @@ INLINE Bits best_rank(const Run *run, const Ranking *ranking, DType dtype) {
     return best;
 }
 
-INLINE int64_t first_holder(const Run *run, Bits rank, const Ranking *ranking, DType dtype) {
+INLINE int64_t first_with_rank(const Run *run, Bits rank, const Ranking *ranking, DType dtype) {
     int size = dtype_size(dtype);
     for (int at = 0; at < run->length * size; at += VECTOR_BYTES) {
         Bits live;
         Bits elements = load_from_run(run, at, &live, dtype);
-        Bits found = holders(elements, live, rank, ranking, dtype);
+        Bits found = lanes_with_rank(elements, live, rank, ranking, dtype);
         for (int word = 0; any_set(found) && word < REAL_LANES; word++)
             if (found[word])
                 return run->position + (at + 8 * word + __builtin_ctzll(found[word]) / 8) / size;
@@ -92,14 +93,14 @@ INLINE int64_t first_holder(const Run *run, Bits rank, const Ranking *ranking, D
     return -1;
 }
 
-// Most runs hold no new record, and are never searched.
+// Finds the best rank, and its position only if it beats the strip's, which few runs do.
 INLINE void locate_in_run(DType dtype, Strip *strip, const Run *run) {
     Ranking ranking = ranking_of(strip, dtype);
     Bits best = best_rank(run, &ranking, dtype);
     Bits rank = load_widened(&best, dtype_size(dtype), 8, true);
     if (run->fresh || rank[0] > integer_at(strip, COLUMN_RANK, run->lane) ||
         integer_at(strip, COLUMN_POSITION, run->lane) < 0)
-        fold_position(strip, run->lane, rank, splat(first_holder(run, best, &ranking, dtype), 8),
+        fold_position(strip, run->lane, rank, splat(first_with_rank(run, best, &ranking, dtype), 8),
                       run->fresh);
 }
 
@@ -114,8 +115,8 @@ INLINE void locate_in_panel(DType dtype, Strip *strip, const Panel *panel) {
             Bits elements = load_elements(panel->rows[row] + lane * size, dtype);
             Bits live = selected_lanes(panel->selection, row * panel->selection_pitch + lane, size);
             best = lanes_max(best, ranks(elements, live, &ranking, dtype), size);
-            best_row =
-                choose(holders(elements, live, best, &ranking, dtype), splat(row, size), best_row);
+            best_row = blend(lanes_with_rank(elements, live, best, &ranking, dtype),
+                             splat(row, size), best_row);
         }
         for (int i = 0; i < VECTOR_BYTES / size; i += REAL_LANES) {
             Bits rank = load_widened((const char *)&best + i * size, size, 8, true);

@@ -1,5 +1,5 @@
-// Asks for memory ahead of the loops that read it. The processor's own prefetcher follows each
-// stream apart, so a busy core gets up to a quarter more from four streams in turn than from one.
+// Software prefetching. The hardware prefetcher follows each stream of addresses separately, so a
+// busy core reads up to a quarter faster from four interleaved streams than from one.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -24,8 +24,8 @@ INLINE void prefetch_bytes(const char *start, int bytes) {
         prefetch(start + line);
 }
 
-// For memory that is read from end to end, with a call for every TURN_BYTES. While one aligned
-// block of pages is read, this fetches all of the next.
+// Prefetches for a sequential read, which calls it every TURN_BYTES. While one aligned block of
+// pages is read, this fetches all of the next.
 INLINE void prefetch_onward(const char *reading) {
     enum { BLOCK_BYTES = STREAMS * STREAM_BYTES };
     size_t offset = (uintptr_t)reading % BLOCK_BYTES, turn = offset / TURN_BYTES;
@@ -34,7 +34,7 @@ INLINE void prefetch_onward(const char *reading) {
                    TURN_BYTES);
 }
 
-// For a loop that has come to byte `at` of a run, in steps that divide TURN_BYTES.
+// Prefetches for a loop that is at byte `at` of a run, and moves in steps that divide TURN_BYTES.
 INLINE void prefetch_for_run(const char *data, const char *ahead, ptrdiff_t at) {
     if (at % TURN_BYTES != 0)
         return;
@@ -44,20 +44,20 @@ INLINE void prefetch_for_run(const char *data, const char *ahead, ptrdiff_t at) 
         prefetch_onward(data + at);
 }
 
-// A panel is read down its columns, but the next one is fetched along its rows, a quarter of them
-// in each stream: memory is a third slower when addresses come in no order. A few long rows are
-// streams already, so each is fetched a turn ahead of itself, which keeps it in the first cache.
+// Prefetches the next panel along its rows, a quarter of them in each stream, while this one is
+// read down its columns: memory is a third slower when addresses come in no order. A few long rows
+// are streams already, so each is fetched TURN_BYTES ahead, which keeps it in the L1 cache.
 typedef struct {
     int rows;        // of each stream, or 0 where the panel's own rows are the streams
     ptrdiff_t pitch; // from one stream to the next, or 0 if there is only one
     int row, byte;   // the first stream's place
-} Fetcher;
+} Prefetcher;
 
-// What to fetch while going down one column of a panel.
+// The addresses to prefetch while going down one column of a panel.
 typedef struct {
     const char *start;
     ptrdiff_t to_next_row, to_next_round; // a round is STREAMS rows
-} Fetches;
+} PrefetchPattern;
 
 // The distance between rows, or 0 unless they seem evenly spaced.
 INLINE ptrdiff_t even_stride(const char *const *rows, int count) {
@@ -67,34 +67,36 @@ INLINE ptrdiff_t even_stride(const char *const *rows, int count) {
     return rows[count - 1] - rows[0] == (count - 1) * stride ? stride : 0;
 }
 
-INLINE Fetcher start_fetching(const Panel *panel, int row_bytes) {
+INLINE Prefetcher start_prefetcher(const Panel *panel, int row_bytes) {
     int rows = panel->row_count;
     if (rows <= FEW_ROWS && row_bytes >= PAGE_BYTES) {
         ptrdiff_t stride = even_stride(panel->rows, rows);
         if (stride >= 2 * PAGE_BYTES)
-            return (Fetcher){0, stride};
+            return (Prefetcher){0, stride};
     }
     ptrdiff_t pitch = rows % STREAMS == 0 ? rows / STREAMS * even_stride(panel->ahead, rows) : 0;
-    return pitch >= PAGE_BYTES ? (Fetcher){rows / STREAMS, pitch} : (Fetcher){rows};
+    return pitch >= PAGE_BYTES ? (Prefetcher){rows / STREAMS, pitch} : (Prefetcher){rows};
 }
 
-// For the column that is `bytes` wide and begins at byte `at` of each row.
-INLINE Fetches next_fetches(Fetcher fetcher, const Panel *panel, int at, int bytes) {
-    if (fetcher.rows == 0 && fetcher.pitch)
-        return (Fetches){panel->rows[0] + at + TURN_BYTES, fetcher.pitch, STREAMS * fetcher.pitch};
-    const char *start = panel->ahead[fetcher.row] + fetcher.byte;
-    return fetcher.pitch ? (Fetches){start, fetcher.pitch, bytes}
-                         : (Fetches){start, bytes, (ptrdiff_t)STREAMS * bytes};
+// The pattern for the column that is `bytes` wide and begins at byte `at` of each row.
+INLINE PrefetchPattern column_pattern(Prefetcher prefetcher, const Panel *panel, int at,
+                                      int bytes) {
+    if (prefetcher.rows == 0 && prefetcher.pitch)
+        return (PrefetchPattern){panel->rows[0] + at + TURN_BYTES, prefetcher.pitch,
+                                 STREAMS * prefetcher.pitch};
+    const char *start = panel->ahead[prefetcher.row] + prefetcher.byte;
+    return prefetcher.pitch ? (PrefetchPattern){start, prefetcher.pitch, bytes}
+                            : (PrefetchPattern){start, bytes, (ptrdiff_t)STREAMS * bytes};
 }
 
-INLINE void pass_column(Fetcher *fetcher, int bytes, int row_bytes) {
-    for (fetcher->byte += fetcher->rows * bytes; fetcher->byte >= row_bytes;
-         fetcher->byte -= row_bytes)
-        fetcher->row++;
+INLINE void skip_column(Prefetcher *prefetcher, int bytes, int row_bytes) {
+    for (prefetcher->byte += prefetcher->rows * bytes; prefetcher->byte >= row_bytes;
+         prefetcher->byte -= row_bytes)
+        prefetcher->row++;
 }
 
-INLINE void prefetch_for_row(Fetches fetches, size_t row, int bytes) {
-    prefetch_bytes(fetches.start + row % STREAMS * fetches.to_next_row +
-                       row / STREAMS * fetches.to_next_round,
+INLINE void prefetch_for_row(PrefetchPattern pattern, size_t row, int bytes) {
+    prefetch_bytes(pattern.start + row % STREAMS * pattern.to_next_row +
+                       row / STREAMS * pattern.to_next_round,
                    bytes);
 }

@@ -1,4 +1,4 @@
-// Products. The magnitude is a pair of doubles in [1, 2) with its exponent kept apart, so nothing
+// Products. The magnitude is a double-double in [1, 2) with its exponent kept apart, so nothing
 // overflows or underflows on the way.
 //
 // A multiplication errs by less than 2^-103, and MAX_ELEMENTS of them by less than 2^-55: with the
@@ -47,28 +47,28 @@ INLINE Ball load_pairs(const char *source, DType dtype) {
     }
     Reals x = load_reals(source, dtype);
     if (dtype == DTYPE_E4M3)
-        x = choose_real((Bits)(absolute(x) == 480), splat_real(NAN), x);
+        x = blend_reals((Bits)(absolute(x) == 480), splat_real(NAN), x);
     return (Ball){.high = x};
 }
 
-// A lane that is not live gets the factor 1.
+// The elements as products of one factor. A lane that is not live gets the factor 1.
 INLINE Product load_factors(const char *source, Bits live, bool skip_nan, DType dtype) {
     Ball pair = load_pairs(source, dtype);
     if (skip_nan)
         live &= ~nan_lanes((Bits)pair.high, DTYPE_FLOAT64);
-    Reals x = choose_real(live, pair.high, splat_real(1));
+    Reals x = blend_reals(live, pair.high, splat_real(1));
     Bits negative = (Bits)x & INT64_MIN;
     Bits ordinary = (Bits)((absolute(x) > 0) & (absolute(x) < INFINITY));
-    Product factor = {.high = choose_real(ordinary, absolute(x), splat_real(1)),
+    Product factor = {.high = blend_reals(ordinary, absolute(x), splat_real(1)),
                       .low = (Reals)((live & (Bits)pair.low) ^ negative),
-                      .sign = choose_real(ordinary, (Reals)((Bits)splat_real(1) | negative), x)};
+                      .sign = blend_reals(ordinary, (Reals)((Bits)splat_real(1) | negative), x)};
     if (dtype == DTYPE_FLOAT64) { // the two ends of its range have no normal reciprocal
         Bits tiny = (Bits)(factor.high < 1);
-        factor.high *= choose_real(tiny, splat_real(0x1p64), splat_real(0x1p-64));
-        factor.exponent = choose(tiny, splat(-64, 8), splat(64, 8));
+        factor.high *= blend_reals(tiny, splat_real(0x1p64), splat_real(0x1p-64));
+        factor.exponent = blend(tiny, splat(-64, 8), splat(64, 8));
     }
     if (!is_float(dtype))
-        factor.wrapped = choose(
+        factor.wrapped = blend(
             live, is_wide_integer(dtype) ? load_bits(source) : integers_from_reals(x), splat(1, 8));
     return normalize(factor);
 }
@@ -104,7 +104,7 @@ INLINE void multiply_run(DType dtype, Strip *strip, const Run *run) {
     int size = dtype_size(dtype);
     bool skip_nan = strip->reduction->skip == SKIP_NAN;
     Product product = empty_product();
-    Product resting = empty_product(); // the two take turns, to overlap their latencies
+    Product other = empty_product(); // the two alternate, to overlap their latencies
     char padded[VECTOR_BYTES];
     for (int i = 0; i < run->length; i += REAL_LANES) {
         const char *source = run->data + i * size;
@@ -114,11 +114,11 @@ INLINE void multiply_run(DType dtype, Strip *strip, const Run *run) {
             source = pad_tail(padded, VECTOR_BYTES, source, left * size);
             live &= first_bytes(8 * left);
         }
-        Product next = multiply(resting, load_factors(source, live, skip_nan, dtype));
-        resting = product;
+        Product next = multiply(other, load_factors(source, live, skip_nan, dtype));
+        other = product;
         product = next;
     }
-    fold_product(strip, run->lane, multiply_lanes(multiply(product, resting)), run->fresh);
+    fold_product(strip, run->lane, multiply_lanes(multiply(product, other)), run->fresh);
 }
 
 INLINE void multiply_panel(DType dtype, Strip *strip, const Panel *panel) {

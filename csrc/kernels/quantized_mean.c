@@ -1,7 +1,7 @@
 // Turns a strip's sums into quantized means. The sums are below 2^53, so their balls are doubles.
 #include "kernels/results.h"
 
-// Adding the pivot rounds to an integer, and leaves that in the low bits.
+// Rounds estimates by adding INTEGER_PIVOT, and computes exactly only those that are near a tie.
 static void requantize_exactly(const Requantizer *shared, const double *sums, uint8_t *elements,
                                int count) {
     const Requantizer to = *shared; // a copy, which the stores cannot alias
@@ -21,8 +21,8 @@ static void requantize_exactly(const Requantizer *shared, const double *sums, ui
             elements[i] = level_element((int)level_of(&to, sums[i], false), to.dtype);
 }
 
-// With `as_xnnpack` constant, this is vector code.
-INLINE void imitate(const Requantizer *shared, bool as_xnnpack, bool ties_go_up, const double *sums,
+// Requantizes with TFLite's or XNNPACK's arithmetic. With `as_xnnpack` constant, it vectorizes.
+INLINE void emulate(const Requantizer *shared, bool as_xnnpack, bool ties_go_up, const double *sums,
                     uint8_t *elements, int count) {
     const Requantizer to = *shared;
 #pragma omp simd
@@ -33,7 +33,7 @@ INLINE void imitate(const Requantizer *shared, bool as_xnnpack, bool ties_go_up,
     }
 }
 
-// Levels rise with the sum, so the least and the greatest possible sum nearly always prove it.
+// Whether every result is defined. Levels rise with the sum, so the extremes nearly always show it.
 static bool are_defined(const Requantizer *to, bool ties_go_up, const double *sums, int count) {
     bool defined = is_defined(level_of(to, (double)to->count * INT8_MIN, ties_go_up)) &&
                    is_defined(level_of(to, (double)to->count * INT8_MAX, ties_go_up));
@@ -52,13 +52,12 @@ void PER_ISA(finish_quantized_mean)(Strip *strip, char *results) {
         uint8_t *elements = (uint8_t *)results + lane;
         if (to->arithmetic == ARITHMETIC_EXACT)
             requantize_exactly(to, sums, elements, count);
-        else if (!are_defined(to, stretch.ties_go_up, sums, count))
-            for (int any = 0; any < strip->lanes;
-                 any += REAL_LANES) // core/ops/totals.c refuses them
+        else if (!are_defined(to, stretch.ties_go_up, sums, count)) // core/ops/totals.c refuses
+            for (int any = 0; any < strip->lanes; any += REAL_LANES)
                 mark_pending(&(Destination){strip}, any, ALL_LANES);
         else if (to->arithmetic == ARITHMETIC_XNNPACK)
-            imitate(to, true, false, sums, elements, count);
+            emulate(to, true, false, sums, elements, count);
         else
-            imitate(to, false, stretch.ties_go_up, sums, elements, count);
+            emulate(to, false, stretch.ties_go_up, sums, elements, count);
     }
 }

@@ -1,6 +1,6 @@
 // Rounds a vector of balls into a result type. Rounding never reverses an order, so when both
 // ends of a ball round to the same value, that is what the true value rounds to. Any other lane
-// is marked as pending, for exact arithmetic to settle.
+// is marked as pending, for exact arithmetic to decide.
 #pragma once
 
 #include <math.h>
@@ -15,7 +15,7 @@ typedef struct {
     char *results;
 } Destination;
 
-// Marks are rare, so their column is cleared only for the first.
+// Marks lanes as undecided. That is rare, so the column is cleared only at the first mark.
 INLINE void mark_pending(const Destination *to, int lane, Bits pending) {
     Strip *strip = to->strip;
     pending &= first_bytes(8 * (int)smaller(strip->lanes - lane, REAL_LANES));
@@ -50,7 +50,7 @@ INLINE Bits round_reals(Reals x, DType dtype) {
            (lanes_negative((Bits)x, 8) & splat(sign_bit(dtype), 8));
 }
 
-// An overflow into a type with no infinity must become the canonical NaN.
+// The lanes that overflowed a type with no infinity, and so must become the canonical NaN.
 INLINE Bits became_nan(Bits bits, DType dtype) {
     if (has_infinity(dtype))
         return NO_LANES;
@@ -61,14 +61,14 @@ INLINE void store_integers(const Destination *to, int lane, Ball x, Bits pending
     double highest = (double)smaller((int64_t)(largest_integer(to->dtype) & INT64_MAX),
                                      1LL << SMALL_INTEGER_BITS);
     double lowest = is_signed_integer(to->dtype) ? -highest : 0;
-    Bits settled =
+    Bits decided =
         (Bits)((x.radius == 0) & (x.low == 0) & (x.high >= lowest) & (x.high <= highest));
-    store_results(to, lane, integers_from_reals(x.high), pending | ~settled);
+    store_results(to, lane, integers_from_reals(x.high), pending | ~decided);
 }
 
-// Each margin exceeds the ball by enough to absorb the rounding of the ends themselves.
+// Rounds and stores any ball. Each margin exceeds the ball by more than its ends' own rounding.
 INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending) {
-    x = ball_tidy(x);
+    x = ball_normalize(x);
     if (!is_float(to->dtype)) {
         store_integers(to, lane, x, pending);
         return;
@@ -85,29 +85,29 @@ INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending)
         upper = x.high + margin;
     }
     Bits bits = round_reals(lower, to->dtype);
-    Bits settled = lanes_equal(bits, round_reals(upper, to->dtype), 8) & (Bits)(x.radius < 0x1p800);
-    store_results(to, lane, bits, pending | ~settled | became_nan(bits, to->dtype));
+    Bits decided = lanes_equal(bits, round_reals(upper, to->dtype), 8) & (Bits)(x.radius < 0x1p800);
+    store_results(to, lane, bits, pending | ~decided | became_nan(bits, to->dtype));
 }
 
-// For a ball with no low part, whose radius is 0 or at least 2^-51 of its centre, and a float type
-// narrower than float64. Returns whether every lane is settled; if not, store them again.
+// The fast path to a float type narrower than float64, for a ball with no low part and a radius of
+// 0 or at least 2^-51 of its centre. Returns false if any lane is undecided; store them all again.
 INLINE bool store_estimate(const Destination *to, int lane, Ball x) {
     Reals lower = x.high - 2 * x.radius, upper = x.high + 2 * x.radius;
-    Bits doubt = (Bits)(x.radius - x.radius); // NOLINT(misc-redundant-expression): NaN or 0
+    Bits undecided = (Bits)(x.radius - x.radius); // NOLINT(misc-redundant-expression): NaN or 0
     char *target = to->results + (ptrdiff_t)lane * dtype_size(to->dtype);
     if (to->dtype == DTYPE_FLOAT32) { // the same as below, without widening the lanes again
         Words bits = (Words) __builtin_convertvector(lower, Singles);
-        doubt |= (Bits)reals_from_int32(bits ^ (Words) __builtin_convertvector(upper, Singles));
+        undecided |= (Bits)reals_from_int32(bits ^ (Words) __builtin_convertvector(upper, Singles));
         memcpy(target, &bits, sizeof bits);
     } else {
         Bits bits = round_reals(lower, to->dtype);
-        doubt |= (bits ^ round_reals(upper, to->dtype)) | became_nan(bits, to->dtype);
+        undecided |= (bits ^ round_reals(upper, to->dtype)) | became_nan(bits, to->dtype);
         store_narrowed(target, bits, dtype_size(to->dtype));
     }
-    return !any_set(doubt);
+    return !any_set(undecided);
 }
 
-// Returns false unless every lane is exactly a double, as plain sums are, and needs no care.
+// The fast path to float32 for exact doubles, such as plain sums. Returns false for anything else.
 INLINE bool store_plain(const Destination *to, int lane, Ball x) {
     if (to->dtype != DTYPE_FLOAT32 || any_set((Bits)x.low | (Bits)x.radius))
         return false;

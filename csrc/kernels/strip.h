@@ -1,5 +1,5 @@
-// The running state of up to MAX_STRIP_LANES neighbouring outputs, one column of memory per field,
-// so that a vector holds the same field of several outputs.
+// A strip: the running state of up to MAX_STRIP_LANES neighbouring outputs, a lane for each. It is
+// a struct of arrays, with a column for each field, so a vector holds one field of several outputs.
 #pragma once
 
 #include "core/ops/reduction.h"
@@ -11,7 +11,7 @@ enum {
 
 // Eight bytes a lane, unless marked as elements of the input's type.
 typedef enum {
-    COLUMN_PENDING, // nonzero where vector code could not settle a result
+    COLUMN_PENDING, // nonzero where vector code could not decide a result
 
     // Sums, as the high part, low part and radius of a ball (kernels/ball.h).
     COLUMN_SUM,
@@ -23,10 +23,10 @@ typedef enum {
     COLUMN_LEAST,    // elements
     COLUMN_GREATEST, // elements
     COLUMN_NONZERO,
-    COLUMN_BOUND, // a guess, as in Speculation, for each lane of a panel
+    COLUMN_BOUND, // a predicted bound, as in Speculation, for each lane of a panel
 
-    // Valid only in a sifted strip.
-    COLUMN_HIDDEN,
+    // Counts of the elements left out of the sums. Valid only if the strip has_exclusions.
+    COLUMN_MASKED,
     COLUMN_NAN,
     COLUMN_POSINF,
     COLUMN_NEGINF,
@@ -43,30 +43,31 @@ typedef enum {
     COLUMN_PRODUCT_WRAPPED,
 } Column;
 
-// What the last block was like, and so the next probably is (kernels/summary/speculation.h).
+// Predictions for the next block, taken from the last (kernels/summary/speculation.h).
 typedef struct {
     double bound; // on its magnitudes
     bool zeros, nonfinite;
-    bool split;         // a plain sum would not have been exact
-    int careful_panels; // to come, before kernels/summary/rough_sums.h is tried again
+    bool split;        // it needs a split sum, since a plain one would round
+    int rough_backoff; // panels to go before rough sums are tried again
     int64_t misses;
-    int spoiled; // runs in a row whose balls were not exact, where a state needs them to be
+    int inexact_runs; // consecutive runs whose sums rounded (cpu/reduce/states.c)
 } Speculation;
 
 typedef struct {
     const Reduction *reduction;
     unsigned needs;
     int lanes;
-    int64_t size;    // elements seen by each lane, those that a mask hid included
-    bool sifted;     // some lane has seen a hidden element, a NaN or an infinity
-    char *columns;   // strip_bytes(lanes) of them
-    ptrdiff_t pitch; // from one column to the next
+    int64_t size;        // elements seen by each lane, masked ones included
+    bool has_exclusions; // some lane has seen a masked element, a NaN or an infinity
+    char *columns;       // strip_bytes(lanes) of them
+    ptrdiff_t pitch;     // from one column to the next
     Speculation speculation;
     int64_t first_output; // in the plan's order; set only for finishing
     bool any_pending;     // until then, COLUMN_PENDING is not valid
 } Strip;
 
-// Vectors may run past the last lane. The extra line also keeps columns in different cache sets.
+// The bytes of a column, padded so that vectors may pass the last lane. The extra cache line keeps
+// the columns in different cache sets.
 INLINE ptrdiff_t strip_pitch(int lanes) {
     return 8 * round_up(lanes, MAX_VECTOR_BYTES) + MAX_VECTOR_BYTES;
 }
@@ -102,8 +103,8 @@ INLINE void set_integer_at(Strip *strip, Column column, int lane, int64_t value)
 }
 
 INLINE bool holds_state(const Strip *strip, Column column) {
-    if (column >= COLUMN_HIDDEN)
-        return strip->sifted;
+    if (column >= COLUMN_MASKED)
+        return strip->has_exclusions;
     if (column == COLUMN_PENDING || column == COLUMN_BOUND)
         return false;
     unsigned need = column < COLUMN_SQUARES   ? NEED_SUM
@@ -113,9 +114,9 @@ INLINE bool holds_state(const Strip *strip, Column column) {
     return strip->needs & (need | NEED_POSITION | NEED_PRODUCT);
 }
 
-// Clean data never pays for the four counts: they are zeroed when first needed.
-INLINE void begin_sifting(Strip *strip) {
-    if (!strip->sifted)
-        memset(cell(strip, COLUMN_HIDDEN, 0), 0, (COLUMN_COUNT - COLUMN_HIDDEN) * strip->pitch);
-    strip->sifted = true;
+// Zeroes the four counts of exclusions on first use, so that clean data never pays for them.
+INLINE void begin_exclusions(Strip *strip) {
+    if (!strip->has_exclusions)
+        memset(cell(strip, COLUMN_MASKED, 0), 0, (COLUMN_COUNT - COLUMN_MASKED) * strip->pitch);
+    strip->has_exclusions = true;
 }

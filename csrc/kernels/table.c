@@ -13,7 +13,7 @@ const Kernels PER_ISA(kernels) = {
     .sum_short_rows = PER_ISA(sum_short_rows),
     .add_exactly = PER_ISA(add_exactly),
     .write_arange = PER_ISA(write_arange),
-    .sort_into_bins = PER_ISA(sort_into_bins),
+    .find_bins = PER_ISA(find_bins),
     .measure_cast = PER_ISA(measure_cast),
     .measure_differences = PER_ISA(measure_differences),
 };

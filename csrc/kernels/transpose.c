@@ -3,21 +3,21 @@
 
 enum { MAX_SIDE = VECTOR_BYTES / 2 };
 
-// Reads `count` vectors as one sequence, and leaves elements 0, count, 2 * count... in the first,
-// 1, count + 1... in the second, and so on. Each round rotates an element's index by one bit.
-INLINE void deal(Bits *vectors, int count, int size) {
+// Deinterleaves a sequence of `count` vectors: elements 0, count, 2 * count... go to the first, 1,
+// count + 1... to the second, and so on. Each round rotates an element's index by one bit.
+INLINE void deinterleave(Bits *vectors, int count, int size) {
     UNROLLED_FOR (int round = 0; round < __builtin_ctz(count); round++) {
-        Bits dealt[MAX_SIDE];
+        Bits next[MAX_SIDE];
         UNROLLED_FOR (int i = 0; i < count / 2; i++) {
-            dealt[i] = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 0, size);
-            dealt[count / 2 + i] = alternate_lanes(vectors[2 * i], vectors[2 * i + 1], 1, size);
+            next[i] = unzip_lanes(vectors[2 * i], vectors[2 * i + 1], 0, size);
+            next[count / 2 + i] = unzip_lanes(vectors[2 * i], vectors[2 * i + 1], 1, size);
         }
         UNROLLED_FOR (int i = 0; i < count; i++)
-            vectors[i] = dealt[i];
+            vectors[i] = next[i];
     }
 }
 
-// Rows of `length` elements, a power of two, that lie end to end.
+// Transposes rows of `length` elements, a power of two, that are adjacent in memory.
 INLINE void transpose_packed(const Transposition *job, int length, int size) {
     const char *source = job->source;
     char *target = job->target;
@@ -26,13 +26,13 @@ INLINE void transpose_packed(const Transposition *job, int length, int size) {
         Bits vectors[MAX_SIDE];
         UNROLLED_FOR (int i = 0; i < length; i++)
             vectors[i] = load_bits(source + at * length + i * VECTOR_BYTES);
-        deal(vectors, length, size);
+        deinterleave(vectors, length, size);
         UNROLLED_FOR (int i = 0; i < length; i++)
             store_bits(target + i * pitch + at, vectors[i]);
     }
 }
 
-// A square of elements, of which the first `length` in each row exist. At most `kept` do.
+// Transposes a square whose rows have only `length` elements. `kept` is a constant bound on that.
 INLINE void transpose_square(char *target, ptrdiff_t pitch, const char *source, ptrdiff_t stride,
                              int length, int kept, int size) {
     int side = VECTOR_BYTES / size;
@@ -40,7 +40,7 @@ INLINE void transpose_square(char *target, ptrdiff_t pitch, const char *source, 
     UNROLLED_FOR (int i = 0; i < side; i++)
         vectors[i] = length == side ? load_bits(source + i * stride)
                                     : load_first(source + i * stride, length * size);
-    deal(vectors, side, size);
+    deinterleave(vectors, side, size);
     UNROLLED_FOR (int i = 0; i < kept; i++)
         if (i < length)
             store_bits(target + i * pitch, vectors[i]);

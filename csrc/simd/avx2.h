@@ -7,27 +7,13 @@
 #define WIDE(name) _mm256_##name
 #define HALF(name) _mm_##name
 #define LOAD_HALF _mm_loadu_si128
+#define EXTREMUM_64(operation, b_wins) (Bits) _mm256_blendv_pd((Reals)a, (Reals)b, (Reals)(b_wins))
 typedef __m128i HalfRegister;
 
 #include "simd/x86.h"
 
-// There is no such instruction for 64-bit lanes.
-#define DEFINE_EXTREMUM(name, operation, b_wins)                                     \
-    INLINE Bits name(Bits a, Bits b, int size) {                                     \
-        switch (size) {                                                              \
-        case 1: return _mm256_##operation##8(a, b);                                  \
-        case 2: return _mm256_##operation##16(a, b);                                 \
-        case 4: return _mm256_##operation##32(a, b);                                 \
-        default: return (Bits)_mm256_blendv_pd((Reals)a, (Reals)b, (Reals)(b_wins)); \
-        }                                                                            \
-    }
-DEFINE_EXTREMUM(lanes_min, min_epi, lanes_greater(a, b, 8))
-DEFINE_EXTREMUM(lanes_max, max_epi, lanes_greater(b, a, 8))
-DEFINE_EXTREMUM(unsigned_min, min_epu, unsigned_greater(a, b, 8))
-DEFINE_EXTREMUM(unsigned_max, max_epu, unsigned_greater(b, a, 8))
-
 // The instructions work within 16-byte halves, which a last permutation puts in order.
-INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
     Bits halves;
     if (size == 2)
         halves = _mm256_packus_epi32((Bits)((U32)a >> 16 * odd & 0xffff),

@@ -7,25 +7,12 @@
 #define WIDE(name) _mm512_##name
 #define HALF(name) _mm256_##name
 #define LOAD_HALF _mm256_loadu_si256
+#define EXTREMUM_64(operation, b_wins) _mm512_##operation##64(a, b)
 typedef __m256i HalfRegister;
 
 #include "simd/x86.h"
 
-#define DEFINE_EXTREMUM(name, operation)              \
-    INLINE Bits name(Bits a, Bits b, int size) {      \
-        switch (size) {                               \
-        case 1: return _mm512_##operation##8(a, b);   \
-        case 2: return _mm512_##operation##16(a, b);  \
-        case 4: return _mm512_##operation##32(a, b);  \
-        default: return _mm512_##operation##64(a, b); \
-        }                                             \
-    }
-DEFINE_EXTREMUM(lanes_min, min_epi)
-DEFINE_EXTREMUM(lanes_max, max_epi)
-DEFINE_EXTREMUM(unsigned_min, min_epu)
-DEFINE_EXTREMUM(unsigned_max, max_epu)
-
-INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
     const I16 evens = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
                        32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
     const I32 even_words = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};

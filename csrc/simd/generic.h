@@ -9,22 +9,22 @@
 #include "simd/types.h"
 
 INLINE Bits lanes_min(Bits a, Bits b, int size) {
-    return choose(lanes_greater(a, b, size), b, a);
+    return blend(lanes_greater(a, b, size), b, a);
 }
 
 INLINE Bits lanes_max(Bits a, Bits b, int size) {
-    return choose(lanes_greater(a, b, size), a, b);
+    return blend(lanes_greater(a, b, size), a, b);
 }
 
 INLINE Bits unsigned_min(Bits a, Bits b, int size) {
-    return choose(unsigned_greater(a, b, size), b, a);
+    return blend(unsigned_greater(a, b, size), b, a);
 }
 
 INLINE Bits unsigned_max(Bits a, Bits b, int size) {
-    return choose(unsigned_greater(a, b, size), a, b);
+    return blend(unsigned_greater(a, b, size), a, b);
 }
 
-INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
     if (size == 8)
         return (Bits){a[odd], b[odd]};
     if (size == 4)
@@ -101,7 +101,7 @@ INLINE Reals reals_from_float32(Words words) {
     return __builtin_convertvector((Singles)words, Reals);
 }
 
-// Placed at the foot of a double's exponent, float16 bits read as the value over 2^1008.
+// Moved to the low end of a double's exponent, float16 bits read as the value over 2^1008.
 INLINE Reals load_float16(const void *source) {
     U64 halves = (U64)load_widened(source, 2, 8, false);
     Reals value = (Reals)((halves & 0x8000) << 48 | (halves & 0x7fff) << 42) * 0x1p1008;

@@ -7,14 +7,14 @@
 
 #include "simd/types.h"
 
-// There is no such instruction for 64-bit lanes.
+// NEON has no minimum or maximum of 64-bit lanes, so those compare and blend.
 #define DEFINE_EXTREMUM(name, operation, type, b_wins)                        \
     INLINE Bits name(Bits a, Bits b, int size) {                              \
         switch (size) {                                                       \
         case 1: return (Bits)operation##8((type##8x16_t)a, (type##8x16_t)b);  \
         case 2: return (Bits)operation##16((type##16x8_t)a, (type##16x8_t)b); \
         case 4: return (Bits)operation##32((type##32x4_t)a, (type##32x4_t)b); \
-        default: return choose(b_wins, b, a);                                 \
+        default: return blend(b_wins, b, a);                                  \
         }                                                                     \
     }
 DEFINE_EXTREMUM(lanes_min, vminq_s, int, lanes_greater(a, b, 8))
@@ -22,7 +22,7 @@ DEFINE_EXTREMUM(lanes_max, vmaxq_s, int, lanes_greater(b, a, 8))
 DEFINE_EXTREMUM(unsigned_min, vminq_u, uint, unsigned_greater(a, b, 8))
 DEFINE_EXTREMUM(unsigned_max, vmaxq_u, uint, unsigned_greater(b, a, 8))
 
-INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size) {
+INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
 #define UNZIP(n, lanes)                                                          \
     (Bits)(odd ? vuzp2q_u##n((uint##n##x##lanes##_t)a, (uint##n##x##lanes##_t)b) \
                : vuzp1q_u##n((uint##n##x##lanes##_t)a, (uint##n##x##lanes##_t)b))

@@ -13,7 +13,7 @@ typedef VECTOR_OF(long long, VECTOR_BYTES) Bits;
 
 typedef VECTOR_OF(double, VECTOR_BYTES) Reals;
 
-// As many lanes as Reals has.
+// Narrower vectors, with as many lanes as Reals.
 typedef VECTOR_OF(float, 4 * REAL_LANES) Singles;
 typedef VECTOR_OF(uint32_t, 4 * REAL_LANES) Words;
 typedef VECTOR_OF(uint16_t, 2 * REAL_LANES) Shorts;
@@ -65,6 +65,6 @@ INLINE Bits lanes_equal(Bits a, Bits b, int size){
 #define EQUAL(n) (I##n) a == (I##n)b
     RETURN_BY_SIZE(size, EQUAL)}
 
-INLINE Bits choose(Bits mask, Bits if_set, Bits if_clear) {
+INLINE Bits blend(Bits mask, Bits if_set, Bits if_clear) {
     return (mask & if_set) | (~mask & if_clear);
 }

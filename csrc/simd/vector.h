@@ -4,17 +4,16 @@
 
 #include ISA_HEADER
 
-// Signed, on lanes of `size` bytes.
+// The minimum and maximum of signed lanes of `size` bytes, and then of unsigned ones.
 INLINE Bits lanes_min(Bits a, Bits b, int size);
 INLINE Bits lanes_max(Bits a, Bits b, int size);
-
 INLINE Bits unsigned_min(Bits a, Bits b, int size);
 INLINE Bits unsigned_max(Bits a, Bits b, int size);
 
 // The even or the odd lanes of a, then those of b. Lanes have at least 2 bytes.
-INLINE Bits alternate_lanes(Bits a, Bits b, int odd, int size);
+INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size);
 
-// Touches only `bytes` bytes, at most a vector; the rest is zero.
+// A partial load: reads only `bytes` bytes, at most a vector, and zeroes the rest.
 INLINE Bits load_first(const void *source, int bytes);
 
 INLINE bool any_set(Bits bits);
@@ -25,15 +24,15 @@ INLINE Bits exchange_groups(Bits bits, int bytes);
 // a * b + c, fused or not.
 INLINE Reals multiply_add(Reals a, Reals b, Reals c);
 
-// a * b + c rounded once, given that the rounded product plus c is exact.
+// a * b + c rounded once, even without FMA. The rounded product plus c must be exact.
 INLINE Reals product_residual(Reals a, Reals b, Reals c);
 
 INLINE Reals square_root(Reals x);
 
-// Integers of `from` bytes, as a full vector of lanes of `to` bytes.
+// Loads integers of `from` bytes, and widens them to fill a vector of lanes of `to` bytes.
 INLINE Bits load_widened(const void *source, int from, int to, bool is_signed);
 
-// REAL_LANES integers of up to 4 bytes.
+// Loads REAL_LANES integers of up to 4 bytes, and widens them to 4.
 INLINE Words load_words(const void *source, int size, bool is_signed);
 
 INLINE Reals reals_from_int32(Words words);
@@ -81,7 +80,8 @@ INLINE Bits exchange(Bits bits, int bytes) {
     }
 }
 
-// Combining each lane with its exchanged partner at every distance leaves the total in all.
+// The steps of a butterfly reduction. Combining each lane with its exchange() partner at every
+// distance leaves the total in all lanes.
 #define FOR_EACH_DISTANCE(distance, size) \
     UNROLLED_FOR (int distance = VECTOR_BYTES / 2; (distance) >= (size); (distance) /= 2)
 
@@ -119,8 +119,8 @@ INLINE Reals absolute(Reals x) {
     return (Reals)((Bits)x & INT64_MAX);
 }
 
-INLINE Reals choose_real(Bits mask, Reals if_set, Reals if_clear) {
-    return (Reals)choose(mask, (Bits)if_set, (Bits)if_clear);
+INLINE Reals blend_reals(Bits mask, Reals if_set, Reals if_clear) {
+    return (Reals)blend(mask, (Bits)if_set, (Bits)if_clear);
 }
 
 INLINE Reals keep_where(Bits mask, Reals x) {
@@ -134,11 +134,11 @@ INLINE Reals reals_total(Reals x) {
     return x;
 }
 
-// Around this constant, doubles are the integers and their bits count up by one.
+// The magic number of float-integer conversion: doubles near it, and their bits, are 1 apart.
 #define INTEGER_PIVOT 0x1.8p52
 #define SMALL_INTEGER_BITS 51
 
-// Both are exact for magnitudes of up to SMALL_INTEGER_BITS bits.
+// Both conversions are exact for magnitudes of up to SMALL_INTEGER_BITS bits.
 INLINE Reals reals_from_integers(Bits integers) {
     return (Reals)lanes_add(integers, (Bits)splat_real(INTEGER_PIVOT), 8) - INTEGER_PIVOT;
 }

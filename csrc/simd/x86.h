@@ -1,7 +1,5 @@
-// What AVX2 and AVX-512 spell alike but for the width in the intrinsic's name.
+// The functions that AVX2 and AVX-512 share. Only the width in an intrinsic's name differs.
 #pragma once
-
-#include <immintrin.h>
 
 #include "simd/types.h"
 
@@ -12,6 +10,21 @@ INLINE __m128i load_low(const void *source, int bytes) {
     default: return _mm_loadu_si128(source);
     }
 }
+
+// The including header says how 64-bit lanes are compared, in EXTREMUM_64.
+#define DEFINE_EXTREMUM(name, operation, b_wins)        \
+    INLINE Bits name(Bits a, Bits b, int size) {        \
+        switch (size) {                                 \
+        case 1: return WIDE(operation##8)(a, b);        \
+        case 2: return WIDE(operation##16)(a, b);       \
+        case 4: return WIDE(operation##32)(a, b);       \
+        default: return EXTREMUM_64(operation, b_wins); \
+        }                                               \
+    }
+DEFINE_EXTREMUM(lanes_min, min_epi, lanes_greater(a, b, 8))
+DEFINE_EXTREMUM(lanes_max, max_epi, lanes_greater(b, a, 8))
+DEFINE_EXTREMUM(unsigned_min, min_epu, unsigned_greater(a, b, 8))
+DEFINE_EXTREMUM(unsigned_max, max_epu, unsigned_greater(b, a, 8))
 
 INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
     return WIDE(fmadd_pd)(a, b, c);

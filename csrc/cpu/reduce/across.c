@@ -41,29 +41,29 @@ static bool is_selected(const Feeder *feeder, const Offsets *row) {
 static void take_rows(const Feeder *feeder, Cursor *cursor, int64_t *position, int64_t end,
                       Rows *rows) {
     const Job *job = feeder->job;
-    int fold = job->schedule.fold;
+    int packing = job->schedule.packing;
     int wanted = job->schedule.panel_rows;
     rows->position = *position;
-    int64_t steps = smaller((int64_t)wanted * fold, end - *position);
+    int64_t steps = smaller((int64_t)wanted * packing, end - *position);
     if (feeder->in_place && job->plan.input->mask_count == 0 && steps > 0 &&
         steps <= cursor_run(cursor)) {
         const char *first = row_data(feeder, &cursor->at);
-        ptrdiff_t stride = fold * job->plan.reduced.loops[0].stride.of[OPERAND_DATA];
-        rows->count = (int)steps >> __builtin_ctz(fold);
+        ptrdiff_t stride = packing * job->plan.reduced.loops[0].stride.of[OPERAND_DATA];
+        rows->count = (int)steps >> __builtin_ctz(packing);
         for (int row = 0; row < rows->count; row++)
             rows->data[row] = first + row * stride;
         *position += steps;
         cursor_advance(cursor, steps);
         return;
     }
-    for (rows->count = 0; rows->count < wanted && *position < end; *position += fold) {
+    for (rows->count = 0; rows->count < wanted && *position < end; *position += packing) {
         if (feeder->row_masked && *position % 4096 == 0 && is_interrupted())
-            return; // all the rest may be hidden, and so never fill a panel
+            return; // all the rest may be masked, and so never fill a panel
         if (!feeder->row_masked || is_selected(feeder, &cursor->at)) {
             rows->data[rows->count] = row_data(feeder, &cursor->at);
             rows->bases[rows->count++] = cursor->at;
         }
-        cursor_advance(cursor, fold);
+        cursor_advance(cursor, packing);
     }
 }
 
@@ -131,13 +131,13 @@ static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t pos
     panel->last = feeder->job->plan.reduced.size <= feeder->job->schedule.panel_rows;
     panel->position = position;
     panel->ahead[0] = NULL; // for a panel with no rows
-    panel->position_step = feeder->job->schedule.fold;
+    panel->position_step = feeder->job->schedule.packing;
 
     feeder->fresh = false;
     feeder->strip.size += row_count;
 }
 
-// Too few rows to fill a folded one: the lanes past them are hidden.
+// Feeds the last rows, too few to fill a packed one, with the lanes past them masked.
 static void feed_leftover(Feeder *feeder, const Offsets *base, Range leftover) {
     Scratch *scratch = feeder->scratch;
     int64_t present = leftover.count * feeder->outputs.count;
@@ -152,9 +152,9 @@ static void feed_leftover(Feeder *feeder, const Offsets *base, Range leftover) {
     feeder->job->family->across(&feeder->strip, &panel);
 }
 
-// Halves a folded strip until each output has one lane.
-static void unfold(const Job *job, Strip *strip) {
-    for (int rows = job->schedule.fold / 2; rows > 0; rows /= 2) {
+// Merges the halves of a packed strip until each output has one lane.
+static void unpack(const Job *job, Strip *strip) {
+    for (int rows = job->schedule.packing / 2; rows > 0; rows /= 2) {
         strip->lanes /= 2;
         merge_strips(job, strip, strip, strip->lanes, rows);
     }
@@ -162,8 +162,8 @@ static void unfold(const Job *job, Strip *strip) {
 
 Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements) {
     const Plan *plan = &job->plan;
-    int fold = job->schedule.fold;
-    int lanes = (int)outputs.count * fold;
+    int packing = job->schedule.packing;
+    int lanes = (int)outputs.count * packing;
     Cursor cursor;
     cursor_start(&cursor, &plan->kept, &(Offsets){0}, outputs.first);
     Feeder feeder = {
@@ -174,12 +174,13 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
     feeder.pitch = (int)round_up(lanes, panel_chunk(job->kernels->vector_bytes, element_size(job)));
 
     int64_t row_bytes = (int64_t)lanes * element_size(job);
-    bool rows_touch = plan->reduced.loops[0].stride.of[OPERAND_DATA] * fold == row_bytes;
+    bool rows_adjacent = plan->reduced.loops[0].stride.of[OPERAND_DATA] * packing == row_bytes;
     feeder.onward =
-        row_bytes * (rows_touch ? smaller(elements.count / fold, job->schedule.panel_rows) : 1);
+        row_bytes *
+        (rows_adjacent ? smaller(elements.count / packing, job->schedule.panel_rows) : 1);
 
     int64_t position = elements.first;
-    int64_t end = elements.first + elements.count / fold * fold;
+    int64_t end = elements.first + elements.count / packing * packing;
     Rows batches[2];
     Rows *rows = &batches[0];
     Rows *next = &batches[1];
@@ -200,8 +201,8 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
         rows = next;
         next = done;
     } while (rows->count > 0 && !is_interrupted_at(panels++));
-    if (elements.count % fold > 0 && position == end)
-        feed_leftover(&feeder, &cursor.at, (Range){end, elements.count % fold});
-    unfold(job, &feeder.strip);
+    if (elements.count % packing > 0 && position == end)
+        feed_leftover(&feeder, &cursor.at, (Range){end, elements.count % packing});
+    unpack(job, &feeder.strip);
     return feeder.strip;
 }

@@ -8,8 +8,8 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     const Nest *nest = &plan->reduced;
     const char *data = plan->input->data;
     int size = element_size(job);
-    int capacity = job->drains ? EXACT_BLOCK : run_capacity(job->kernels->vector_bytes, size);
-    if (job->drains)
+    int capacity = job->exact_runs ? EXACT_BLOCK : run_capacity(job->kernels->vector_bytes, size);
+    if (job->exact_runs)
         scratch->sums[0] = (Sums){0};
     bool in_place = has_dense_pieces(plan);
     int64_t end = elements.first + elements.count;
@@ -27,8 +27,8 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
                 run.length -= (int)((uintptr_t)run.data % MAX_VECTOR_BYTES) / size;
             run.length = (int)smaller(run.length, cursor_run(&cursor));
             cursor_advance(&cursor, run.length);
-            bool goes_on = run.position + run.length < end || to_next_output == 0;
-            run.ahead = data + (goes_on ? cursor.at.of[OPERAND_DATA] : next_output);
+            bool has_more = run.position + run.length < end || to_next_output == 0;
+            run.ahead = data + (has_more ? cursor.at.of[OPERAND_DATA] : next_output);
             if (run.ahead == run.data + (ptrdiff_t)run.length * size)
                 run.ahead = NULL;
         } else {
@@ -39,15 +39,15 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             plan->input->mask_count == 0 ||
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
-        if (job->drains)
-            take_exactly(job, scratch, strip, &run);
+        if (job->exact_runs)
+            add_run_exactly(job, scratch, strip, &run);
         else
             job->family->along(strip, &run);
         run.fresh = false;
         run.position += run.length;
     } while (run.position < end && !is_interrupted_at(runs++));
-    if (job->drains)
-        bank_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
+    if (job->exact_runs)
+        flush_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
 }
 
 static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Speculation speculation,

@@ -1,12 +1,11 @@
 // Reads some outputs' elements a second time, and sums them exactly.
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "core/layout/gather.h"
 #include "cpu/reduce/job.h"
 #include "cpu/runtime/pool.h"
 
-// Block by block, so that neighbouring outputs find each other's cache lines.
+// Sums the outputs block by block, so that neighbours share their cache lines.
 static void sum_elements(const Job *job, Scratch *scratch, const Offsets *bases, int count,
                          Range elements) {
     const Plan *plan = &job->plan;

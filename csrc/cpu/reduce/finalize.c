@@ -52,8 +52,8 @@ static Tally tally_of(const Job *job, const Strip *strip, int lane) {
         .least = load_element(element_cell(strip, COLUMN_LEAST, lane, size), size),
         .greatest = load_element(element_cell(strip, COLUMN_GREATEST, lane, size), size),
     };
-    if (strip->sifted) {
-        tally.size -= integer_at(strip, COLUMN_HIDDEN, lane);
+    if (strip->has_exclusions) {
+        tally.size -= integer_at(strip, COLUMN_MASKED, lane);
         tally.nan_count = integer_at(strip, COLUMN_NAN, lane);
         tally.posinf_count = integer_at(strip, COLUMN_POSINF, lane);
         tally.neginf_count = integer_at(strip, COLUMN_NEGINF, lane);
@@ -78,25 +78,25 @@ static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
             take_exact_ball(&sums->squares, strip, COLUMN_SQUARES, lane));
 }
 
-// Lanes whose elements must be read again.
+// The lanes that wait for the exact fallback.
 typedef struct {
     int count;
     Tally tallies[FALLBACK_LANES];
     Offsets bases[FALLBACK_LANES];
-} Doubts;
+} FallbackQueue;
 
-static Status resolve_doubts(const Job *job, Scratch *scratch, Doubts *doubts) {
-    count_event(COUNTER_READ_AGAIN, doubts->count);
-    Status status = exact_fallback(job, scratch, doubts->bases, doubts->count);
-    for (int i = 0; i < doubts->count && status == STATUS_OK; i++)
-        status = write_results(job->reduction, &doubts->tallies[i], &scratch->sums[i],
-                               doubts->bases[i].of[OPERAND_OUTPUT]);
-    doubts->count = 0;
+static Status run_fallback(const Job *job, Scratch *scratch, FallbackQueue *queue) {
+    count_event(COUNTER_READ_AGAIN, queue->count);
+    Status status = exact_fallback(job, scratch, queue->bases, queue->count);
+    for (int i = 0; i < queue->count && status == STATUS_OK; i++)
+        status = write_results(job->reduction, &queue->tallies[i], &scratch->sums[i],
+                               queue->bases[i].of[OPERAND_OUTPUT]);
+    queue->count = 0;
     return status;
 }
 
 static Status finalize_lane(const Job *job, Scratch *scratch, const Strip *strip, int lane,
-                            Offsets base, Doubts *doubts) {
+                            Offsets base, FallbackQueue *queue) {
     const Reduction *reduction = job->reduction;
     if (job->needs & (NEED_POSITION | NEED_PRODUCT)) {
         const Output *output = &reduction->outputs[0];
@@ -115,28 +115,27 @@ static Status finalize_lane(const Job *job, Scratch *scratch, const Strip *strip
     Sums *sums = &scratch->sums[0];
     if (!sums_matter(reduction, &tally) || (job->shortcuts && take_exact_balls(sums, strip, lane)))
         return write_results(reduction, &tally, sums, base.of[OPERAND_OUTPUT]);
-    doubts->tallies[doubts->count] = tally;
-    doubts->bases[doubts->count++] = base;
-    bool alone = reduction->input.pager; // several outputs side by side would keep turning pages
-    return alone || doubts->count == FALLBACK_LANES ? resolve_doubts(job, scratch, doubts)
-                                                    : STATUS_OK;
+    queue->tallies[queue->count] = tally;
+    queue->bases[queue->count++] = base;
+    bool alone = reduction->input.pager; // several outputs side by side would thrash its pages
+    return alone || queue->count == FALLBACK_LANES ? run_fallback(job, scratch, queue) : STATUS_OK;
 }
 
 Status finalize_strip(const Job *job, Scratch *scratch, const Strip *strip, int64_t first_output) {
     bool only_pending = job->shortcuts && !keeps_states(job->reduction);
     if (only_pending && !strip->any_pending)
         return STATUS_OK;
-    Doubts doubts;
-    doubts.count = 0;
-    int settled = 0;
+    FallbackQueue queue;
+    queue.count = 0;
+    int finalized = 0;
     Status status = STATUS_OK;
     for (int lane = 0; lane < strip->lanes && status == STATUS_OK; lane++) {
         if (only_pending && !integer_at(strip, COLUMN_PENDING, lane))
             continue;
         status = finalize_lane(job, scratch, strip, lane,
-                               locate_output(&job->plan, first_output + lane), &doubts);
-        settled++;
+                               locate_output(&job->plan, first_output + lane), &queue);
+        finalized++;
     }
-    count_event(COUNTER_ROUNDED_EXACTLY, settled);
-    return status == STATUS_OK && doubts.count > 0 ? resolve_doubts(job, scratch, &doubts) : status;
+    count_event(COUNTER_ROUNDED_EXACTLY, finalized);
+    return status == STATUS_OK && queue.count > 0 ? run_fallback(job, scratch, &queue) : status;
 }

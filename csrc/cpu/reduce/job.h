@@ -18,7 +18,7 @@ typedef enum {
 
 typedef struct {
     Shape shape;
-    int fold; // rows that lie end to end are taken this many at a time, as one wider row
+    int packing; // narrow rows adjacent in memory are read this many at a time, as one wide row
     int panel_rows;
     bool interleaved; // along: a strip takes one dense piece of each output, then the next of each
     int threads;
@@ -36,8 +36,8 @@ typedef struct {
     const Kernels *kernels;
     const Family *family;
     unsigned needs;
-    bool shortcuts;
-    bool drains; // sums go straight to a state, before they can lose a bit
+    bool shortcuts;  // false in tests that force the exact fallback
+    bool exact_runs; // sums are for a state, so each run is checked and kept exact
     pthread_mutex_t *states_lock;
     Schedule schedule;
     _Atomic Status status; // the first failure stops the tasks that have not begun
@@ -52,7 +52,7 @@ typedef struct {
 enum {
     PANEL_ROWS = 32,
     TASK_BYTES = 1 << 18,     // the least input worth a task of its own
-    PARALLEL_BYTES = 1 << 20, // less is done before a worker could wake
+    PARALLEL_BYTES = 1 << 20, // less is finished before a worker could wake
 };
 
 // schedule.c
@@ -61,9 +61,8 @@ Range strip_outputs(const Job *job, int64_t strip);
 Range part_elements(const Job *job, int64_t part);
 
 // along.c, across.c and transposed.c: take a strip's elements into the scratch's columns.
-Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements);
-Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range elements);
-Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range elements);
+typedef Strip Feed(const Job *job, Scratch *scratch, Range outputs, Range elements);
+Feed feed_along, feed_across, feed_transposed; // in the order of Shape
 
 // finalize.c: first vector code, then exact arithmetic for the lanes that it left pending.
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output);
@@ -74,27 +73,27 @@ Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, in
 
 // states.c: for a reduction that keeps states.
 
-// Whether the lane's balls were exact, and so could be added to the state at `index`.
+// Adds the lane to the state at `index` if its balls are exact. Returns whether they were.
 bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
                     int64_t index);
 
-// Takes a run, and keeps its sums exact, in the lane's balls and scratch->sums[0]. After an
-// output's last run, bank_sums() moves them to its state.
-void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
-void bank_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index);
+// Adds a run, and keeps the sums exact, partly in the lane's balls and partly in scratch->sums[0].
+// After an output's last run, flush_sums() moves both to its state.
+void add_run_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
+void flush_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index);
 
 INLINE int element_size(const Job *job) {
     return dtype_size(job->reduction->input.dtype);
 }
 
-// Shorter pieces are cheaper to join in a tile than to summarize apart.
+// Whether outputs come in dense pieces long enough to read in place. Shorter ones are gathered.
 INLINE bool has_dense_pieces(const Plan *plan) {
     const Nest *nest = &plan->reduced;
     return is_dense(plan, nest) &&
            (nest->depth == 1 || nest->loops[0].extent * dtype_size(plan->input->dtype) >= 1024);
 }
 
-// Then a panel can simply pass over a hidden row.
+// Whether the masks are constant along a panel's rows, so that a masked row can just be skipped.
 INLINE bool masks_take_whole_rows(const Job *job) {
     for (int i = 0; i < job->plan.input->mask_count; i++)
         if (job->plan.kept.loops[0].stride.of[OPERAND_MASK + i] != 0)
@@ -102,7 +101,7 @@ INLINE bool masks_take_whole_rows(const Job *job) {
     return !(job->needs & NEED_POSITION); // positions assume evenly spaced rows
 }
 
-// Fills a panel row's spare lanes with its first element, so that they cannot upset a guess.
+// Fills a panel row's spare lanes with its first element, so they cannot cause a misspeculation.
 INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
     uint64_t first = load_element(row, size);
     for (int lane = lanes; lane < padded_lanes; lane++)

@@ -1,6 +1,5 @@
 #include "cpu/cpu.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "core/base/counters.h"
@@ -15,13 +14,13 @@ void cpu_allow_shortcuts(bool allow) {
     shortcuts_allowed = allow;
 }
 
-static bool goes_on(Job *job) {
+static bool should_continue(Job *job) {
     if (is_interrupted())
         job->status = STATUS_INTERRUPTED;
     return job->status == STATUS_OK;
 }
 
-// NULL when the task should not run.
+// The thread's scratch, or NULL if the job has failed and the task should not run.
 static Scratch *begin_task(Job *job) {
     Scratch *scratch = thread_scratch();
     if (!scratch)
@@ -30,10 +29,7 @@ static Scratch *begin_task(Job *job) {
 }
 
 static Strip feed(const Job *job, Scratch *scratch, Range outputs, int64_t part) {
-    static Strip (*const by_shape[])(const Job *, Scratch *, Range,
-                                     Range) = {[SHAPE_ALONG] = feed_along,
-                                               [SHAPE_ACROSS] = feed_across,
-                                               [SHAPE_TRANSPOSED] = feed_transposed};
+    static Feed *const by_shape[] = {feed_along, feed_across, feed_transposed};
     Strip strip = by_shape[job->schedule.shape](job, scratch, outputs, part_elements(job, part));
     count_event(COUNTER_MISSPECULATIONS, strip.speculation.misses);
     return strip;
@@ -53,7 +49,7 @@ static void reduce_whole_strips(void *context, int64_t task) {
     for (int64_t index = first; scratch && index < end; index++) {
         Range outputs = strip_outputs(job, index);
         Strip strip = feed(job, scratch, outputs, 0);
-        if (!goes_on(job))
+        if (!should_continue(job))
             return;
         finish_strip(job, scratch, &strip, outputs.first);
         finalize(job, scratch, &strip, outputs.first);
@@ -72,10 +68,10 @@ typedef struct {
     SharedStrip *strips;
 } Parts;
 
-// Columns that are not in use are left untouched, and so cost no memory.
+// Copies only the columns in use. The others stay untouched, and so cost no memory.
 static void copy_strip(Strip *copy, const Strip *strip) {
     copy->size = strip->size;
-    copy->sifted = strip->sifted;
+    copy->has_exclusions = strip->has_exclusions;
     for (Column column = 0; column < COLUMN_COUNT; column++)
         if (holds_state(strip, column))
             memcpy(cell(copy, column, 0), cell(strip, column, 0), copy->pitch);
@@ -90,7 +86,7 @@ static void reduce_part(void *context, int64_t task) {
     SharedStrip *shared = &parts->strips[task % job->schedule.strips];
     Range outputs = strip_outputs(job, task % job->schedule.strips);
     Strip strip = feed(job, scratch, outputs, task / job->schedule.strips);
-    if (!goes_on(job))
+    if (!should_continue(job))
         return;
     pthread_mutex_lock(&shared->lock);
     if (shared->parts_merged++ == 0)
@@ -102,7 +98,7 @@ static void reduce_part(void *context, int64_t task) {
     pthread_mutex_unlock(&shared->lock);
 }
 
-// Lanes in doubt are finalized afterwards, when the pool is free to read them again.
+// Merges the parts, and only then finalizes undecided lanes, when the pool is free to reread them.
 static void reduce_in_parts(Job *job) {
     const Schedule *schedule = &job->schedule;
     size_t bytes = strip_bytes(schedule->lanes);
@@ -147,8 +143,8 @@ Status cpu_reduce(const Reduction *reduction) {
     job.shortcuts = shortcuts_allowed;
     atomic_init(&job.status, STATUS_OK);
     schedule_job(&job);
-    job.drains = keeps_states(reduction) && job.shortcuts && job.schedule.shape == SHAPE_ALONG &&
-                 job.plan.reduced.size > EXACT_BLOCK;
+    job.exact_runs = keeps_states(reduction) && job.shortcuts &&
+                     job.schedule.shape == SHAPE_ALONG && job.plan.reduced.size > EXACT_BLOCK;
     job.states_lock = &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     FloatMode mode = enter_default_float_mode();
@@ -159,6 +155,6 @@ Status cpu_reduce(const Reduction *reduction) {
                  divide_up(job.schedule.strips, job.schedule.strips_per_task),
                  job.schedule.threads);
     restore_float_mode(mode);
-    goes_on(&job);
+    should_continue(&job);
     return job.status;
 }

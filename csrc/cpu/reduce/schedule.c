@@ -10,14 +10,14 @@ enum {
     MAX_WIDE_STRIP_THREADS = 32,
     MAX_SHARED_BYTES = 1 << 20, // for the strips that parts merge into
 
-    STRIP_LANES = 1024,             // so that the state stays near the processor
-    WIDE_PANEL_ROWS = 8,            // no more than the first cache has ways, whatever the stride
-    FOLDED_BYTES = 512,             // so that a panel and the next fit the first cache
+    STRIP_LANES = 1024,             // so that the state stays in cache
+    WIDE_PANEL_ROWS = 8,            // no more than the L1 cache has ways, whatever the stride
+    PACKED_BYTES = 512,             // so that a panel and the next fit the L1 cache
     TASKS_PER_THREAD = 16,          // so that a slow core does not hold up the end
     FEW_OUTPUTS = 8,                // fewer would leave a panel's lanes empty
     MIN_PART_ROWS = 8 * PANEL_ROWS, // enough to pay for a merge
 
-    // Outputs with no more elements are not worth combining lanes for.
+    // Outputs up to this long go in panels: combining a run's lanes would cost too much.
     SHORT_ROW = 64,
     SHORT_DENSE_ROW = 256,
 };
@@ -27,19 +27,19 @@ static int64_t inner_stride(const Nest *nest) {
     return stride > 0 ? stride : INT64_MAX;
 }
 
-// Narrow rows that lie end to end, like the pixels of an image, can be read as wide ones.
-static int choose_fold(const Job *job) {
+// How many narrow rows to read as one wide row, if they are adjacent, like an image's pixels.
+static int choose_packing(const Job *job) {
     const Plan *plan = &job->plan;
     int64_t width = plan->kept.loops[0].extent;
     if (width < 2 || plan->input->mask_count > 0 || plan->reduced.depth > 1 ||
         !is_dense(plan, &plan->kept) ||
         plan->reduced.loops[0].stride.of[OPERAND_DATA] != width * element_size(job))
         return 1;
-    int fold = 1;
-    while (fold * width * element_size(job) < FOLDED_BYTES &&
-           2 * fold * PANEL_ROWS <= plan->reduced.size)
-        fold *= 2;
-    return fold;
+    int packing = 1;
+    while (packing * width * element_size(job) < PACKED_BYTES &&
+           2 * packing * PANEL_ROWS <= plan->reduced.size)
+        packing *= 2;
+    return packing;
 }
 
 static Shape choose_shape(const Job *job) {
@@ -58,7 +58,7 @@ static Shape choose_shape(const Job *job) {
     return kept->loops[0].extent < FEW_OUTPUTS ? SHAPE_ALONG : SHAPE_ACROSS;
 }
 
-// Dense pieces of different outputs may alternate in memory, as the channels of images do.
+// Whether dense pieces of different outputs alternate in memory, as the channels of images do.
 static bool are_interleaved(const Plan *plan) {
     return plan->reduced.depth > 1 && has_dense_pieces(plan) &&
            inner_stride(&plan->kept) < llabs(plan->reduced.loops[1].stride.of[OPERAND_DATA]);
@@ -83,12 +83,12 @@ static int64_t shape_across(Job *job) {
     int64_t rows = clamp(plan->reduced.size, 1, PANEL_ROWS);
     int64_t lanes = STRIP_LANES;
     bool in_place =
-        is_dense(plan, &plan->kept) && (schedule->fold > 1 || width >= MAX_VECTOR_BYTES);
+        is_dense(plan, &plan->kept) && (schedule->packing > 1 || width >= MAX_VECTOR_BYTES);
     if (in_place)
         schedule->segment = width;
     else
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
-    // Memory likes long rows. They mean more folds into a larger state, which pays if it is simple.
+    // Long rows read faster, but need more folds into a larger state, which pays if it is simple.
     bool is_light = job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
     if (in_place && job->needs == NEED_SUM && element_size(job) == 1 &&
         !is_float(plan->input->dtype)) { // a fold costs as much as a dozen rows of bytes
@@ -107,8 +107,8 @@ static int64_t shape_across(Job *job) {
 // Returns the most lanes that a strip should have.
 static int64_t shape_job(Job *job) {
     Schedule *schedule = &job->schedule;
-    schedule->fold = choose_fold(job);
-    schedule->shape = schedule->fold > 1 ? SHAPE_ACROSS : choose_shape(job);
+    schedule->packing = choose_packing(job);
+    schedule->shape = schedule->packing > 1 ? SHAPE_ACROSS : choose_shape(job);
     switch (schedule->shape) {
     case SHAPE_ALONG: return shape_along(job);
     case SHAPE_ACROSS: return shape_across(job);
@@ -123,7 +123,7 @@ static void cut_strips(Schedule *schedule, int64_t outputs, int64_t lanes) {
 }
 
 // Gives each thread several tasks: by parts where outputs are long, else by narrower strips.
-static void share_out(Job *job, int64_t bytes) {
+static void split_into_tasks(Job *job, int64_t bytes) {
     Schedule *schedule = &job->schedule;
     int64_t outputs = job->plan.kept.size;
     int64_t length = job->plan.reduced.size;
@@ -132,8 +132,8 @@ static void share_out(Job *job, int64_t bytes) {
         schedule->strips_per_task = larger(1, schedule->strips / tasks);
         return;
     }
-    int64_t grain =
-        schedule->shape == SHAPE_ALONG ? MAX_RUN_LENGTH : (int64_t)MIN_PART_ROWS * schedule->fold;
+    int64_t grain = schedule->shape == SHAPE_ALONG ? MAX_RUN_LENGTH
+                                                   : (int64_t)MIN_PART_ROWS * schedule->packing;
     if (schedule->interleaved)
         grain = smaller(job->plan.reduced.loops[0].extent, TASK_BYTES);
     if (length >= 2 * grain &&
@@ -141,7 +141,7 @@ static void share_out(Job *job, int64_t bytes) {
         int64_t parts = divide_up(tasks, schedule->strips);
         schedule->part_length = round_up(divide_up(length, parts), grain);
         schedule->parts = divide_up(length, schedule->part_length);
-    } else if (schedule->fold == 1 && schedule->strips < 2 * schedule->threads) {
+    } else if (schedule->packing == 1 && schedule->strips < 2 * schedule->threads) {
         int64_t lanes = divide_up(outputs, 2 * (int64_t)schedule->threads);
         if (schedule->shape != SHAPE_ALONG)
             lanes = round_up(lanes, MAX_VECTOR_BYTES);
@@ -155,7 +155,7 @@ void schedule_job(Job *job) {
     int64_t length = job->plan.reduced.size;
     int64_t bytes = outputs * (length * element_size(job) + 8); // a result is work too
     *schedule = (Schedule){
-        SHAPE_ALONG,          .fold = 1,          .panel_rows = PANEL_ROWS, .threads = 1,
+        SHAPE_ALONG,          .packing = 1,       .panel_rows = PANEL_ROWS, .threads = 1,
         .lanes = 1,           .segment = outputs, .strips_per_segment = 1,  .strips = 1,
         .strips_per_task = 1, .parts = 1,         .part_length = length,
     };
@@ -164,7 +164,7 @@ void schedule_job(Job *job) {
     if (outputs > 1)
         cut_strips(schedule, outputs, shape_job(job));
     if (schedule->threads > 1)
-        share_out(job, bytes);
+        split_into_tasks(job, bytes);
 }
 
 Range strip_outputs(const Job *job, int64_t strip) {

@@ -1,8 +1,6 @@
-// A state must be exact, where a result needs only to round rightly. Balls mostly stay exact over
-// short runs of elements, so they are checked after each, and only a run that spoiled one is read
-// again.
-#include <pthread.h>
-
+// Sums for accumulators' states, which must be exact, where a result need only round correctly.
+// Balls mostly keep radius 0 over a short run, so they are checked after each, and only a run that
+// gave one a radius is summed again, exactly.
 #include "core/ops/state.h"
 #include "cpu/reduce/job.h"
 
@@ -26,7 +24,7 @@ bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *t
     return true;
 }
 
-// What an exact ball stands for.
+// The centre of a ball, which is its value when the radius is 0.
 typedef struct {
     double high, low;
 } Centre;
@@ -36,7 +34,7 @@ static Centre centre_at(const Strip *strip, int ball, int lane) {
 }
 
 // Adds the centre to the sums, and empties the ball.
-static void drain(Sums *sums, Centre centre, Strip *strip, int ball, int lane) {
+static void flush_ball(Sums *sums, Centre centre, Strip *strip, int ball, int lane) {
     LongAccumulator *sum = ball == 0 ? &sums->values : &sums->squares;
     long_accumulator_add(sum, double_term(centre.high));
     long_accumulator_add(sum, double_term(centre.low));
@@ -44,13 +42,14 @@ static void drain(Sums *sums, Centre centre, Strip *strip, int ball, int lane) {
         set_integer_at(strip, BALLS[ball] + part, lane, 0);
 }
 
-// Where run after run has spoiled its balls, only every 16th tries them again.
-void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run) {
+// Tries the fast kernel first, and sums exactly what it rounded. After three such runs in a row, it
+// tries the fast kernel's sums only on every 16th.
+void add_run_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run) {
     Sums *sums = &scratch->sums[0];
     Centre before[LENGTH(BALLS)] = {0};
     for (int i = 0; i < ball_count(job) && !run->fresh; i++)
         before[i] = centre_at(strip, i, run->lane);
-    bool tries = strip->speculation.spoiled < 3 || strip->speculation.spoiled % 16 == 0;
+    bool tries = strip->speculation.inexact_runs < 3 || strip->speculation.inexact_runs % 16 == 0;
     strip->needs = tries ? job->needs : job->needs & ~(NEED_SUM | NEED_SQUARES);
     job->family->along(strip, run);
     strip->needs = job->needs;
@@ -58,10 +57,10 @@ void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run
     for (int i = 0; i < ball_count(job); i++) {
         if (tries && real_at(strip, BALLS[i] + 2, run->lane) == 0)
             continue;
-        drain(sums, before[i], strip, i, run->lane);
+        flush_ball(sums, before[i], strip, i, run->lane);
         missing |= i == 0 ? NEED_SUM : NEED_SQUARES;
     }
-    strip->speculation.spoiled = missing ? strip->speculation.spoiled % 1024 + 1 : 0;
+    strip->speculation.inexact_runs = missing ? strip->speculation.inexact_runs % 1024 + 1 : 0;
     if (missing) {
         memmove(scratch->tile, run->data, (size_t)run->length * element_size(job));
         job->kernels->add_exactly(sums, job->reduction->input.dtype,
@@ -70,9 +69,9 @@ void take_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run
     }
 }
 
-void bank_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index) {
+void flush_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index) {
     for (int i = 0; i < ball_count(job); i++)
-        drain(&scratch->sums[0], centre_at(strip, i, lane), strip, i, lane);
+        flush_ball(&scratch->sums[0], centre_at(strip, i, lane), strip, i, lane);
     StateShape shape = state_shape(job->reduction->input.dtype);
     pthread_mutex_lock(job->states_lock);
     state_add_sums(state_at(job->reduction->outputs[0].data, &shape, index), &shape,

@@ -2,10 +2,10 @@
 #include "core/layout/gather.h"
 #include "cpu/reduce/job.h"
 
-// Small, so that the pauses in prefetching are too.
+// Nothing is prefetched between batches, so they are small.
 enum { BATCH_BYTES = 4096 };
 
-// Lanes that do not fill a chunk are copied one by one.
+// Transposes a batch. The lanes that do not fill a chunk are copied one by one.
 static void fill_panel(const Job *job, Transposition *batch, int lanes) {
     int size = element_size(job);
     int chunk = panel_chunk(job->kernels->vector_bytes, size);

@@ -18,17 +18,17 @@ typedef struct {
 
 typedef struct {
     pthread_mutex_t lock;
-    pthread_cond_t seat_opened, all_left;
+    pthread_cond_t work_available, workers_done;
     Batch *batch; // NULL when the pool is free
     int workers;
-    int seats;          // workers that the batch still has room for
-    _Atomic int seated; // workers inside the batch
+    int openings;     // workers that may still join the batch
+    _Atomic int busy; // workers inside the batch
 } Pool;
 
-#define IDLE_POOL                             \
-    {.lock = PTHREAD_MUTEX_INITIALIZER,       \
-     .seat_opened = PTHREAD_COND_INITIALIZER, \
-     .all_left = PTHREAD_COND_INITIALIZER}
+#define IDLE_POOL                                \
+    {.lock = PTHREAD_MUTEX_INITIALIZER,          \
+     .work_available = PTHREAD_COND_INITIALIZER, \
+     .workers_done = PTHREAD_COND_INITIALIZER}
 
 static Pool pool = IDLE_POOL;
 static _Atomic int thread_limit = 1;
@@ -58,25 +58,25 @@ static void *work(void *unused) {
     enter_default_float_mode();
     pthread_mutex_lock(&pool.lock);
     for (;;) {
-        while (pool.seats == 0)
-            pthread_cond_wait(&pool.seat_opened, &pool.lock);
-        pool.seats--;
-        pool.seated++;
+        while (pool.openings == 0)
+            pthread_cond_wait(&pool.work_available, &pool.lock);
+        pool.openings--;
+        pool.busy++;
         Batch *batch = pool.batch;
         pthread_mutex_unlock(&pool.lock);
         set_cancel_token(batch->token);
         take_tasks(batch);
         pthread_mutex_lock(&pool.lock);
-        pool.seats = 0; // no task is left
-        if (--pool.seated == 0)
-            pthread_cond_signal(&pool.all_left);
+        pool.openings = 0; // no task is left
+        if (--pool.busy == 0)
+            pthread_cond_signal(&pool.workers_done);
     }
     return unused;
 }
 
 // If the system refuses a thread, the batch makes do with fewer.
 static void start_workers(int wanted) {
-    sigset_t all, previous; // signals belong to the interpreter's threads
+    sigset_t all, previous; // signals belong to the application's threads
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     pthread_t thread;
@@ -94,37 +94,37 @@ static bool open_batch(Batch *batch, int helpers) {
         if (pool.workers < helpers)
             start_workers(helpers);
         pool.batch = batch;
-        pool.seats = helpers;
+        pool.openings = helpers;
         count_event(COUNTER_POOL_JOBS, 1);
     }
     pthread_mutex_unlock(&pool.lock);
     for (int i = 0; was_free && i < helpers; i++)
-        pthread_cond_signal(&pool.seat_opened);
+        pthread_cond_signal(&pool.work_available);
     return was_free;
 }
 
-// The caller has to look out for interrupts on their behalf.
+// Waits a while for the workers, then polls for interrupts, which only the caller's thread can do.
 static void await_workers(void) {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_nsec += POLL_NANOSECONDS;
     until =
         (struct timespec){until.tv_sec + until.tv_nsec / 1000000000, until.tv_nsec % 1000000000};
-    if (pthread_cond_timedwait(&pool.all_left, &pool.lock, &until) == 0)
+    if (pthread_cond_timedwait(&pool.workers_done, &pool.lock, &until) == 0)
         return;
     pthread_mutex_unlock(&pool.lock);
     is_interrupted();
     pthread_mutex_lock(&pool.lock);
 }
 
-// Waits only for workers that arrived in time to take a task.
+// Waits for the workers that joined in time to take a task, and frees the pool.
 static void close_batch(void) {
-    // The last tasks end within microseconds of each other, sooner than a sleeper would wake.
-    for (int spins = 0; pool.seated > 0 && spins < 100000; spins++)
+    // Spin first: the last tasks end microseconds apart, sooner than a sleeping thread would wake.
+    for (int spins = 0; pool.busy > 0 && spins < 100000; spins++)
         ;
     pthread_mutex_lock(&pool.lock);
-    pool.seats = 0;
-    while (pool.seated > 0)
+    pool.openings = 0;
+    while (pool.busy > 0)
         await_workers();
     pool.batch = NULL;
     pthread_mutex_unlock(&pool.lock);

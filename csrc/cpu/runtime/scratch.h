@@ -18,9 +18,10 @@ typedef struct {
     _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of MAX_STRIP_LANES
 } Scratch;
 
-// NULL when memory runs out. Freed when the thread ends.
+// This thread's scratch, or NULL when memory runs out. It is freed when the thread ends.
 Scratch *thread_scratch(void);
 
-// In between, the thread has other scratch.
+// Detaches the thread's scratch, and later restores it. A call that a signal handler makes between
+// the two gets scratch of its own, and so cannot overwrite that of the interrupted call.
 Scratch *set_scratch_aside(void);
 void take_scratch_back(Scratch *scratch);

@@ -1,14 +1,14 @@
 // Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
 #include "kernels/summary/speculation.h"
 
-// A pass with its lanes combined, but for the counts.
+// The result of a pass, with a step's vectors of extrema and counts combined into one.
 typedef struct {
     Extent extent;
-    Bits nonzero, sifted_out[SIFT_COUNTS];
+    Bits nonzero, excluded[EXCLUDED_KINDS];
     Chains chains[MAX_STEP_CHAINS];
-} Outcome;
+} PassResult;
 
-INLINE void pass_over_run(Tracking tracking, unsigned sums, Outcome *outcome, const Run *run,
+INLINE void pass_over_run(Tracking tracking, unsigned sums, PassResult *result, const Run *run,
                           Reals bound, DType dtype) {
     int size = dtype_size(dtype);
     int step = step_bytes(dtype);
@@ -33,32 +33,32 @@ INLINE void pass_over_run(Tracking tracking, unsigned sums, Outcome *outcome, co
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         const Extrema *lanes = &pass.extrema[i];
         Extent extent = extent_of(lanes, tracking, dtype);
-        outcome->extent = i > 0 ? join_extents(outcome->extent, extent, size) : extent;
-        outcome->nonzero = lanes_add(i > 0 ? outcome->nonzero : NO_LANES, lanes->nonzero, size);
-        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
-            outcome->sifted_out[which] = lanes_add(i > 0 ? outcome->sifted_out[which] : NO_LANES,
-                                                   sifted_out(lanes, which, size), size);
+        result->extent = i > 0 ? join_extents(result->extent, extent, size) : extent;
+        result->nonzero = lanes_add(i > 0 ? result->nonzero : NO_LANES, lanes->nonzero, size);
+        UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++)
+            result->excluded[which] = lanes_add(i > 0 ? result->excluded[which] : NO_LANES,
+                                                excluded(lanes, which, size), size);
     }
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-        outcome->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
+        result->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
 }
 
-INLINE void fold_counts(Strip *strip, const Run *run, const Outcome *outcome, Tracking tracking,
+INLINE void fold_counts(Strip *strip, const Run *run, const PassResult *result, Tracking tracking,
                         DType dtype) {
     int size = dtype_size(dtype);
     int64_t left_out = 0;
     strip->speculation.nonfinite = false;
-    UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
-        if (tracking != TRACK_SIFT)
+    UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++) {
+        if (tracking != TRACK_EXCLUDE)
             break;
-        int64_t count = lanes_total(outcome->sifted_out[which], size);
-        begin_sifting(strip);
-        set_integer_at(strip, COLUMN_HIDDEN + which, run->lane,
-                       integer_at(strip, COLUMN_HIDDEN + which, run->lane) + count);
-        strip->speculation.nonfinite |= which != SIFT_HIDDEN && count > 0;
+        int64_t count = lanes_total(result->excluded[which], size);
+        begin_exclusions(strip);
+        set_integer_at(strip, COLUMN_MASKED + which, run->lane,
+                       integer_at(strip, COLUMN_MASKED + which, run->lane) + count);
+        strip->speculation.nonfinite |= which != EXCLUDED_MASKED && count > 0;
         left_out += count;
     }
-    int64_t nonzero = tracking < TRACK_FULL ? run->length : lanes_total(outcome->nonzero, size);
+    int64_t nonzero = tracking < TRACK_FULL ? run->length : lanes_total(result->nonzero, size);
     strip->speculation.zeros = is_float(dtype) && nonzero + left_out < run->length;
     if (strip->needs & NEED_NONZERO)
         fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
@@ -77,13 +77,13 @@ INLINE Chain split_at(Reals sum, Reals pivot) {
     return (Chain){high, sum - high};
 }
 
-INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Reals bound, Span span,
-                      unsigned sums, DType dtype) {
-    // Plain sums are exact within their lanes. To add the lanes up, they are split after all.
+INLINE void fold_sums(Strip *strip, const Run *run, const PassResult *result, Reals bound,
+                      Span span, unsigned sums, DType dtype) {
+    // Plain sums are exact only within their lanes, so they are split before the lanes are added.
     bool split_now = !(sums & SUM_SPLIT);
     Chains pivots = start_chains(bound, run->length, sums | SUM_SPLIT, dtype), total = {0};
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-        Chains chains = outcome->chains[i];
+        Chains chains = result->chains[i];
         if (split_now && splits_values(sums | SUM_SPLIT, dtype))
             chains.values = split_at(chains.values.high, pivots.values.high);
         if (split_now && speculative_power(dtype) == 2)
@@ -97,11 +97,11 @@ INLINE void fold_sums(Strip *strip, const Run *run, const Outcome *outcome, Real
         total.squares = total_chain(total.squares);
     // A term passes its chain's additions, the tail's, 8 between chains and 3 between lanes.
     int depth = run->length / step_lanes(dtype) + 13;
-    fold_chains(strip, run->lane, total, bound, span, (Length){run->length, depth}, run->fresh,
+    fold_chains(strip, run->lane, total, bound, span, (SumSize){run->length, depth}, run->fresh,
                 sums | SUM_SPLIT, dtype);
 }
 
-// Any higher bound up to 2^302 is sound, but too high a one would widen the radius.
+// Whether the predicted bound will do. Any up to 2^302 is sound, but a high one widens the radius.
 INLINE bool bound_suits(double bound, Span span) {
     double peak = span.peak[0];
     return span.unsafe[0] || peak == 0 || (peak <= bound && bound <= 64 * peak);
@@ -116,9 +116,9 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
         Tracking tracking = speculate_tracking(strip, run->selection, dtype);
         unsigned sums = speculate_sums(strip, dtype);
         Reals bound = splat_real(speculation->bound);
-        Outcome outcome;
-        WITH_MODES(pass_over_run, tracking, sums, dtype, &outcome, run, bound);
-        Extent extent = extent_of_all_lanes(outcome.extent, dtype_size(dtype));
+        PassResult result;
+        WITH_MODES(pass_over_run, tracking, sums, dtype, &result, run, bound);
+        Extent extent = extent_of_all_lanes(result.extent, dtype_size(dtype));
         if (!tracking_holds(strip, extent, tracking, dtype))
             continue;
         if (sums) {
@@ -129,12 +129,12 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
                 speculation->bound = bound_for(span.peak)[0];
             if (!suits || (speculation->split && !(sums & SUM_SPLIT)))
                 continue;
-            fold_sums(strip, run, &outcome, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
+            fold_sums(strip, run, &result, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
                       span, sums, dtype);
         }
         if (needs & NEED_EXTREMA)
             fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
-        fold_counts(strip, run, &outcome, tracking, dtype);
+        fold_counts(strip, run, &result, tracking, dtype);
         return;
     }
 }

@@ -1,6 +1,5 @@
-// Sums the columns of a panel of int8 or uint8. With nothing else to collect, that needs no extrema
-// and no guess: a panel's rows fit 16 bits, and while a total fits a double, the rest of its ball
-// stays 0.
+// The fast path for column sums of int8 or uint8. It needs no extrema and no speculation: a panel's
+// sums fit 16 bits, and while a total fits a double, the rest of its ball stays 0.
 #pragma once
 
 #include "kernels/summary/pass.h"
@@ -17,7 +16,7 @@ INLINE void add_rows(int16_t *sums, const Panel *panel, int first, int count, DT
     const char *rows[GROUP_ROWS];
     UNROLLED_FOR (int i = 0; i < count; i++)
         rows[i] = panel->rows[first + i];
-    // The next group is fetched meanwhile: in the order of memory, if its rows touch.
+    // The next group is fetched meanwhile: in the order of memory, if its rows are adjacent.
     int next = first + count, total = panel->row_count;
     const char *ahead = next < total ? panel->rows[next] : panel->ahead[0];
     ptrdiff_t lanes = panel->lanes, pitch = count > 1 ? rows[1] - rows[0] : lanes;

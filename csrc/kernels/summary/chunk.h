@@ -9,18 +9,18 @@ typedef struct {
     int lane;   // in the strip
     int rows;
     bool fresh, last;
-    Fetches fetches;
+    PrefetchPattern pattern;
     Reals bounds[MAX_STEP_CHAINS];
 } Chunk;
 
 typedef struct {
     Extent extents[CHAINS];
-    Bits nonzero[CHAINS], sifted_out[CHAINS][SIFT_COUNTS];
+    Bits nonzero[CHAINS], excluded[CHAINS][EXCLUDED_KINDS];
     Chains chains[MAX_STEP_CHAINS];
-} Outcome;
+} PassResult;
 
-INLINE void pass_over_chunk(Tracking tracking, unsigned sums, Outcome *outcome, const Chunk *chunk,
-                            DType dtype) {
+INLINE void pass_over_chunk(Tracking tracking, unsigned sums, PassResult *result,
+                            const Chunk *chunk, DType dtype) {
     const Panel *panel = chunk->panel;
     int size = dtype_size(dtype);
     int step = step_bytes(dtype);
@@ -30,92 +30,92 @@ INLINE void pass_over_chunk(Tracking tracking, unsigned sums, Outcome *outcome, 
     Pass pass;
     start_pass(&pass, chunk->bounds, rows, sums, dtype);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        prefetch_for_row(chunk->fetches, row, step);
+        prefetch_for_row(chunk->pattern, row, step);
         take_step(&pass, panel->rows[row] + offset,
                   selection ? selection + row * panel->selection_pitch : NULL, step, tracking, sums,
                   dtype);
     }
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
-        outcome->extents[i] = extent_of(&pass.extrema[i], tracking, dtype);
-        outcome->nonzero[i] = tracking < TRACK_FULL ? splat(rows, size) : pass.extrema[i].nonzero;
-        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++)
-            outcome->sifted_out[i][which] = sifted_out(&pass.extrema[i], which, size);
+        result->extents[i] = extent_of(&pass.extrema[i], tracking, dtype);
+        result->nonzero[i] = tracking < TRACK_FULL ? splat(rows, size) : pass.extrema[i].nonzero;
+        UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++)
+            result->excluded[i][which] = excluded(&pass.extrema[i], which, size);
     }
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-        outcome->chains[i] = ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
+        result->chains[i] = ended_chains(&pass, i, chunk->bounds[i], rows, sums, dtype);
 }
 
-// Widens a vector of counts from the elements' width.
+// Adds to a column of counts from a vector of counts in the elements' width.
 INLINE void fold_counts(Strip *strip, Column column, int lane, Bits counts, bool fresh, int size) {
     for (int i = 0; i < VECTOR_BYTES / size; i += REAL_LANES)
         fold_count(strip, column, lane + i,
                    load_widened((const char *)&counts + i * size, size, 8, false), fresh);
 }
 
-INLINE void fold_tracked(Strip *strip, const Chunk *chunk, const Outcome *outcome,
+INLINE void fold_tracked(Strip *strip, const Chunk *chunk, const PassResult *result,
                          Tracking tracking, DType dtype) {
     int size = dtype_size(dtype);
     Bits zeros = NO_LANES, nonfinite = NO_LANES;
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++) {
         int lane = chunk->lane + i * VECTOR_BYTES / size;
         if (strip->needs & NEED_EXTREMA)
-            fold_extrema(strip, lane, outcome->extents[i].least, outcome->extents[i].greatest,
+            fold_extrema(strip, lane, result->extents[i].least, result->extents[i].greatest,
                          chunk->fresh, dtype);
         if (strip->needs & NEED_NONZERO)
-            fold_counts(strip, COLUMN_NONZERO, lane, outcome->nonzero[i], chunk->fresh, size);
-        zeros |= outcome->nonzero[i] ^ splat(chunk->rows, size);
-        if (tracking != TRACK_SIFT)
+            fold_counts(strip, COLUMN_NONZERO, lane, result->nonzero[i], chunk->fresh, size);
+        zeros |= result->nonzero[i] ^ splat(chunk->rows, size);
+        if (tracking != TRACK_EXCLUDE)
             continue;
-        begin_sifting(strip);
-        UNROLLED_FOR (int which = 0; which < SIFT_COUNTS; which++) {
-            fold_counts(strip, COLUMN_HIDDEN + which, lane, outcome->sifted_out[i][which], false,
+        begin_exclusions(strip);
+        UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++) {
+            fold_counts(strip, COLUMN_MASKED + which, lane, result->excluded[i][which], false,
                         size);
-            nonfinite |= which == SIFT_HIDDEN ? NO_LANES : outcome->sifted_out[i][which];
+            nonfinite |= which == EXCLUDED_MASKED ? NO_LANES : result->excluded[i][which];
         }
     }
     strip->speculation.zeros = is_float(dtype) && tracking >= TRACK_FULL && any_set(zeros);
-    strip->speculation.nonfinite = tracking == TRACK_SIFT && any_set(nonfinite);
+    strip->speculation.nonfinite = tracking == TRACK_EXCLUDE && any_set(nonfinite);
 }
 
-INLINE Span chain_span(const Outcome *outcome, int chain, DType dtype) {
+INLINE Span chain_span(const PassResult *result, int chain, DType dtype) {
     int per_vector = 8 / dtype_size(dtype);
-    return span_of(outcome->extents[chain / per_vector], chain % per_vector * REAL_LANES, dtype);
+    return span_of(result->extents[chain / per_vector], chain % per_vector * REAL_LANES, dtype);
 }
 
-// Each output keeps its bound from panel to panel, and only ever raises it.
-INLINE void raise_bounds(Chunk *chunk, const Outcome *outcome, DType dtype) {
+// Raises the bounds to cover these elements. An output keeps its bound from panel to panel.
+INLINE void raise_bounds(Chunk *chunk, const PassResult *result, DType dtype) {
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-        Reals own = bound_for(chain_span(outcome, i, dtype).peak);
+        Reals own = bound_for(chain_span(result, i, dtype).peak);
         chunk->bounds[i] = (Reals)lanes_max((Bits)chunk->bounds[i], (Bits)own, 8);
     }
 }
 
-// Whether the chunk's tracking was careful enough. Also guesses whether its values need a split
-// sum.
-INLINE bool review_tracking(Strip *strip, const Chunk *chunk, const Outcome *outcome,
-                            Tracking tracking, DType dtype) {
+// Whether the tracking mode could handle the chunk. Also predicts whether a split sum is needed.
+INLINE bool check_tracking(Strip *strip, const Chunk *chunk, const PassResult *result,
+                           Tracking tracking, DType dtype) {
     // Joining the vectors first saves branches, and can only err towards caution.
-    Extent extent = outcome->extents[0];
+    Extent extent = result->extents[0];
     UNROLLED_FOR (int i = 1; i < step_vectors(dtype); i++)
-        extent = join_extents(extent, outcome->extents[i], dtype_size(dtype));
+        extent = join_extents(extent, result->extents[i], dtype_size(dtype));
     if (!tracking_holds(strip, extent, tracking, dtype))
         return false;
     strip->speculation.split = needs_split(extent, chunk->rows, strip->needs, dtype);
     return true;
 }
 
-INLINE bool within_bounds(const Chunk *chunk, const Outcome *outcome, DType dtype) {
+INLINE bool within_bounds(const Chunk *chunk, const PassResult *result, DType dtype) {
     Bits exceeded = NO_LANES;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-        Span span = chain_span(outcome, i, dtype);
+        Span span = chain_span(result, i, dtype);
         exceeded |= (Bits)(span.peak > chunk->bounds[i]) & ~span.unsafe;
     }
     return !any_set(exceeded);
 }
 
-// Plain sums mostly add to the high parts with no rounding, and then the rest of the balls need not
-// even be read. Taking the larger term from a rounded sum is exact, so one test would see an error.
-INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *summed, DType dtype) {
+// Adds plain sums to the balls' high parts alone, as is usually exact, or else returns false.
+// Taking the larger term from a rounded sum is exact, so one of the two tests sees any error.
+INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const PassResult *summed,
+                            DType dtype) {
     Reals totals[MAX_STEP_CHAINS];
     Bits errors = NO_LANES;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
@@ -131,44 +131,44 @@ INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Outcome *sum
     return true;
 }
 
-INLINE void fold_sums(Strip *strip, const Chunk *chunk, const Outcome *tracked,
-                      const Outcome *summed, unsigned sums, DType dtype) {
+INLINE void fold_sums(Strip *strip, const Chunk *chunk, const PassResult *tracked,
+                      const PassResult *summed, unsigned sums, DType dtype) {
     if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh &&
         fold_plain_sums(strip, chunk, summed, dtype))
         return;
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;
         fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(tracked, i, dtype),
-                    (Length){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
+                    (SumSize){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
         if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
             store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
     }
 }
 
-// Makes one pass in the given modes, and folds it into the strip. If a guess did not hold, corrects
-// it instead, and returns false.
-INLINE bool attempt(Strip *strip, Chunk *chunk, Tracking tracking, unsigned sums, DType dtype) {
-    Outcome outcome;
-    WITH_MODES(pass_over_chunk, tracking, sums, dtype, &outcome, chunk);
-    if (!review_tracking(strip, chunk, &outcome, tracking, dtype))
+// Makes one pass in the given modes, and folds it into the strip. After a misspeculation it
+// corrects the prediction instead, and returns false.
+INLINE bool try_pass(Strip *strip, Chunk *chunk, Tracking tracking, unsigned sums, DType dtype) {
+    PassResult result;
+    WITH_MODES(pass_over_chunk, tracking, sums, dtype, &result, chunk);
+    if (!check_tracking(strip, chunk, &result, tracking, dtype))
         return false;
     if (strip->needs & (NEED_SUM | NEED_SQUARES)) {
         if (!sums || (strip->speculation.split && !(sums & SUM_SPLIT)) ||
-            (has_pivot(sums, dtype) && !within_bounds(chunk, &outcome, dtype))) {
-            raise_bounds(chunk, &outcome, dtype);
+            (has_pivot(sums, dtype) && !within_bounds(chunk, &result, dtype))) {
+            raise_bounds(chunk, &result, dtype);
             return false;
         }
-        fold_sums(strip, chunk, &outcome, &outcome, sums, dtype);
+        fold_sums(strip, chunk, &result, &result, sums, dtype);
     }
-    fold_tracked(strip, chunk, &outcome, tracking, dtype);
+    fold_tracked(strip, chunk, &result, tracking, dtype);
     return true;
 }
 
-// The same for lanes that have no bounds to guess from: a pass for the extrema, and a pass to sum.
-INLINE bool attempt_afresh(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
-    Outcome tracked, summed;
+// The same for lanes that have no bounds yet: one pass for the extrema, and one to sum.
+INLINE bool try_two_passes(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
+    PassResult tracked, summed;
     pass_over_chunk(TRACK_SPAN, 0, &tracked, chunk, dtype);
-    if (!review_tracking(strip, chunk, &tracked, TRACK_SPAN, dtype) || strip->speculation.split)
+    if (!check_tracking(strip, chunk, &tracked, TRACK_SPAN, dtype) || strip->speculation.split)
         return false;
     raise_bounds(chunk, &tracked, dtype);
     pass_over_chunk(TRACK_SPAN, sums, &summed, chunk, dtype);

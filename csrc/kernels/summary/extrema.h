@@ -4,27 +4,27 @@
 #include "kernels/build.h"
 #include "kernels/elements.h"
 
-// Only the last can cope with a NaN, an infinity or a mask. The others just notice the first two.
+// What a pass tracks. All but the last mode only detect NaNs and infinities, and take no mask.
 typedef enum {
     TRACK_SPAN,    // only what the sums need
     TRACK_EXTREMA, // floats: the extrema too, and all else if there is no zero
     TRACK_FULL,    // the count of nonzero elements too
-    TRACK_SIFT,
+    TRACK_EXCLUDE, // all that, and it excludes and counts masked and non-finite elements
 } Tracking;
 
-// What sifting leaves out, in the order of COLUMN_HIDDEN and the columns after it.
-enum { SIFT_HIDDEN, SIFT_NAN, SIFT_POSINF, SIFT_NEGINF, SIFT_COUNTS };
+// The kinds of excluded elements, in the order of COLUMN_MASKED and the columns after it.
+enum { EXCLUDED_MASKED, EXCLUDED_NAN, EXCLUDED_POSINF, EXCLUDED_NEGINF, EXCLUDED_KINDS };
 
-// A float's bits, read as a signed or an unsigned integer, sort by sign and then by magnitude. So
-// these four find both ends of the positive and of the negative values with no decoding.
+// The running extrema and counts. A float's bits, as a signed or an unsigned integer, sort by sign
+// and then by magnitude, so the first four find the ends of both signs' values with no decoding.
 typedef struct {
     Bits signed_min, signed_max, unsigned_min, unsigned_max;
     Bits bottom; // the least of 2 * magnitude - 1, unsigned, in which a zero wraps to the top
     Bits nonzero;
-    Bits hidden, nonfinite, nan, neginf;
+    Bits masked, nonfinite, nan, neginf;
 } Extrema;
 
-// What the tracking found.
+// The extrema, decoded.
 typedef struct {
     Bits least, greatest; // sort keys
     Bits top;             // the largest magnitude, or for a negative integer 1 less
@@ -39,9 +39,9 @@ INLINE void track_integers(Extrema *extrema, Bits elements, Bits live, DType dty
     int size = dtype_size(dtype);
     Bits keys = sort_keys(elements, dtype);
     extrema->signed_min =
-        lanes_min(extrema->signed_min, choose(live, keys, highest_keys(dtype)), size);
+        lanes_min(extrema->signed_min, blend(live, keys, highest_keys(dtype)), size);
     extrema->signed_max =
-        lanes_max(extrema->signed_max, choose(live, keys, lowest_keys(dtype)), size);
+        lanes_max(extrema->signed_max, blend(live, keys, lowest_keys(dtype)), size);
     extrema->nonzero =
         lanes_add(extrema->nonzero, unsigned_min(elements, splat(1, size), size), size);
 }
@@ -63,15 +63,15 @@ INLINE void track_floats(Extrema *extrema, Bits elements, Bits live, Tracking mo
             lanes_add(extrema->nonzero, unsigned_min(doubled, splat(1, size), size), size);
 }
 
-// Takes a vector that is zero outside `present`. Returns it with zeros for all that is sifted out.
+// Tracks a vector that is zero outside `present`. Returns it with zeros for the excluded elements.
 INLINE Bits track_vector(Extrema *extrema, Bits elements, Bits present, Bits selected,
                          Tracking mode, DType dtype) {
     int size = dtype_size(dtype);
     Bits live = present;
-    if (mode == TRACK_SIFT) {
+    if (mode == TRACK_EXCLUDE) {
         elements &= selected;
         Bits nonfinite = nonfinite_lanes(elements, dtype);
-        extrema->hidden = lanes_subtract(extrema->hidden, present & ~selected, size);
+        extrema->masked = lanes_subtract(extrema->masked, present & ~selected, size);
         extrema->nonfinite = lanes_subtract(extrema->nonfinite, nonfinite, size);
         Bits nan = nan_lanes(elements, dtype);
         extrema->nan = lanes_subtract(extrema->nan, nan, size);
@@ -87,18 +87,18 @@ INLINE Bits track_vector(Extrema *extrema, Bits elements, Bits present, Bits sel
     return elements;
 }
 
-INLINE Bits sifted_out(const Extrema *extrema, int which, int size) {
+INLINE Bits excluded(const Extrema *extrema, int which, int size) {
     switch (which) {
-    case SIFT_HIDDEN: return extrema->hidden;
-    case SIFT_NAN: return extrema->nan;
-    case SIFT_NEGINF: return extrema->neginf;
+    case EXCLUDED_MASKED: return extrema->masked;
+    case EXCLUDED_NAN: return extrema->nan;
+    case EXCLUDED_NEGINF: return extrema->neginf;
     default:
         return lanes_subtract(extrema->nonfinite, lanes_add(extrema->nan, extrema->neginf, size),
                               size);
     }
 }
 
-// A negative element's key is the complement of its magnitude, or for an integer of 1 less.
+// Extent.top. A negative element's key is the complement of its magnitude (an integer's, less 1).
 INLINE Bits top_of(Bits least, Bits greatest, DType dtype) {
     int size = dtype_size(dtype);
     if (DTYPES[dtype].kind == KIND_UNSIGNED)
@@ -106,7 +106,7 @@ INLINE Bits top_of(Bits least, Bits greatest, DType dtype) {
     return lanes_max(lanes_max(greatest, ~least, size), NO_LANES, size);
 }
 
-// A lane with no element gets the highest key as its least, and the lowest as its greatest.
+// Decodes extrema. An empty lane gets the highest key as its least, and the lowest as its greatest.
 INLINE Extent extent_of(const Extrema *extrema, Tracking mode, DType dtype) {
     int size = dtype_size(dtype);
     if (!is_float(dtype))
@@ -120,10 +120,10 @@ INLINE Extent extent_of(const Extrema *extrema, Tracking mode, DType dtype) {
     if (mode == TRACK_SPAN)
         return extent;
     Bits nearest_zero = extrema->unsigned_min & ~sign; // among the positives, if there are any
-    extent.least = choose(lanes_negative(extrema->unsigned_max, size),
-                          extrema->unsigned_max ^ ~sign, nearest_zero);
+    extent.least = blend(lanes_negative(extrema->unsigned_max, size), extrema->unsigned_max ^ ~sign,
+                         nearest_zero);
     extent.greatest =
-        choose(lanes_negative(extrema->signed_max, size), ~nearest_zero, extrema->signed_max);
+        blend(lanes_negative(extrema->signed_max, size), ~nearest_zero, extrema->signed_max);
     extent.top = top_of(extent.least, extent.greatest, dtype);
     if (mode == TRACK_EXTREMA) // with no negatives, flipping the sign makes signed_min lose
         extent.bottom = unsigned_min(nearest_zero, extrema->signed_min ^ sign, size);

@@ -1,21 +1,21 @@
-// The statistics of a strip, in vector code. This is only a shortcut: core/ops/totals.c defines
-// each of them, and takes every lane with no elements, a NaN or an infinity, or a result in doubt.
+// The statistics of a strip, in vector code. This is only a fast path: core/ops/totals.c defines
+// each of them, and takes every lane with no elements, a NaN, an infinity or an undecided result.
 #include "kernels/results.h"
 
 typedef struct {
     Bits size, finite;
     Bits special; // the finite elements alone do not give the result
-} Headcount;
+} Counts;
 
-INLINE Bits sifted_count(const Strip *strip, Column column, int lane) {
-    return strip->sifted ? load_column(strip, column, lane) : NO_LANES;
+INLINE Bits excluded_count(const Strip *strip, Column column, int lane) {
+    return strip->has_exclusions ? load_column(strip, column, lane) : NO_LANES;
 }
 
-INLINE Headcount take_headcount(const Strip *strip, int lane) {
+INLINE Counts load_counts(const Strip *strip, int lane) {
     Bits size = splat(strip->size, 8);
-    if (!strip->sifted)
-        return (Headcount){size, size, strip->size > 0 ? NO_LANES : ALL_LANES};
-    size -= load_column(strip, COLUMN_HIDDEN, lane);
+    if (!strip->has_exclusions)
+        return (Counts){size, size, strip->size > 0 ? NO_LANES : ALL_LANES};
+    size -= load_column(strip, COLUMN_MASKED, lane);
     Bits nans = load_column(strip, COLUMN_NAN, lane);
     Bits infinities =
         load_column(strip, COLUMN_POSINF, lane) + load_column(strip, COLUMN_NEGINF, lane);
@@ -24,25 +24,25 @@ INLINE Headcount take_headcount(const Strip *strip, int lane) {
     Bits counted = skip == SKIP_NOTHING ? nans + infinities
                    : skip == SKIP_NAN   ? infinities
                                         : NO_LANES;
-    return (Headcount){size, finite, (Bits)((finite == 0) | (counted != 0))};
+    return (Counts){size, finite, (Bits)((finite == 0) | (counted != 0))};
 }
 
-INLINE Bits count_of(Statistic statistic, const Strip *strip, int lane, Headcount headcount) {
+INLINE Bits count_of(Statistic statistic, const Strip *strip, int lane, Counts counts) {
     switch (statistic) {
-    case STAT_SIZE: return headcount.size;
-    case STAT_COUNT: return headcount.finite;
-    case STAT_NAN_COUNT: return sifted_count(strip, COLUMN_NAN, lane);
-    case STAT_POSINF_COUNT: return sifted_count(strip, COLUMN_POSINF, lane);
-    case STAT_NEGINF_COUNT: return sifted_count(strip, COLUMN_NEGINF, lane);
-    case STAT_ZERO_COUNT: return headcount.finite - load_column(strip, COLUMN_NONZERO, lane);
-    default: return headcount.size - headcount.finite + load_column(strip, COLUMN_NONZERO, lane);
+    case STAT_SIZE: return counts.size;
+    case STAT_COUNT: return counts.finite;
+    case STAT_NAN_COUNT: return excluded_count(strip, COLUMN_NAN, lane);
+    case STAT_POSINF_COUNT: return excluded_count(strip, COLUMN_POSINF, lane);
+    case STAT_NEGINF_COUNT: return excluded_count(strip, COLUMN_NEGINF, lane);
+    case STAT_ZERO_COUNT: return counts.finite - load_column(strip, COLUMN_NONZERO, lane);
+    default: return counts.size - counts.finite + load_column(strip, COLUMN_NONZERO, lane);
     }
 }
 
 static void finish_counts(const Destination *to, Statistic statistic) {
     for (int lane = 0; lane < to->strip->lanes; lane += REAL_LANES) {
-        Headcount headcount = take_headcount(to->strip, lane);
-        store_counts(to, lane, count_of(statistic, to->strip, lane, headcount), NO_LANES);
+        Counts counts = load_counts(to->strip, lane);
+        store_counts(to, lane, count_of(statistic, to->strip, lane, counts), NO_LANES);
     }
 }
 
@@ -58,7 +58,7 @@ INLINE Bits extreme_elements(Statistic statistic, const Strip *strip, int lane, 
     if (statistic == STAT_ABSMAX && is_signed_integer(dtype)) {
         Bits least_leads =
             lanes_greater(~least, greatest, size) | lanes_equal(~least, greatest, size);
-        return choose(least_leads, lanes_subtract(NO_LANES, least, size), greatest);
+        return blend(least_leads, lanes_subtract(NO_LANES, least, size), greatest);
     }
     return greatest;
 }
@@ -95,7 +95,7 @@ static void finish_extrema(const Destination *to, const Output *output) {
     bool unusual = (to->dtype != natural && to->dtype != DTYPE_FLOAT64) ||
                    (output->has_initial && is_nan(output->initial, to->dtype));
     for (int lane = 0; lane < strip->lanes; lane += REAL_LANES)
-        mark_pending(to, lane, unusual ? ALL_LANES : take_headcount(strip, lane).special);
+        mark_pending(to, lane, unusual ? ALL_LANES : load_counts(strip, lane).special);
     for (int lane = 0; lane < strip->lanes; lane += VECTOR_BYTES / size)
         store_bits(to->results + lane * size,
                    extreme_elements(output->statistic, strip, lane, dtype));
@@ -105,7 +105,7 @@ static void finish_extrema(const Destination *to, const Output *output) {
         apply_initial(to, output);
 }
 
-// Equal extrema prove a variance of 0 where the sums are too inexact to.
+// The lanes whose extrema are equal. That proves a variance of 0 where the sums are too inexact.
 INLINE Bits constant_lanes(const Strip *strip, int lane) {
     if (!(strip->needs & NEED_EXTREMA) || dtype_size(strip->reduction->input.dtype) != 8)
         return NO_LANES;
@@ -115,34 +115,35 @@ INLINE Bits constant_lanes(const Strip *strip, int lane) {
 
 // (n * squares - sum^2) / (n * (n - ddof))
 INLINE Ball variance(const Strip *strip, int lane, Reals count, Bits *pending) {
-    Ball freedom = two_sum(count, splat_real(-strip->reduction->ddof));
-    *pending |= (Bits)((freedom.high <= 0) | (freedom.low != 0));
+    Ball degrees = two_sum(count, splat_real(-strip->reduction->ddof));
+    *pending |= (Bits)((degrees.high <= 0) | (degrees.low != 0));
     Ball spread =
-        ball_subtract(ball_scale(ball_tidy(load_ball(strip, COLUMN_SQUARES, lane)), count),
-                      ball_square(ball_tidy(load_ball(strip, COLUMN_SUM, lane))));
+        ball_subtract(ball_scale(ball_normalize(load_ball(strip, COLUMN_SQUARES, lane)), count),
+                      ball_square(ball_normalize(load_ball(strip, COLUMN_SUM, lane))));
     Bits varies = ~constant_lanes(strip, lane);
-    spread = ball_tidy((Ball){keep_where(varies, spread.high), keep_where(varies, spread.low),
-                              keep_where(varies, spread.radius)});
-    Ball divisor = two_product(count, freedom.high);
+    spread = ball_normalize((Ball){keep_where(varies, spread.high), keep_where(varies, spread.low),
+                                   keep_where(varies, spread.radius)});
+    Ball divisor = two_product(count, degrees.high);
     if (any_set((Bits)(divisor.low != 0)))
-        return ball_divide(ball_divide(spread, count), freedom.high);
+        return ball_divide(ball_divide(spread, count), degrees.high);
     return ball_divide(spread, divisor.high);
 }
 
 INLINE Ball moment(Statistic statistic, const Strip *strip, int lane, Reals count, Bits *pending) {
     switch (statistic) {
-    case STAT_MEAN: return ball_divide(ball_tidy(load_ball(strip, COLUMN_SUM, lane)), count);
+    case STAT_MEAN: return ball_divide(ball_normalize(load_ball(strip, COLUMN_SUM, lane)), count);
     case STAT_VAR: return variance(strip, lane, count, pending);
-    case STAT_STD: return ball_root(ball_tidy(variance(strip, lane, count, pending)));
-    case STAT_NORM: return ball_root(ball_tidy(load_ball(strip, COLUMN_SQUARES, lane)));
+    case STAT_STD: return ball_root(ball_normalize(variance(strip, lane, count, pending)));
+    case STAT_NORM: return ball_root(ball_normalize(load_ball(strip, COLUMN_SQUARES, lane)));
     case STAT_RMS:
-        return ball_root(ball_tidy(ball_divide(load_ball(strip, COLUMN_SQUARES, lane), count)));
+        return ball_root(
+            ball_normalize(ball_divide(load_ball(strip, COLUMN_SQUARES, lane), count)));
     case STAT_SUMSQ: return load_ball(strip, COLUMN_SQUARES, lane);
     default: return load_ball(strip, COLUMN_SUM, lane);
     }
 }
 
-// The statistic in plain doubles, which nearly always settles a result type narrower than that. A
+// The statistic in plain doubles, which nearly always decides a result type narrower than that. A
 // rounding errs by at most 2^-53 of its result, and the radii allow 2^-50 for the few on the way.
 INLINE Ball estimate(Statistic statistic, const Strip *strip, int lane, double count, double ddof) {
     bool spread = statistic == STAT_VAR || statistic == STAT_STD;
@@ -173,7 +174,7 @@ INLINE void finish_moments_as(Destination to, Statistic statistic) {
     const Strip strip = *to.strip; // a copy, which the stores cannot alias
 
     double ddof = strip.reduction->ddof;
-    bool try_estimate = is_float(to.dtype) && to.dtype != DTYPE_FLOAT64 && !strip.sifted &&
+    bool try_estimate = is_float(to.dtype) && to.dtype != DTYPE_FLOAT64 && !strip.has_exclusions &&
                         strip.size > 0 && (double)strip.size > ddof;
     for (int lane = 0; lane < strip.lanes; lane += REAL_LANES) {
         if (try_estimate && statistic == STAT_SUM &&
@@ -182,10 +183,9 @@ INLINE void finish_moments_as(Destination to, Statistic statistic) {
         if (try_estimate &&
             store_estimate(&to, lane, estimate(statistic, &strip, lane, (double)strip.size, ddof)))
             continue;
-        Headcount headcount = take_headcount(&strip, lane);
-        Bits pending = headcount.special;
-        Ball result =
-            moment(statistic, &strip, lane, reals_from_integers(headcount.finite), &pending);
+        Counts counts = load_counts(&strip, lane);
+        Bits pending = counts.special;
+        Ball result = moment(statistic, &strip, lane, reals_from_integers(counts.finite), &pending);
         store_rounded(&to, lane, result, pending);
     }
 }

@@ -1,5 +1,4 @@
-// One pass over a block, which tracks extrema and sums at once. Both kernel shapes loop over its
-// step.
+// One pass over a block, which tracks extrema and sums at once. Runs and panels share its step.
 #pragma once
 
 #include "kernels/summary/summation.h"
@@ -11,15 +10,15 @@ enum {
     MAX_STEP_BYTES = CHAINS * VECTOR_BYTES,
 };
 
-// A store and narrow loads leave the arithmetic units free; the compiler would rather shuffle.
+// Forces an array through memory. A store and narrow loads cost less here than shuffles.
 #define THROUGH_MEMORY(array) __asm__("" : "+m"(array))
 
 // The loop's state. A step takes one element into each of its lanes.
 typedef struct {
     Extrema extrema[CHAINS];
     Chains chains[MAX_STEP_CHAINS];
-    // Bytes are summed in integers. Their squares have 16 bits and are added in pairs, as one word,
-    // from which the odd ones' sums can be taken off again.
+    // Bytes are summed in integers. Their 16-bit squares are added in pairs, as 32-bit words; the
+    // odd ones are also summed alone, and subtracting those leaves the even ones.
     U16 byte_sums[2];
     U32 square_pairs[2], odd_squares[2];
 } Pass;
@@ -55,7 +54,7 @@ INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned s
     }
 }
 
-// No lane takes more than 128 steps, so the sums fit 16 bits and those of squares 23.
+// Sums a step of bytes. A lane takes at most 128 steps, so sums fit 16 bits and sums of squares 23.
 INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype) {
     UNROLLED_FOR (int i = 0; i < 2; i++) {
         Bits x = load_widened(source + i * VECTOR_BYTES / 2, 1, 2, is_signed_integer(dtype));
@@ -70,7 +69,7 @@ INLINE void add_bytes(Pass *pass, const char *source, unsigned sums, DType dtype
     }
 }
 
-// The sums in the lanes of chain i, which are a quarter of a vector of 16-bit ones.
+// The byte sums of chain i, as doubles. Its lanes are a quarter of a vector of 16-bit ones.
 INLINE Chains ended_bytes(const Pass *pass, int i, unsigned sums, DType dtype) {
     enum { HALF_BYTES = VECTOR_BYTES / 2, QUARTER_BYTES = VECTOR_BYTES / 4 };
     int vector = i / 4, quarter = i % 4, half = quarter / 2;
@@ -85,7 +84,7 @@ INLINE Chains ended_bytes(const Pass *pass, int i, unsigned sums, DType dtype) {
                     {load_reals((const char *)&squares + quarter % 2 * HALF_BYTES, DTYPE_INT32)}};
 }
 
-// The source holds a step's elements as the type `stored`.
+// Sums a step of elements, which the source holds as the type `stored`.
 INLINE void add_elements(Pass *pass, const char *source, DType stored, unsigned sums, DType dtype) {
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         const char *elements = source + i * REAL_LANES * dtype_size(stored);
@@ -96,7 +95,7 @@ INLINE void add_elements(Pass *pass, const char *source, DType stored, unsigned 
     }
 }
 
-// Whole vectors become float16 first. ended_chains() applies float8_scale(), once.
+// Sums a step of float8 by way of float16. ended_chains() applies float8_scale(), once.
 INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtype) {
     U16 halves[2];
     UNROLLED_FOR (int i = 0; i < 2; i++)
@@ -106,7 +105,7 @@ INLINE void add_float8(Pass *pass, const char *source, unsigned sums, DType dtyp
     add_elements(pass, (const char *)halves, DTYPE_FLOAT16, sums, dtype);
 }
 
-// Only the first `bytes` bytes are present, and zeros follow them.
+// Tracks and sums one step. Only the first `bytes` bytes are present, and zeros follow them.
 INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, int bytes,
                       Tracking tracking, unsigned sums, DType dtype) {
     int size = dtype_size(dtype);
@@ -117,20 +116,18 @@ INLINE void take_step(Pass *pass, const char *source, const uint8_t *selection, 
                            ? ALL_LANES
                            : first_bytes((int)clamp(bytes - at, 0, VECTOR_BYTES));
         Bits selected =
-            tracking == TRACK_SIFT ? selected_lanes(selection, at / size, size) : ALL_LANES;
+            tracking == TRACK_EXCLUDE ? selected_lanes(selection, at / size, size) : ALL_LANES;
         store_bits(clean + at, track_vector(&pass->extrema[i], load_elements(source + at, dtype),
                                             present, selected, tracking, dtype));
     }
     if (!sums)
         return;
-    if (tracking == TRACK_SIFT || dtype == DTYPE_BOOL) {
+    if (tracking == TRACK_EXCLUDE || dtype == DTYPE_BOOL) {
         THROUGH_MEMORY(clean);
         source = clean;
     }
-#ifdef __clang__
-    __asm__(
-        ""
-        : "+r"(source)); // or it takes the extrema's vectors apart, lane by lane, to spare a load
+#ifdef __clang__ // which would take the loaded vectors apart, lane by lane, to spare a load
+    __asm__("" : "+r"(source));
 #endif
     if (is_byte_integer(dtype))
         add_bytes(pass, source, sums, dtype);

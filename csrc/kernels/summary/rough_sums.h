@@ -1,5 +1,5 @@
-// A variance or norm in 32 bits or fewer needs far less than an exact sum of squares. So float32
-// may be added with no extrema and no pivot, in plain doubles, with a bound on what that lost.
+// Rough sums: float32 added in plain doubles, with no extrema and no pivot, and a bound on the
+// error. They suffice for a variance or norm of 32 bits or fewer.
 //
 // A float32's square is a double, and no sum here overflows or underflows. Each addition on a
 // term's way errs by at most 2^-53 of a partial sum. The magnitudes of n terms add up to Q for the
@@ -13,7 +13,7 @@ enum {
     ROUGH_CHAINS = 4,
     ROUGH_LANES = ROUGH_CHAINS * REAL_LANES,
     MIN_ROUGH_ROWS = 4, // fewer elements are too often nearly equal
-    ROUGH_PAUSE = 16,   // panels
+    ROUGH_BACKOFF = 16, // panels to skip after rough sums have failed
 };
 
 typedef struct {
@@ -30,51 +30,51 @@ INLINE bool rough_sums_suffice(const Strip *strip) {
            result != DTYPE_FLOAT64;
 }
 
-INLINE void pause_rough_sums(Strip *strip) {
-    strip->speculation.careful_panels = ROUGH_PAUSE;
+INLINE void back_off_rough_sums(Strip *strip) {
+    strip->speculation.rough_backoff = ROUGH_BACKOFF;
     strip->speculation.misses++;
 }
 
-// The lanes that hold a NaN or an infinity, or that a radius would probably leave in doubt: where
+// The lanes that hold a NaN or an infinity, or that a radius would probably leave undecided: where
 // the variance cancels, and where elements have so few bits that results are often ties.
-INLINE Bits need_exact_sums(RoughSums sums, Length length, unsigned needs) {
+INLINE Bits need_exact_sums(RoughSums sums, SumSize length, unsigned needs) {
     Reals sum = needs & NEED_SUM ? sums.values : (Reals){0};
     Bits cancels = ~(Bits)(sum * sum <= (1 - 0x1p-15 * length.depth) * length.count * sums.squares);
     Bits is_coarse = (Bits)((U64)sums.squares << 44 == 0) & (Bits)(sums.squares > 0); // or infinite
     return cancels | is_coarse;
 }
 
-// Halving a double's bits follows the root's tangents at the powers of 4, which lie above it.
-INLINE Reals at_least_root(Reals x) {
+// An upper bound on sqrt(x). Halving the bits follows the root's tangents at the powers of 4.
+INLINE Reals root_bound(Reals x) {
     return keep_where((Bits)(x > 0), (Reals)(((U64)x >> 1) + (1023ULL << 51)));
 }
 
-INLINE void fold_rough_sums(Strip *strip, int lane, RoughSums sums, Length length, bool fresh,
+INLINE void fold_rough_sums(Strip *strip, int lane, RoughSums sums, SumSize length, bool fresh,
                             unsigned needs) {
     double share = 0x1p-52 * length.depth;
     fold_ball(strip, COLUMN_SQUARES, lane, (Ball){sums.squares, .radius = share * sums.squares},
               fresh);
     if (needs & NEED_SUM)
         fold_ball(strip, COLUMN_SUM, lane,
-                  (Ball){sums.values, .radius = share * at_least_root(length.count * sums.squares)},
+                  (Ball){sums.values, .radius = share * root_bound(length.count * sums.squares)},
                   fresh);
 }
 
-// Takes ROUGH_LANES of a panel's lanes, or returns false and leaves the strip as it was.
-INLINE bool attempt_roughly(Strip *strip, const Chunk *chunk) {
+// Sums ROUGH_LANES of a panel's lanes, or returns false and leaves the strip as it was.
+INLINE bool try_rough_sums(Strip *strip, const Chunk *chunk) {
     int rows = chunk->rows, bytes = ROUGH_LANES * sizeof(float);
     RoughSums sums[ROUGH_CHAINS];
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
         sums[i] = (RoughSums){0};
     for (ptrdiff_t row = 0; row < rows; row++) {
-        prefetch_for_row(chunk->fetches, row, bytes);
+        prefetch_for_row(chunk->pattern, row, bytes);
         const char *source = chunk->panel->rows[row] + chunk->offset * sizeof(float);
         UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++) {
             Reals x = load_reals(source + i * bytes / ROUGH_CHAINS, DTYPE_FLOAT32);
             sums[i] = add_roughly(sums[i], x);
         }
     }
-    Length length = {rows, rows};
+    SumSize length = {rows, rows};
     Bits unsuited = NO_LANES;
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
         unsuited |= need_exact_sums(sums[i], length, strip->needs);
@@ -84,8 +84,7 @@ INLINE bool attempt_roughly(Strip *strip, const Chunk *chunk) {
         int lane = chunk->lane + i * REAL_LANES;
         fold_rough_sums(strip, lane, sums[i], length, chunk->fresh, strip->needs);
         if (chunk->fresh && !chunk->last) // a later panel may need a pivot
-            store_column(strip, COLUMN_BOUND, lane,
-                         (Bits)bound_for(at_least_root(sums[i].squares)));
+            store_column(strip, COLUMN_BOUND, lane, (Bits)bound_for(root_bound(sums[i].squares)));
     }
     return true;
 }

@@ -1,17 +1,16 @@
-// Plain sums of short float32 rows that lie end to end. Each row is added up into one vector, and
+// Plain sums of short float32 rows, adjacent in memory. Each row is added up into one vector, and
 // only those are transposed, which takes far fewer shuffles than making a panel of the rows.
 #include "kernels/summary/rough_sums.h"
 
 typedef struct {
     const char *row;     // the first of the next REAL_LANES
-    const char *fetched; // how far prefetch_onward() has been told of
+    const char *fetched; // the next address to pass to prefetch_onward()
     int bytes;           // of a row
     Extrema extrema;     // only without squares
 } Reader;
 
 INLINE Reals add_neighbours(Reals a, Reals b) {
-    return (Reals)alternate_lanes((Bits)a, (Bits)b, 0, 8) +
-           (Reals)alternate_lanes((Bits)a, (Bits)b, 1, 8);
+    return (Reals)unzip_lanes((Bits)a, (Bits)b, 0, 8) + (Reals)unzip_lanes((Bits)a, (Bits)b, 1, 8);
 }
 
 // Lane i of the result is the total of row i's lanes.
@@ -43,7 +42,7 @@ INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSum
     }
 }
 
-// Whether plain sums would do for the next ROUGH_LANES rows. If not, their lanes are spoiled.
+// Sums the next ROUGH_LANES rows. Returns false if plain sums will not do, and must be redone.
 INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, unsigned needs) {
     reader->extrema = empty_extrema(DTYPE_FLOAT32);
     Bits unsuited = NO_LANES;
@@ -62,8 +61,8 @@ INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, 
         } else {
             // A term passes the additions in its lane, and at most 3 between lanes.
             int depth = length / REAL_LANES + 4;
-            unsuited |= need_exact_sums(sums, (Length){length, depth}, needs);
-            fold_rough_sums(strip, lane, sums, (Length){length, depth}, true, needs);
+            unsuited |= need_exact_sums(sums, (SumSize){length, depth}, needs);
+            fold_rough_sums(strip, lane, sums, (SumSize){length, depth}, true, needs);
         }
     }
     if (needs != NEED_SUM)
@@ -79,7 +78,7 @@ INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int lengt
     Reader reader = {rows, rows, length * (int)sizeof(float)};
     for (; lane + ROUGH_LANES <= strip.lanes; lane += ROUGH_LANES)
         if (!sum_chunk(&strip, lane, &reader, length, needs)) {
-            pause_rough_sums(shared_strip);
+            back_off_rough_sums(shared_strip);
             break;
         }
     return lane;
@@ -87,7 +86,7 @@ INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int lengt
 
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length) {
     if (strip->reduction->input.dtype != DTYPE_FLOAT32 || length < 2 * REAL_LANES ||
-        strip->speculation.careful_panels > 0)
+        strip->speculation.rough_backoff > 0)
         return lane;
     if (strip->needs == NEED_SUM)
         return sum_chunks(strip, lane, rows, length, NEED_SUM);

@@ -1,6 +1,6 @@
-// A pass is speculative. It assumes what held in the block before: that there is no NaN, that a
-// plain sum will do, how large the values are. Its extrema then show whether they held. If one did
-// not, the pass is run again from the cache, so a guess can cost time but never a bit.
+// Speculation. A pass assumes what held in the block before: that there is no NaN, that a plain sum
+// will do, how large the values are. Its extrema then show whether that was so. If not, the pass is
+// run again from the cache, so a misspeculation costs time but never changes a result.
 #pragma once
 
 #include "kernels/summary/pass.h"
@@ -15,7 +15,7 @@ INLINE Tracking cheapest_tracking(unsigned needs, DType dtype) {
 
 INLINE Tracking speculate_tracking(const Strip *strip, const uint8_t *selection, DType dtype) {
     if (selection || strip->speculation.nonfinite)
-        return TRACK_SIFT;
+        return TRACK_EXCLUDE;
     Tracking tracking = cheapest_tracking(strip->needs, dtype);
     return tracking == TRACK_EXTREMA && strip->speculation.zeros ? TRACK_FULL : tracking;
 }
@@ -37,9 +37,9 @@ INLINE unsigned speculate_sums(const Strip *strip, DType dtype) {
     return sum_mode(strip->needs, strip->speculation.split, dtype);
 }
 
-// Whether the tracking was careful enough for what it found. If not, corrects the guess.
+// Whether the tracking mode could handle what it found. If not, corrects the speculation.
 INLINE bool tracking_holds(Strip *strip, Extent extent, Tracking tracking, DType dtype) {
-    if (!is_float(dtype) || tracking == TRACK_SIFT)
+    if (!is_float(dtype) || tracking == TRACK_EXCLUDE)
         return true;
     if (any_set(nonfinite_lanes(extent.top, dtype))) {
         strip->speculation.nonfinite = true;
@@ -55,19 +55,19 @@ INLINE bool tracking_holds(Strip *strip, Extent extent, Tracking tracking, DType
 
 // Whether a pair of modes can occur, and so must be compiled. Extrema come with both sums or none.
 INLINE bool can_occur(Tracking tracking, unsigned sums, DType dtype) {
-    if (tracking == TRACK_SIFT || tracking == cheapest_tracking(NEED_SUM, dtype))
+    if (tracking == TRACK_EXCLUDE || tracking == cheapest_tracking(NEED_SUM, dtype))
         return true;
     return (tracking == TRACK_FULL || tracking == cheapest_tracking(NEED_EXTREMA, dtype)) &&
            (!sums || (sums & SUM_SQUARES));
 }
 
-// Calls loop(scan, sums, ..., dtype) with both modes as constants.
+// Calls loop(tracking, sums, ..., dtype) with both modes as constants.
 #define WITH_MODES(loop, tracking, sums, dtype, ...)                           \
     do {                                                                       \
         WITH_TRACKING(TRACK_SPAN, loop, tracking, sums, dtype, __VA_ARGS__)    \
         WITH_TRACKING(TRACK_EXTREMA, loop, tracking, sums, dtype, __VA_ARGS__) \
         WITH_TRACKING(TRACK_FULL, loop, tracking, sums, dtype, __VA_ARGS__)    \
-        WITH_TRACKING(TRACK_SIFT, loop, tracking, sums, dtype, __VA_ARGS__)    \
+        WITH_TRACKING(TRACK_EXCLUDE, loop, tracking, sums, dtype, __VA_ARGS__) \
         __builtin_unreachable();                                               \
     } while (0)
 #define WITH_TRACKING(...)                                 \

@@ -33,10 +33,10 @@ static void merge(Strip *strip, const Strip *other, int first_lane, int64_t shif
         merge_sums(strip, other, first_lane, COLUMN_SUM);
     if (strip->needs & NEED_SQUARES)
         merge_sums(strip, other, first_lane, COLUMN_SQUARES);
-    if (other->sifted) {
-        begin_sifting(strip);
-        for (int i = 0; i < SIFT_COUNTS; i++)
-            merge_counts(strip, other, first_lane, COLUMN_HIDDEN + i);
+    if (other->has_exclusions) {
+        begin_exclusions(strip);
+        for (int i = 0; i < EXCLUDED_KINDS; i++)
+            merge_counts(strip, other, first_lane, COLUMN_MASKED + i);
     }
 }
 

@@ -6,13 +6,13 @@
 //
 // A *plain* sum just adds. It is used only where n M <= 2^53 u, and so is exact.
 //
-// A *split* sum takes a power of two for M, and starts `high` at the pivot 4 n M. It stays within
-// n M of that and above every term, so term - (new high - old high) is exactly what the addition
-// lost (Dekker), at most 2^-53 * 5 n M, and goes to `low`. Taking the pivot off again is exact
-// (Sterbenz), and so is adding up the lanes' highs, which are multiples of half its unit. Only
-// `low` can round, and it reaches at most 2^-53 * 5 n^2 M. If that is at most 2^53 u the sum is
-// exact. If not, each addition on a term's way errs by at most 2^-53 of its result: 2^-53 * depth *
-// reach in all.
+// A *split* sum is a compensated sum. It takes a power of two for M, and starts `high` at the pivot
+// 4 n M. That stays within n M of it and above every term, so term - (new high - old high) is
+// exactly what the addition lost (Dekker), at most 2^-53 * 5 n M, and goes to `low`. Taking the
+// pivot off again is exact (Sterbenz), and so is adding up the lanes' highs, which are multiples of
+// half its unit. Only `low` can round, and it reaches at most 2^-53 * 5 n^2 M. If that is at most
+// 2^53 u the sum is exact. If not, each addition on a term's way errs by at most 2^-53 of its
+// result: 2^-53 * depth * reach in all.
 #pragma once
 
 #include <math.h>
@@ -22,12 +22,12 @@
 
 enum {
     SUM_VALUES = 1 << 0,
-    SUM_SPLIT = 1 << 1, // where a plain sum is only a guess; see speculative_power()
+    SUM_SPLIT = 1 << 1, // split the sum that is not always plain; see speculative_power()
     SUM_SQUARES = 1 << 2,
     SUM_ABSOLUTE = 1 << 3,
 };
 
-// The terms of each lane's sum.
+// The range of magnitudes among the terms of each lane's sum.
 typedef struct {
     Reals peak;  // M
     Reals unit;  // at most u
@@ -37,10 +37,10 @@ typedef struct {
 typedef struct {
     double count; // n
     double depth; // the most roundings on a term's way, its own square's included
-} Length;
+} SumSize;
 
 typedef struct {
-    Reals high, low;
+    Reals high, low; // a running sum: one dependency chain of additions
 } Chain;
 
 typedef struct {
@@ -69,7 +69,7 @@ INLINE bool always_split(unsigned needs, DType dtype) {
     return dtype == DTYPE_FLOAT64 || (is_wide_integer(dtype) && (needs & NEED_SQUARES));
 }
 
-// Integers of up to 32 bits are bounded well enough by their type.
+// Whether the span is measured. Integers of up to 32 bits are bounded well enough by their type.
 INLINE bool span_is_tracked(DType dtype) {
     return is_float(dtype) || is_wide_integer(dtype);
 }
@@ -102,13 +102,13 @@ INLINE Span span_of(Extent extent, int first, DType dtype) {
         // An exact sum then has a unit above 2^-410, and any other a radius that dwarfs what an
         // underflow could lose.
         Bits tiny = (Bits)((span.peak > 0) & (span.peak < 0x1p-300));
-        span.peak = choose_real(tiny, splat_real(0x1p-300), span.peak);
+        span.peak = blend_reals(tiny, splat_real(0x1p-300), span.peak);
         span.unsafe = (Bits)(span.peak > 0x1p300);
     }
     return span;
 }
 
-// A power of two, 2 to 4 times the peak, so that it may serve the next block too.
+// The M of a split sum: a power of two, 2 to 4 times the peak, so it may suit the next block too.
 INLINE Reals bound_for(Reals peak) {
     return 4 * binade_of(peak);
 }
@@ -159,9 +159,8 @@ INLINE Chains start_chains(Reals bound, double count, unsigned mode, DType dtype
     return chains;
 }
 
-// The same as a + b. Some processors have separate adders and multipliers, and this keeps both
-// busy.
-INLINE Reals add_on_multiplier(Reals a, Reals b) {
+// a + b on the FMA unit. Some processors have separate adders, and this keeps both kinds busy.
+INLINE Reals add_on_fma_unit(Reals a, Reals b) {
     return multiply_add(a, splat_real(1), b);
 }
 
@@ -183,9 +182,9 @@ INLINE void add_to_chains(Chains *chains, Reals x, unsigned mode, DType dtype) {
     if (splits_values(mode, dtype)) {
         chains->values.high += x;
         chains->values.low =
-            add_on_multiplier(x - (chains->values.high - before), chains->values.low);
+            add_on_fma_unit(x - (chains->values.high - before), chains->values.low);
     } else {
-        chains->values.high = add_on_multiplier(x, before);
+        chains->values.high = add_on_fma_unit(x, before);
     }
     if (!(mode & SUM_SQUARES))
         return;
@@ -207,15 +206,15 @@ INLINE Chains end_chains(Chains chains, Reals bound, double count, unsigned mode
     return chains;
 }
 
-INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, Length length) {
+INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, SumSize length) {
     Reals reach = 5 * 0x1p-53 * length.count * length.count * bound;
     Reals radius = keep_where(may_round(reach, unit), 0x1p-53 * length.depth * reach);
-    return (Ball){chain.high, chain.low, choose_real(unsafe, splat_real(INFINITY), radius)};
+    return (Ball){chain.high, chain.low, blend_reals(unsafe, splat_real(INFINITY), radius)};
 }
 
-// The chains have ended, and were started from `bound`.
+// Adds ended chains, which were started from `bound`, to the strip as balls.
 INLINE void fold_chains(Strip *strip, int lane, Chains chains, Reals bound, Span span,
-                        Length length, bool fresh, unsigned mode, DType dtype) {
+                        SumSize length, bool fresh, unsigned mode, DType dtype) {
     if (strip->needs & NEED_SUM) {
         Ball sum = {chains.values.high, chains.values.low};
         if (splits_values(mode, dtype))
