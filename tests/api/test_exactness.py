@@ -253,6 +253,7 @@ def test_the_reference_rounds_as_the_hardware_does():
 
 
 @pytest.mark.parametrize("power", [1, 2])
-def test_the_reference_adds_long_arrays_as_fractions_do(power):
-    values = sample("finite_bits", np.float64, 500)
+@pytest.mark.parametrize(("dtype", "length"), [("f8", 0), ("f8", 50), ("f8", 500), ("i8", 50)])
+def test_the_reference_adds_as_fractions_do(power, dtype, length):
+    values = reference.numbers(sample("finite_bits", dtype, length))
     assert reference.power_sum(values, power) == sum(Fraction(v) ** power for v in values.tolist())

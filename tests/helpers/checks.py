@@ -1,6 +1,7 @@
 """Comparisons with the reference, bit for bit, and ways to watch the package at work."""
 
 import contextlib
+import math
 import os
 import re
 import resource
@@ -31,16 +32,19 @@ def bits(x):
 def assert_same_bits(actual, expected, context=""):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
+    if actual.tobytes() == expected.tobytes():
+        return
     differs = bits(actual) != bits(expected)
-    assert not differs.any(), (
+    raise AssertionError(
         f"{context}: at {np.argwhere(differs)[:3].tolist()}, "
         f"{actual[differs][:3].tolist()} is not {expected[differs][:3].tolist()}"
     )
 
 
 def assert_same_stats(actual, expected, context=""):
-    assert list(actual.to_dict()) == list(expected)
-    for name, value in actual.to_dict().items():
+    fields = actual.to_dict()
+    assert list(fields) == list(expected)
+    for name, value in fields.items():
         assert_same_bits(value, expected[name], f"{name} {context}")
 
 
@@ -100,7 +104,7 @@ class OnVulkan:
             args["where"] = ts.to_device(args["where"])
         with counting() as taken:
             result = getattr(ts, op)(x, axis, **args, device="vulkan")
-        assert taken["shader_elements"] == np.prod(np.shape(x))
+        assert taken["shader_elements"] == math.prod(np.shape(x))
         return result
 
 
@@ -143,8 +147,8 @@ def assert_within_one_unit(actual, expected, op, x, axis, where):
     """Where a product is not the correctly rounded one, it is under one unit from the truth."""
     actual = np.asarray(actual)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    _, pairs = reference.slices(x, axis, where)
     for i in np.flatnonzero(bits(actual) != bits(expected)):
+        _, pairs = reference.slices(x, axis, where)
         truth, _ = reference.exact(op, *pairs[i])
         unit = reference.spacing(reference.binade(abs(truth)), actual.dtype)
         assert abs(Fraction(float(actual.flat[i])) - truth) < unit
@@ -160,13 +164,14 @@ def check(op, x, axis=None, threads=(None,), **args):
         )
     except (OverflowError, ValueError) as error:
         expected = error
+    work = f"{op} of {x.dtype}{x.shape} over {axis}"
     for path in every_path(threads):
         if isinstance(expected, Exception):
             with pytest.raises(type(expected), match=op):
                 path(op, x, axis, **args)
             continue
         actual = path(op, x, axis, **args)
-        context = f"{op} of {x.dtype}{x.shape} over {axis} with {path}"
+        context = f"{work} with {path}"
         if op == "stats":
             assert_same_stats(actual, expected, context)
         elif op.endswith("prod") and reference.is_float(expected.dtype):

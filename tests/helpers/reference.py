@@ -1,5 +1,6 @@
 """The right answers, from `fractions.Fraction`. Nothing here is shared with the package."""
 
+import functools
 import itertools
 import math
 from fractions import Fraction
@@ -30,6 +31,7 @@ STATS_COUNTS = ["size", "count", "nan_count", "posinf_count", "neginf_count", "z
 STATS_VALUES = ["min", "max", "absmax", "sum", "mean", "var", "std", "norm", "rms"]
 
 
+@functools.cache
 def is_float(dtype):
     return np.dtype(dtype).newbyteorder("=") in FLOATS
 
@@ -37,13 +39,19 @@ def is_float(dtype):
 def binade(value):
     """floor(log2(value)), for a positive Fraction."""
     guess = value.numerator.bit_length() - value.denominator.bit_length()
-    return guess - (value < Fraction(2) ** guess)
+    return guess - (value.numerator << max(-guess, 0) < value.denominator << max(guess, 0))
 
 
+@functools.cache
 def spacing(exponent, dtype):
     """The distance between neighbouring floats in a binade."""
     info = ml_dtypes.finfo(dtype)
     return Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
+
+
+@functools.cache
+def largest(dtype):
+    return Fraction(float(ml_dtypes.finfo(dtype).max))
 
 
 def round_float(value, dtype, root=False):
@@ -55,12 +63,12 @@ def round_float(value, dtype, root=False):
     if root:
         scaled = size / unit**2
         steps = math.isqrt(math.floor(scaled))
-        midpoint = Fraction(2 * steps + 1, 2) ** 2
+        midpoint = Fraction((2 * steps + 1) ** 2, 4)
         steps += scaled > midpoint or (scaled == midpoint and steps % 2)
     else:
         steps = round(size / unit)
     rounded = steps * unit
-    result = math.inf if rounded > float(ml_dtypes.finfo(dtype).max) else float(rounded)
+    result = math.inf if rounded > largest(dtype) else float(rounded)
     return result if value > 0 else -result
 
 
@@ -102,8 +110,13 @@ def numbers(x):
 
 def power_sum(values, power):
     """The sum of finite values**power, for a power of 1 or 2."""
-    if values.dtype == object or len(values) < 100:
-        return sum((Fraction(value) ** power for value in values.tolist()), Fraction(0))
+    if values.dtype == object:
+        return Fraction(sum(value**power for value in values.tolist()))
+    if len(values) < 300:  # over a common denominator
+        ratios = [value.as_integer_ratio() for value in values.tolist()]
+        common = max((below for _, below in ratios), default=1)
+        total = sum((above * (common // below)) ** power for above, below in ratios)
+        return Fraction(total, common**power)
     # Long arrays are added binade by binade, in 18-bit digits whose sums fit an int64.
     assert len(values) < 2**26
     fractions, exponents = np.frexp(values)
@@ -146,7 +159,8 @@ def moment(op, values, ddof=0, skips_nan=False):
 def product(values):
     items = values.tolist()
     if all(isinstance(value, int) or (math.isfinite(value) and value) for value in items):
-        return math.prod(map(Fraction, items))
+        ratios = [value.as_integer_ratio() for value in items]
+        return Fraction(math.prod(r[0] for r in ratios), math.prod(r[1] for r in ratios))
     return math.prod(math.copysign(1, v) if math.isfinite(v) and v else v for v in items)
 
 
