@@ -1,1 +1,1 @@
-"""Watching a model: hooks feed a `Run`, which findings, plots and reports are drawn from."""
+"""Watches a model. Data flows from capture/ to store/, and on to findings/ and views/."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorstats import _tensorstats
-from tensorstats._activations.capture.hooks import UNCALLED, Call, Hooks
+from tensorstats import compare, norm
+from tensorstats._activations.capture.hooks import Call, Hooks
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
 from tensorstats._activations.comparison import LayerError, ModelComparison
+from tensorstats._activations.views.notes import WORDS
 from tensorstats._display.words import all_named
-from tensorstats._functions.comparison import compare
 from tensorstats._inputs.tensors import is_torch
 from tensorstats._public import public
 
@@ -76,7 +76,7 @@ def _layer_error(actual: Any, reference: Any, channel_axis: int | None, where: A
     worst, worst_sqnr = None, math.nan
     if whole.max_abs > 0 and actual.ndim > 1 and -actual.ndim <= axis < actual.ndim:
         others = tuple(i for i in range(actual.ndim) if i != axis % actual.ndim)
-        norms = _tensorstats.norm(reference, others, where=where, dtype=np.float64)
+        norms = norm(reference, others, where=where, dtype=np.float64)
         if (live := norms > 0).any():
             ratios = compare(actual, reference, others, where=where).sqnr_db
             counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
@@ -137,7 +137,7 @@ def compare_models(
     _call(actual, hooks[1], inputs, check)
     notes["Only the reference has"] = list(expected)
     for each in hooks:
-        notes |= {cause: names for cause, names in each.silent().items() if cause != UNCALLED}
+        notes |= {WORDS[why]: names for why, names in each.silent().items() if why != "uncalled"}
     sentences = [f"{words} {all_named(names)}." for words, names in notes.items() if names]
     if not errors:
         raise ValueError(" ".join(["the models share no floating output.", *sentences]))

@@ -1,42 +1,49 @@
-"""Feeds a run from a PyTorch model's hooks."""
-
-from __future__ import annotations
+"""Feeds a recording from a PyTorch model's hooks."""
 
 import re
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tensorstats._activations.capture.gradients import Deferred, on_gradient
-from tensorstats._activations.capture.hooks import FORCE_EAGER, UNCALLED, Call, Hooks
-from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors, parts_of, shape_of
+from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
+from tensorstats._activations.capture.hooks import Call, Hooks
+from tensorstats._activations.capture.masks import CurrentMask, Mask
+from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
+from tensorstats._activations.findings.nonfinite import plan_origin
 from tensorstats._activations.findings.origin import Seen, Tracer
-from tensorstats._activations.run import UNMASKED, Run
+from tensorstats._activations.recorder import record
+from tensorstats._activations.store.recording import Note, Origin, Recording
+from tensorstats._activations.views.notes import FORCE_EAGER, WORDS
+from tensorstats._checkpoints.include import Include
 from tensorstats._display.words import all_named, printable
-from tensorstats._inputs.tensors import dtype_name
-
-if TYPE_CHECKING:
-    from tensorstats._activations.capture.masks import Mask
-    from tensorstats._checkpoints.include import Include
-
-NO_GRADIENT = "No gradient arrived while the model was watched for"
 
 
 class Watcher:
-    def __init__(self, run: Run, model: Any, include: Include, gradients: bool) -> None:
-        self._run, self._gradients, self._open = run, gradients, True
-        self._outbreaks = run._outbreaks
+    """The observer of `watch`."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        padding: CurrentMask,
+        model: Any,
+        include: Include,
+        gradients: bool,
+    ) -> None:
+        self._recording, self._padding = recording, padding
+        self._gradients, self._open = gradients, True
         self._hooks = Hooks(model, include, "watch")
         self._tracer = Tracer(sees_all=include is None)
-        self._deferred = Deferred()
+        self._checkpointed = CheckpointedCalls()
         self._awaiting: dict[str, None] = {}  # outputs that should get a gradient
         self._on_leaves: dict[str, Any] = {}  # these hooks would outlive the graph
         self._hooks.attach(self)
 
-    def notes(self) -> dict[str, list[str]]:
-        recorded = self._run._series
-        missing = [name for name in list(self._awaiting) if f"{name}:grad" not in recorded]
-        return self._hooks.silent() | ({NO_GRADIENT: missing} if missing else {})
+    def notes(self) -> list[Note]:
+        """What has not been seen so far."""
+        silent = self._hooks.silent().items()
+        missing = [n for n in list(self._awaiting) if f"{n}:grad" not in self._recording.series]
+        notes = [Note(cause, name) for cause, names in silent for name in names]
+        return notes + [Note("no_gradient", name) for name in missing]
 
     def close(self) -> None:
         self._open = False
@@ -44,47 +51,56 @@ class Watcher:
         for handle in self._on_leaves.values():
             handle.remove()
 
-    def warn_of_blind_spots(self) -> None:
-        """An unused module is common, and is only worth a warning if there is no other."""
-        for cause, names in self.notes().items():
-            if cause == NO_GRADIENT or (cause == UNCALLED and self._run.names()):
-                continue
-            cure = f" If the model is compiled, {FORCE_EAGER}." * (cause == UNCALLED)
-            message = printable(f"{cause} {all_named(names)}.{cure}")
+    def warn_of_silent_modules(self) -> None:
+        for cause, names in self._hooks.silent().items():
+            if cause == "uncalled" and self._recording.series:
+                continue  # an unused module is common, so long as others were called
+            cure = f" If the model is compiled, {FORCE_EAGER}." * (cause == "uncalled")
+            message = printable(f"{WORDS[cause]} {all_named(names)}.{cure}")
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def begin_pass(self) -> None:
         self._tracer.begin_pass()
-        self._outbreaks.end_pass()
+        self._recording.since_origin.clear()
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._outbreaks.origin() is None:
-            finding = self._tracer.enter(call, args, kwargs, self._run._mask.current)
-            self._outbreaks.begin(finding, self._run._step)
+        if self._seeks_origin():
+            self._keep(self._tracer.enter(call, args, kwargs, self._padding.mask))
 
     def leave(self, call: Call, output: object) -> None:
-        mask = self._run._mask.current
+        mask = self._padding.mask
         tensors = self._tensors(call.label, output)
         recorded = (self._record(name, call.name, tensor, mask) for name, tensor in tensors.items())
         seen = list(filter(None, recorded))
-        if self._outbreaks.origin() is None:
-            finding = self._tracer.leave(call, seen)
-            self._outbreaks.begin(finding, self._run._step)
-        if self._gradients and self._deferred.is_needed():
-            self._deferred.put(call.module, (call.name, call.label, mask))
+        if self._seeks_origin():
+            self._keep(self._tracer.leave(call, seen))
+        if self._gradients and self._checkpointed.is_inside():
+            self._checkpointed.put(call.module, (call.name, call.label, mask))
         elif self._gradients:
             self._await_gradients({each.name: each.tensor for each in seen}, call.name, mask)
 
     def recomputed(self, module: object, output: object) -> None:
-        if deferred := self._deferred.take(module):
-            name, label, mask = deferred
+        if first_call := self._checkpointed.take(module):
+            name, label, mask = first_call
             self._await_gradients(self._tensors(label, output), name, mask)
+
+    def _seeks_origin(self) -> bool:
+        return self._recording.origins.get(False) is None
+
+    def _keep(self, origin: Origin | None) -> None:
+        if origin:
+            self._recording.change(partial(plan_origin, self._recording, origin, is_gradient=False))
+
+    def _skip(self, name: str, error: Exception) -> None:
+        cause = re.split("[;\n]", str(error))[0][:200]
+        with self._recording.lock:
+            self._recording.notes[Note("skipped", name, cause)] = None
 
     def _tensors(self, label: str, output: object) -> dict[str, Any]:
         try:
             return named_tensors(label, output)
         except ValueError as error:
-            self._run._note(f"Skipped, as {error}:", label)
+            self._skip(label, error)
             return {}
 
     def _record(
@@ -92,20 +108,15 @@ class Watcher:
     ) -> Seen | None:
         """Never raises for a tensor that cannot be read: the model must go on."""
         try:
-            parts, masked = parts_of(tensor, mask)
-            kind = (shape_of(parts), str(dtype_name(parts[0].x.dtype)))
-            stats = self._run._add(name, module, is_gradient, parts, *kind)
-        except UNREADABLE as error:
-            cause = re.split("[;\n]", str(error))[0][:200]
-            self._run._note(f"Skipped, as {cause}:", name)
-            return None
-        if mask and not masked:
-            self._run._note(UNMASKED, name)
-        if is_gradient:
-            self._outbreaks.blame_first(
-                name, self._run._series[name], parts, stats, self._run._step
+            batch = Batch.of(tensor, mask)
+            # The tracer finds the origin among outputs, since it also sees the inputs.
+            stats = record(
+                self._recording, name, module, batch, is_gradient=is_gradient, blame=is_gradient
             )
-        return Seen(name, tensor, parts, stats)
+        except UNREADABLE as error:
+            self._skip(name, error)
+            return None
+        return Seen(name, tensor, batch, stats)
 
     def _await_gradients(self, tensors: dict[str, Any], module: str, mask: Mask | None) -> None:
         for name, tensor in tensors.items():

@@ -15,9 +15,10 @@ import torch
 from runs import sample_run
 
 import tensorstats as ts
-from tensorstats._activations import run as run_module
+from tensorstats._activations.store import recording
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "run_v1.tsrun"
+FIXTURES = [Path(__file__).parents[1] / "fixtures" / f"run_v{n}.tsrun" for n in (1, 2)]
+FIXTURE = FIXTURES[-1]
 X = np.random.default_rng(0).standard_normal((3, 6, 4), np.float32)
 
 
@@ -86,8 +87,8 @@ def test_a_failed_record_changes_nothing(arguments, error):
 
 
 def test_the_limits_on_names_and_steps(monkeypatch):
-    monkeypatch.setattr(run_module, "MAX_NAMES", 1)
-    monkeypatch.setattr(run_module, "MAX_STEPS", 1)
+    monkeypatch.setattr(recording, "MAX_NAMES", 1)
+    monkeypatch.setattr(recording, "MAX_STEPS", 1)
     run = ts.Run()
     run.record("x", X)
     run.step()
@@ -154,8 +155,11 @@ def contents(run):
     return run.names(), steps, run.findings(), run.notes(), repr(run)
 
 
-def test_the_fixture_of_version_1_loads_and_can_go_on():
-    loaded, run = ts.Run.load(FIXTURE), sample_run()
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+def test_each_version_loads_saves_as_the_latest_and_can_go_on(fixture, tmp_path):
+    loaded, run = ts.Run.load(fixture), sample_run()
+    loaded.save(tmp_path / "run")
+    assert (tmp_path / "run").read_bytes() == FIXTURE.read_bytes()
     assert contents(loaded) == contents(run)
     for each in (loaded, run):
         each.record("hidden", X)
@@ -213,9 +217,10 @@ def with_checksum(data):
         (lambda data: data[:-1], "cut short"),
         (lambda data: data + b"\0", "altered"),
         (lambda data: data.replace(b"hidden", b"Hidden"), "altered"),
-        (lambda data: data[:8] + b"\2" + data[9:], "format version 2"),
+        (lambda data: data[:8] + b"\3" + data[9:], "format version 3"),
         (lambda data: b"\x80\x04" + data, "not a saved run"),
         (lambda data: with_checksum(data.replace(b'"step":2', b'"step":1')), "damaged"),
+        (lambda data: with_checksum(data.replace(b'"unmasked"', b'"whatever"')), "its notes"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, change, words):

@@ -4,13 +4,13 @@ import json
 import struct
 import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from checks import run_script
 from files import forged_npy, npy_bytes, npz_bytes, run_bytes, safetensors_bytes
 from fuzzing import mutated, seeded_rounds
-from runs import sample_run
 
 import tensorstats as ts
 
@@ -145,7 +145,7 @@ def split_run(data):
     return json.loads(data[28:end]), blocks
 
 
-def fuzzed_run(header, blocks, rng):
+def fuzzed_run(header, blocks, version, rng):
     """With right checksums, or little would reach the parser."""
     blocks, at, choice = list(blocks), rng.randrange(len(blocks)), rng.random()
     if choice < 0.4:
@@ -157,7 +157,8 @@ def fuzzed_run(header, blocks, rng):
         blocks[at] = blocks[at][:24] + body + struct.pack("<I", zlib.crc32(body))
     else:
         blocks[at] = mutate_bytes(blocks[at], rng)
-    data = run_bytes(json.dumps(header), b"".join(struct.pack("<Q", len(b)) + b for b in blocks))
+    joined = b"".join(struct.pack("<Q", len(b)) + b for b in blocks)
+    data = run_bytes(json.dumps(header), joined, version)
     return mutate_bytes(data, rng) if rng.random() < 0.05 else data
 
 
@@ -196,7 +197,8 @@ def test_fuzzed_tensor_files(make, tmp_path):
 
 @pytest.mark.fuzz
 @pytest.mark.filterwarnings("error")
-def test_fuzzed_runs(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_fuzzed_runs(version, tmp_path):
     def use(run):
         show(run)
         run.record("hidden", np.ones((2, 4)))
@@ -204,6 +206,5 @@ def test_fuzzed_runs(tmp_path):
         for name in run.names():
             run.stats(name, -1)
 
-    sample_run().save(tmp_path / "sound")
-    parts = split_run((tmp_path / "sound").read_bytes())
-    fuzz(lambda rng: fuzzed_run(*parts, rng), ts.Run.load, use, tmp_path / "file", 250)
+    parts = split_run((Path(__file__).parents[1] / f"fixtures/run_v{version}.tsrun").read_bytes())
+    fuzz(lambda rng: fuzzed_run(*parts, version, rng), ts.Run.load, use, tmp_path / "file", 250)

@@ -28,8 +28,8 @@ def safetensors_bytes(header, data=b""):
     return struct.pack("<Q", len(header.encode())) + header.encode() + data
 
 
-def run_bytes(header, blocks=b""):
+def run_bytes(header, blocks=b"", version=2):
     """Written from docs/formats.md."""
     text = header.encode()
-    data = b"\x89TSRUN\r\n" + struct.pack("<IQQ", 1, len(text), len(blocks)) + text + blocks
+    data = b"\x89TSRUN\r\n" + struct.pack("<IQQ", version, len(text), len(blocks)) + text + blocks
     return data + struct.pack("<I", zlib.crc32(data))

@@ -1,4 +1,4 @@
-"""A run that uses every part of the stored form. tests/fixtures/run_v1.tsrun holds it."""
+"""A run that uses every part of the stored form. tests/fixtures/run_v*.tsrun hold it."""
 
 import numpy as np
 

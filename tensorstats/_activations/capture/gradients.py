@@ -44,7 +44,7 @@ def _can_cut(base: Any, view: Any) -> bool:
     return bool(base.dtype == view.dtype and not base.is_nested and not view.is_nested)
 
 
-class Deferred:
+class CheckpointedCalls:
     """Calls inside a reentrant checkpoint, which have no graph until they are recomputed.
 
     Autograd numbers its nodes in order, so the calls that belong to a checkpoint are the first
@@ -55,7 +55,7 @@ class Deferred:
         self._torch = sys.modules["torch"]
         self._calls: dict[object, deque[tuple[int, Any]]] = {}
 
-    def is_needed(self) -> bool:
+    def is_inside(self) -> bool:
         """Unlike no_grad, the forward of an autograd Function also turns off forward-mode AD."""
         torch = self._torch
         modes = (

@@ -9,7 +9,7 @@ import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from tensorstats._activations.capture.fusion import fused_output
 from tensorstats._checkpoints.include import Include, Selection
@@ -19,11 +19,16 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 
+Silence = Literal["scripted", "compiled", "uncalled"]  # why a module's hooks have not fired
+
+
 @dataclass(eq=False)
 class Call:
+    """One call of a module."""
+
     module: Any
     name: str
-    """The module's."""
+    """The module's name in the model."""
     label: str
     """The name, with "#2" for the second call in a pass."""
     parent: Call | None
@@ -32,6 +37,8 @@ class Call:
 
 
 class Observer(Protocol):
+    """What `Hooks` tells of each call of an included module."""
+
     def begin_pass(self) -> None: ...
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def leave(self, call: Call, output: object) -> None: ...
@@ -48,10 +55,15 @@ class _Pass(threading.local):
 
 
 def _ignore(*arguments: object) -> None:
-    pass
+    """Takes the place of our hooks in a copy or a pickle of a model."""
+
+
+_ignore.__module__ = "tensorstats._activations.hooks"  # its lasting name; see _old_pickles.py
 
 
 class _Hook:
+    """A forward hook that stays out of compiled graphs, traces and copies."""
+
     def __init__(self, function: Callable[..., Any], torch: Any) -> None:
         self._function, self._compiler = function, torch.compiler
         self._is_tracing = torch.jit.is_tracing
@@ -79,6 +91,7 @@ def _modules(model: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _lineage(name: str) -> Iterator[str]:
+    """The names from the root down to this one."""
     keys = name.split(".")
     return (".".join(keys[:length]) for length in range(len(keys) + 1))
 
@@ -94,7 +107,7 @@ def _is_running(module: object) -> bool:
 
 
 class Hooks:
-    """Attached from `attach` until `remove`."""
+    """The hooks on one model, which report to an observer from `attach` until `remove`."""
 
     def __init__(self, model: Any, include: Include, purpose: str) -> None:
         self._torch = torch = require("torch", purpose)
@@ -169,24 +182,18 @@ class Hooks:
             self._observer.leave(call, output if fused is None else fused)
         return fused
 
-    def silent(self) -> dict[str, list[str]]:
+    def silent(self) -> dict[Silence, list[str]]:
         """The included modules whose hooks have not fired, by cause."""
-        nn, causes = self._torch.nn, dict[str, list[str]]()
+        nn, causes = self._torch.nn, dict[Silence, list[str]]()
         for name, module in self.included.items():
             if name in self.called or _is_container(module, nn):
                 continue
             lineage = [self._modules[key] for key in _lineage(name) if key in self._modules]
             if isinstance(module, self._torch.jit.ScriptModule):
-                cause = SCRIPTED
+                cause: Silence = "scripted"
             elif any(hasattr(m, "_orig_mod") or m._compiled_call_impl for m in lineage):
-                cause = COMPILED
+                cause = "compiled"
             else:
-                cause = UNCALLED
+                cause = "uncalled"
             causes.setdefault(cause, []).append(name)
         return causes
-
-
-SCRIPTED = "Hooks cannot fire in TorchScript, so watch the original model to see"
-FORCE_EAGER = "run under torch.compiler.set_stance('force_eager')"
-COMPILED = f"Hooks cannot fire inside torch.compile, so {FORCE_EAGER} to see"
-UNCALLED = "No hook fired, because the module was unused, fused, compiled or run by .forward(), for"

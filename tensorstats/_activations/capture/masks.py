@@ -1,15 +1,11 @@
 """A padding mask, which applies to each tensor whose leading axes match it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import threading
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._inputs.tensors import view
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class Mask:
@@ -35,3 +31,9 @@ class Mask:
     def has_lengths(self, lengths: list[tuple[int, ...]]) -> bool:
         """Whether a nested tensor with such rows holds just the real positions."""
         return self._selected.ndim == 2 and lengths == [(n,) for n in self._selected.sum(axis=1)]
+
+
+class CurrentMask(threading.local):
+    """The mask that `Run.masked` has set in this thread."""
+
+    mask: Mask | None = None

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from tensorstats._activations.store.series import Part
+from tensorstats._activations.capture.masks import Mask
 from tensorstats._checkpoints.nesting import items_of_container, leaves, unique
-from tensorstats._inputs.tensors import is_torch
-
-if TYPE_CHECKING:
-    from tensorstats._activations.capture.masks import Mask
+from tensorstats._inputs.tensors import dtype_name, is_torch
 
 # What reading raises for a tensor that is complex, sparse, fake, sharded or inside vmap.
 UNREADABLE = (TypeError, ValueError, BufferError, RuntimeError)
 
 
 def named_tensors(name: str, value: object) -> dict[str, Any]:
+    """If there are several, each has its keys after the name, as in "attention[0]"."""
     if is_torch(value):
         return {name: value}
     found = [(keys, leaf) for keys, leaf in leaves(value, items_of_container) if is_torch(leaf)]
@@ -26,22 +24,34 @@ def named_tensors(name: str, value: object) -> dict[str, Any]:
     return tensors
 
 
-def parts_of(tensor: Any, mask: Mask | None) -> tuple[list[Part], bool]:
-    """Also says whether the padding is left out."""
-    tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
-    if tensor.is_quantized:
-        tensor = tensor.dequantize()
-    if tensor.is_nested:
-        rows = [row.detach() for row in tensor.unbind()]
-        unpadded = mask is not None and mask.has_lengths([row.shape[:1] for row in rows])
-        return [Part(row[None]) for row in rows], unpadded
-    where = mask.where(tuple(tensor.shape)) if mask else None
-    return [Part(tensor, where)], where is not None
+class Part(NamedTuple):
+    """A dense piece of a tensor, and its selected elements. Only a nested tensor has several."""
+
+    x: Any
+    where: Any = None
 
 
-def shape_of(parts: list[Part]) -> tuple[int, ...]:
-    """A nested tensor has the shape that padding would give it."""
-    if len(parts) == 1:
-        return tuple(parts[0].x.shape)
-    extents = zip(*(part.x.shape[1:] for part in parts), strict=True)
-    return (len(parts), *map(max, extents))
+class Batch(NamedTuple):
+    """A tensor that is ready to be reduced."""
+
+    parts: list[Part]
+    shape: tuple[int, ...]
+    dtype: str
+    misses_mask: bool
+    """Whether there is a padding mask that does not match it."""
+
+    @classmethod
+    def of(cls, tensor: Any, mask: Mask | None) -> Batch:
+        """Of a PyTorch tensor. A nested one has the shape that padding would give it."""
+        tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor
+        dtype = str(dtype_name(tensor.dtype))
+        if not tensor.is_nested:
+            shape = tuple(tensor.shape)
+            where = mask.where(shape) if mask else None
+            return cls([Part(tensor, where)], shape, dtype, bool(mask) and where is None)
+        if not (rows := [row.detach() for row in tensor.unbind()]):
+            raise ValueError("the nested tensor has no rows")
+        shape = (len(rows), *map(max, zip(*(row.shape for row in rows), strict=True)))
+        misses = mask is not None and not mask.has_lengths([row.shape[:1] for row in rows])
+        return cls([Part(row[None]) for row in rows], shape, dtype, misses)

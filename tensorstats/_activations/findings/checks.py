@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tensorstats._activations.findings.finding import SEVERITIES, Finding
+from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.findings.finding import SEVERITIES, Finding, Findings
+from tensorstats._activations.store.recording import Recording
 from tensorstats._display.words import all_named, counted, listed, named, number
 from tensorstats._inputs.types import limits
 from tensorstats._quantization.sentinels import is_sentinel
@@ -33,8 +35,8 @@ MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
 _PLURALS = {"outliers": "outlier channels", "dead": "cases of dead units"}
 
 
-class _Case(NamedTuple):
-    """Cases with the same key are one finding, told by the one with the highest score."""
+class _Candidate(NamedTuple):
+    """Candidates with the same key become one finding: that with the highest score."""
 
     key: object
     score: float
@@ -64,9 +66,9 @@ def holds_sentinel(tensor: Snapshot) -> bool:
     return tensor.is_float and is_sentinel(tensor.pooled.min, tensor.pooled.max)
 
 
-def _near_limits(tensor: Snapshot) -> Iterator[_Case]:
+def _near_limits(tensor: Snapshot) -> Iterator[_Candidate]:
     peak = tensor.pooled.absmax
-    is_narrow = tensor.dtype.startswith(("float16", "float8"))
+    is_narrow = _limit(tensor.dtype) <= _limit("float16")
     for dtype in dict.fromkeys([tensor.dtype] * is_narrow + ["float16", "float8_e4m3fn"]):
         if (share := peak / _limit(dtype)) >= NEAR_LIMIT:
             relation = "beyond" if share > 1 else f"{share:.0%} of"
@@ -80,7 +82,7 @@ def _near_limits(tensor: Snapshot) -> Iterator[_Case]:
                 severity, message = "warning", f"{message}, so float16 is not safe for it."
             else:
                 severity, message = "info", f"{message}, so float8 would need a scale."
-            yield _Case((dtype, severity), share, _finding("range", tensor, message, severity))
+            yield _Candidate((dtype, severity), share, _finding("range", tensor, message, severity))
             return
 
 
@@ -99,7 +101,7 @@ def _channel_words(channels: NDArray[np.intp]) -> str:
     return f"channel{'s' * (len(channels) > 1)} {listed(list(map(str, channels)), 5)}"
 
 
-def _outliers(tensors: list[Snapshot]) -> Iterator[_Case]:
+def _outliers(tensors: list[Snapshot]) -> Iterator[_Candidate]:
     """A residual stream repeats its outliers in many tensors, and those make one finding."""
     found = []
     for tensor in tensors:
@@ -119,7 +121,9 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Case]:
         )
         severity = "warning" if ratio >= SEVERE_OUTLIER_RATIO else "info"
         channels = tuple(outliers.tolist())
-        yield _Case(key, ratio, _finding("outliers", tensor, message, severity, channels=channels))
+        yield _Candidate(
+            key, ratio, _finding("outliers", tensor, message, severity, channels=channels)
+        )
 
 
 def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
@@ -129,7 +133,7 @@ def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
     return np.flatnonzero((tensor.channels.zero_count == size) & (size >= FEWEST_SAMPLES))
 
 
-def _dead(tensor: Snapshot) -> Iterator[_Case]:
+def _dead(tensor: Snapshot) -> Iterator[_Candidate]:
     dead, pooled = dead_channels(tensor), tensor.pooled
     is_all_zero = pooled.zero_count == pooled.size
     # An additive mask is zero or -inf, and a side output such as T5's position bias may be zero.
@@ -142,10 +146,10 @@ def _dead(tensor: Snapshot) -> Iterator[_Case]:
             f"samples: {_channel_words(dead)}."
         )
         finding = _finding("dead", tensor, message, channels=tuple(dead.tolist()))
-        yield _Case(finding.channels, share, finding)
+        yield _Candidate(finding.channels, share, finding)
     elif is_all_zero and pooled.size >= FEWEST_SAMPLES:
         message = f"{named(tensor.name)} is dead: all of its {pooled.size:,} values are zero."
-        yield _Case("all", 1, _finding("dead", tensor, message))
+        yield _Candidate("all", 1, _finding("dead", tensor, message))
 
 
 def _trend(rms: list[float]) -> tuple[str, float] | None:
@@ -166,7 +170,7 @@ def _trend_words(kind: str, ratio: float, rms: list[float]) -> str:
     return f"{verb}{factor}, from an RMS of {number(rms[0])} to {number(rms[-1])}"
 
 
-def _over_steps(tensor: Snapshot) -> Iterator[_Case]:
+def _over_steps(tensor: Snapshot) -> Iterator[_Candidate]:
     finite = np.isfinite(tensor.steps["rms"])
     steps, rms = tensor.steps["step"][finite].astype(int), tensor.steps["rms"][finite].tolist()
     if trend := _trend(rms):
@@ -178,10 +182,10 @@ def _over_steps(tensor: Snapshot) -> Iterator[_Case]:
             f"{_trend_words(kind, ratio, rms)}."
         )
         finding = _finding(kind, tensor, message, step=int(steps[-1]))
-        yield _Case((kind, "steps", tensor.is_gradient), ratio, finding)
+        yield _Candidate((kind, "steps", tensor.is_gradient), ratio, finding)
 
 
-def _over_depth(tensors: list[Snapshot]) -> Iterator[_Case]:
+def _over_depth(tensors: list[Snapshot]) -> Iterator[_Candidate]:
     """Compares like with like: names that differ in one number, such as h.3.mlp."""
     stacks = defaultdict(list)
     for tensor in tensors:
@@ -197,10 +201,12 @@ def _over_depth(tensors: list[Snapshot]) -> Iterator[_Case]:
                 f"Over depth, {start} {named(stack[0].name)} to {named(stack[-1].name)}, "
                 f"the {what} {_trend_words(kind, ratio, rms)}."
             )
-            yield _Case((kind, stack[0].is_gradient), ratio, _finding(kind, stack[-1], message))
+            yield _Candidate(
+                (kind, stack[0].is_gradient), ratio, _finding(kind, stack[-1], message)
+            )
 
 
-def _merged(cases: Iterable[_Case]) -> Iterator[Finding]:
+def _merged(cases: Iterable[_Candidate]) -> Iterator[Finding]:
     groups = defaultdict(list)
     for case in sorted(cases, key=lambda case: -case.score):
         groups[case.key].append(case.finding)
@@ -215,9 +221,9 @@ def _merged(cases: Iterable[_Case]) -> Iterator[Finding]:
         yield replace(rest[0][0], severity="info", message=message, related=tuple(names[1:]))
 
 
-def check(tensors: list[Snapshot]) -> list[Finding]:
+def findings(recording: Recording) -> Findings:
     """Worst first: by severity, then in the order of the rules, then by size."""
-    tensors = [tensor for tensor in tensors if tensor.is_float and not holds_sentinel(tensor)]
+    tensors = [t for t in recording.snapshots() if t.is_float and not holds_sentinel(t)]
     outputs = [tensor for tensor in tensors if not tensor.is_gradient]
     rules = [
         (case for tensor in tensors for case in _near_limits(tensor)),
@@ -226,5 +232,5 @@ def check(tensors: list[Snapshot]) -> list[Finding]:
         (case for tensor in outputs for case in _dead(tensor)),
         _outliers(outputs),
     ]
-    findings = [finding for cases in rules for finding in _merged(cases)]
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    found = nonfinite.findings(recording) + [each for cases in rules for each in _merged(cases)]
+    return Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))

@@ -1,52 +1,49 @@
 """Tells a NaN or an infinity that is a fault from a mask, and keeps the first fault."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import operator
+from functools import partial
 
 import numpy as np
 
+from tensorstats import Stats
+from tensorstats._activations.capture.outputs import Batch
 from tensorstats._activations.findings.finding import Finding
+from tensorstats._activations.store.recording import Origin, Recording
+from tensorstats._activations.store.series import Writes
 from tensorstats._display.words import all_named, listed, named, number
 from tensorstats._inputs.device_array import mask_of
 from tensorstats._inputs.tensors import view
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from tensorstats._activations.store.series import Part, Series
-    from tensorstats._functions.stats import Stats
 
 _SEARCH_ELEMENTS = 1 << 16
 
 
 def is_faulty(stats: Stats) -> bool:
-    """A -inf alone may be a mask, but these never are."""
+    """Whether there is a NaN or a +inf. A -inf alone may be a mask, but these never are."""
     return bool(stats.nan_count or stats.posinf_count)
 
 
 def is_additive_mask(stats: Stats) -> bool:
+    """Whether the values are zeros and -inf, and nothing else."""
     return bool(stats.neginf_count and stats.size - stats.neginf_count == stats.zero_count > 0)
 
 
-def first_index(parts: Sequence[Part], stats: Stats) -> tuple[int, ...] | None:
+def first_index(batch: Batch, stats: Stats) -> tuple[int, ...] | None:
     """Of the first NaN or +inf if there is one, else of the first -inf."""
-    for position, part in enumerate(parts):
+    for position, part in enumerate(batch.parts):
         stored, negated = view(part.x)
         selected = np.broadcast_to(
             True if part.where is None else view(part.where)[0], stored.shape
         )
         if (hidden := mask_of(part.x)) is not None:
             selected = selected & ~hidden
-        for start in range(0, stored.size, _SEARCH_ELEMENTS):  # a mask's is near the start
+        for start in range(0, stored.size, _SEARCH_ELEMENTS):  # it is often near the start
             piece = slice(start, start + _SEARCH_ELEMENTS)
             with np.errstate(invalid="ignore"):
                 values = -stored.flat[piece] if negated else stored.flat[piece]
                 bad = ~np.isfinite(values) & (np.isneginf(values) != is_faulty(stats))
             if (bad := bad & selected.flat[piece]).any():
                 index = tuple(map(int, np.unravel_index(start + bad.argmax(), stored.shape)))
-                return index if len(parts) == 1 else (position, *index[1:])
+                return index if len(batch.parts) == 1 else (position, *index[1:])
     return None
 
 
@@ -60,59 +57,52 @@ def contents(stats: Stats, dtype: str, index: tuple[int, ...] | None) -> str:
     return f"{found} among {number(stats.size)} {dtype} values{position}"
 
 
-class Outbreaks:
-    """The first fault in outputs and the first in gradients, and what carried each in its pass.
+def origin_in(
+    name: str, module: str, is_gradient: bool, batch: Batch, stats: Stats
+) -> Origin | None:
+    """Blames a tensor whose inputs are unknown, if it holds a fault."""
+    cannot_be_mask = stats.neginf_count and (is_gradient or not stats.count)
+    if not (is_faulty(stats) or cannot_be_mask):
+        return None
+    index = first_index(batch, stats)
+    message = (
+        f"The first NaN or infinity {'in a gradient ' * is_gradient}is in "
+        f"{named(name)}: {contents(stats, batch.dtype, index)}."
+    )
+    if is_gradient:
+        message += " It came from the backward pass of whatever uses that output."
+    return Origin(module, name, message, "output", 0, index)
 
-    They are kept apart because loss scaling makes gradients overflow now and then on purpose.
-    """
 
-    def __init__(self) -> None:
-        self.origins: dict[bool, Finding] = {}  # in order of time, by whether it is in a gradient
-        self._seen_since: dict[bool, set[str]] = {}  # while the origin's pass lasts
+def plan_origin(recording: Recording, origin: Origin, is_gradient: bool) -> Writes:
+    """Keeps an origin with the current step, unless there is an earlier one."""
+    if is_gradient in recording.origins:
+        return []
+    origin = origin._replace(step=recording.step)
+    seen = {origin.tensor} if origin.where == "output" else set()
+    return [
+        partial(operator.setitem, recording.origins, is_gradient, origin),
+        partial(operator.setitem, recording.since_origin, is_gradient, seen),
+    ]
 
-    def origin(self, is_gradient: bool = False) -> Finding | None:
-        return self.origins.get(is_gradient)
 
-    def begin(self, finding: Finding | None, step: int, is_gradient: bool = False) -> None:
-        if finding and is_gradient not in self.origins:
-            self.origins[is_gradient] = replace(finding, step=step)
-            self._seen_since[is_gradient] = {finding.tensor} if finding.where == "output" else set()
+def plan_follow(recording: Recording, name: str, is_gradient: bool, stats: Stats) -> Writes:
+    """While the origin's pass lasts, lists the tensors that carry the fault on."""
+    if (seen := recording.since_origin.get(is_gradient)) is None:
+        return []
+    if name in seen:  # which is how `Run.record` shows that a new pass has begun
+        return [partial(recording.since_origin.pop, is_gradient, None)]
+    origin = recording.origins[is_gradient]
+    if stats.count < stats.size and not is_additive_mask(stats):
+        origin = origin._replace(related=(*origin.related, name))
+    return [partial(seen.add, name), partial(recording.origins.update, {is_gradient: origin})]
 
-    def blame_first(
-        self, name: str, series: Series, parts: Sequence[Part], stats: Stats, step: int
-    ) -> None:
-        """For a tensor whose inputs are unknown."""
-        cannot_be_mask = stats.neginf_count and (series.is_gradient or not stats.count)
-        if series.is_gradient in self.origins or not (is_faulty(stats) or cannot_be_mask):
-            return
-        index = first_index(parts, stats)
-        message = (
-            f"The first NaN or infinity {'in a gradient ' * series.is_gradient}is in "
-            f"{named(name)}: {contents(stats, series.dtype, index)}."
-        )
-        if series.is_gradient:
-            message += " It came from the backward pass of whatever uses that output."
-        finding = Finding("nonfinite", "error", series.module, name, message, step, index)
-        self.begin(finding, step, series.is_gradient)
 
-    def follow(self, name: str, is_gradient: bool, stats: Stats) -> None:
-        if (seen := self._seen_since.get(is_gradient)) is None:
-            return
-        if name in seen:  # which is how `record` shows that a new pass has begun
-            self._seen_since.pop(is_gradient, None)
-        elif stats.count < stats.size and not is_additive_mask(stats):
-            origin = self.origins[is_gradient]
-            self.origins[is_gradient] = replace(origin, related=(*origin.related, name))
-        seen.add(name)
-
-    def end_pass(self) -> None:
-        self._seen_since.clear()
-
-    def findings(self, steps: int) -> list[Finding]:
-        findings = []
-        for origin in list(self.origins.values()):
-            message = origin.message + f" That was in step {origin.step:,}." * bool(steps)
-            if origin.related:
-                message += f" It was then carried by {all_named(origin.related, 2)}."
-            findings.append(replace(origin, message=message))
-        return findings
+def findings(recording: Recording) -> list[Finding]:
+    found = []
+    for origin in list(recording.origins.values()):
+        message = origin.message + f" That was in step {origin.step:,}." * bool(recording.step)
+        if origin.related:
+            message += f" It was then carried by {all_named(origin.related, 2)}."
+        found.append(Finding("nonfinite", "error", **origin._replace(message=message)._asdict()))
+    return found

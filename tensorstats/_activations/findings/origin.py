@@ -4,37 +4,34 @@ A NaN or a +inf is a fault at once. A -inf may be a mask, so it is only a suspec
 when a module next returns finite values, and blamed if a NaN follows or it reaches the end.
 """
 
-from __future__ import annotations
-
 import contextlib
 import re
 import threading
 import weakref
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors, parts_of
-from tensorstats._activations.findings.finding import Finding
+from tensorstats import Stats, stats
+from tensorstats._activations.capture.hooks import Call
+from tensorstats._activations.capture.masks import Mask
+from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
 from tensorstats._activations.findings.nonfinite import (
     contents,
     first_index,
     is_additive_mask,
     is_faulty,
 )
-from tensorstats._activations.store.series import Part, Totals
+from tensorstats._activations.store.recording import Origin
+from tensorstats._activations.store.series import Totals
 from tensorstats._display.words import named, number
-from tensorstats._functions.stats import Stats, stats
 from tensorstats._inputs.tensors import dtype_name
-
-if TYPE_CHECKING:
-    from tensorstats._activations.capture.hooks import Call
-    from tensorstats._activations.capture.masks import Mask
 
 
 class Seen(NamedTuple):
+    """An input or an output of a call, with its statistics."""
+
     name: str
     tensor: Any
-    parts: list[Part]
+    batch: Batch
     stats: Stats
 
 
@@ -67,7 +64,7 @@ def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
 
 
 class Tracer(threading.local):
-    """The state of one thread's pass. `enter` and `leave` return the finding, once there is one."""
+    """The state of one thread's pass. `enter` and `leave` return the origin, once there is one."""
 
     def __init__(self, sees_all: bool) -> None:
         self._unwatched = "" if sees_all else ", or in a module that is not included"
@@ -76,12 +73,12 @@ class Tracer(threading.local):
     def begin_pass(self) -> None:
         # Most inputs are earlier outputs, and need not be read again unless they have changed.
         self._finite: dict[int, tuple[weakref.ref[Any], int | None]] = {}
-        self._suspect: Finding | None = None
+        self._suspect: Origin | None = None
         self._saw_mask = False
         self._given_neginf: set[str] = set()
         self._previous = ""
 
-    def enter(self, call: Call, args: Any, kwargs: Any, mask: Mask | None) -> Finding | None:
+    def enter(self, call: Call, args: Any, kwargs: Any, mask: Mask | None) -> Origin | None:
         with contextlib.suppress(ValueError):
             arguments = {**dict(enumerate(args)), **kwargs}
             call.inputs = named_tensors("input", arguments)
@@ -90,24 +87,25 @@ class Tracer(threading.local):
             if not tensor.is_floating_point() or self._is_known_finite(tensor):
                 continue
             try:
-                parts, _ = parts_of(tensor, mask)
+                batch = Batch.of(tensor, mask)
+                parts = batch.parts
                 totals = stats(parts[0].x, where=parts[0].where) if len(parts) == 1 else None
                 totals = totals or Totals.of(parts, None, False).pooled.stats()
             except UNREADABLE:
                 continue
             if totals.neginf_count:
                 self._given_neginf.add(call.label)
-            if finding := self._judge(call, "input", Seen(name, tensor, parts, totals)):
-                return finding
+            if origin := self._judge(call, "input", Seen(name, tensor, batch, totals)):
+                return origin
         self._previous = f"the start of {named(call.label)}"
         return None
 
-    def leave(self, call: Call, outputs: list[Seen]) -> Finding | None:
+    def leave(self, call: Call, outputs: list[Seen]) -> Origin | None:
         for seen in outputs:
             if self._suspect and seen.stats.count < seen.stats.size:
-                self._suspect = replace(self._suspect, related=(*self._suspect.related, seen.name))
-            if finding := self._judge(call, "output", seen):
-                return finding
+                self._suspect = self._suspect._replace(related=(*self._suspect.related, seen.name))
+            if origin := self._judge(call, "output", seen):
+                return origin
         if outputs and not any(seen.stats.neginf_count for seen in outputs):
             self._suspect = None
         self._previous = f"the output of {named(call.label)}"
@@ -118,22 +116,22 @@ class Tracer(threading.local):
             return False
         return known[1] is not None and known[1] == _version(tensor)
 
-    def _judge(self, call: Call, where: str, seen: Seen) -> Finding | None:
+    def _judge(self, call: Call, where: str, seen: Seen) -> Origin | None:
         if seen.stats.count == seen.stats.size:
             self._finite[id(seen.tensor)] = (weakref.ref(seen.tensor), _version(seen.tensor))
         elif is_faulty(seen.stats):
             masking = _takes_masks(call if where == "output" else call.parent)
-            return (None if masking else self._suspect) or self._finding(call, where, seen)
+            return (None if masking else self._suspect) or self._origin(call, where, seen)
         elif is_additive_mask(seen.stats):
             self._saw_mask = True
         elif self._suspect is None:
-            self._suspect = self._finding(call, where, seen)
+            self._suspect = self._origin(call, where, seen)
             made_it = where == "output" and call.label not in self._given_neginf
             return self._suspect if made_it and _only_computes(call.module) else None
         return None
 
-    def _finding(self, call: Call, where: str, seen: Seen) -> Finding:
-        index = first_index(seen.parts, seen.stats)
+    def _origin(self, call: Call, where: str, seen: Seen) -> Origin:
+        index = first_index(seen.batch, seen.stats)
         values = contents(seen.stats, str(dtype_name(seen.tensor.dtype)), index)
         if where == "output":
             message = f"The first NaN or infinity was made by {_titled(call)}: {values}."
@@ -148,7 +146,7 @@ class Tracer(threading.local):
                 f"{values}."
             )
         tensor = seen.name if where == "output" else call.label
-        return Finding("nonfinite", "error", call.name, tensor, message, None, index, where)
+        return Origin(call.name, tensor, message, where, 0, index)
 
     def _cause(self, call: Call) -> str:
         module = call.module

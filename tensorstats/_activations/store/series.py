@@ -2,67 +2,72 @@
 
 from __future__ import annotations
 
+import operator
 from array import array
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tensorstats._functions.accumulator import Accumulator
-from tensorstats._functions.stats import Stats
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from numpy.typing import NDArray
+from tensorstats import Accumulator, Stats
+from tensorstats._activations.capture.outputs import Part
+from tensorstats._inputs.types import is_float
 
 MAX_CHANNELS = 1 << 19  # twice the largest vocabularies
-COUNT_COLUMNS = 7  # of a row of history: the step, then the six counts that begin a Stats
-COLUMNS = ("step", *Stats.__annotations__)
+COLUMNS = ("step", *(each.name for each in fields(Stats)))  # of a row of history
+COUNT_COLUMNS = 7  # the first ones hold whole numbers: the step, and the six counts of a Stats
 
-
-class Part(NamedTuple):
-    """A dense piece of a tensor. Only a nested tensor has several."""
-
-    x: Any
-    where: Any = None
+# Assignments that belong together. Each is a call of a C function, so it runs no bytecode.
+Writes = list[Callable[[], object]]
 
 
 class Totals(NamedTuple):
-    """Some batches, pooled and, where they have the same channels, channel by channel."""
+    """Some batches, pooled and, where they have the same channels, channel by channel.
+
+    Totals that are in a `Series` never change. New ones take their place.
+    """
 
     pooled: Accumulator
     channels: Accumulator | None = None
-    width: int = 0
-    """How many channels there are."""
+    channel_count: int = 0
 
     @classmethod
     def of(cls, parts: Sequence[Part], channel_axis: int | None, distribution: bool) -> Totals:
-        widths = {_width(np.shape(part.x), channel_axis) for part in parts}
-        width = widths.pop() if len(widths) == 1 else 0
-        if not width:
+        counts = {_channel_count(np.shape(part.x), channel_axis) for part in parts}
+        count = counts.pop() if len(counts) == 1 else 0
+        if not count:
             return cls(_accumulate(parts, Accumulator(distribution=distribution)))
         channels = _accumulate(parts, Accumulator(channel_axis))
         if distribution:  # which would take gigabytes if it were kept for each channel
-            return cls(_accumulate(parts, Accumulator(distribution=True)), channels, width)
-        return cls(channels.pooled(), channels, width)
+            return cls(_accumulate(parts, Accumulator(distribution=True)), channels, count)
+        return cls(channels.pooled(), channels, count)
 
     def absorb(self, other: Totals) -> Totals:
-        """Adds to these accumulators, and returns the totals to use from then on."""
+        """As `plus`, but uses up these accumulators, which spares a copy."""
         self.pooled.merge(other.pooled)
-        if self.channels is None or other.channels is None or self.width != other.width:
-            return Totals(self.pooled)
-        self.channels.merge(other.channels)
-        return self
+        if self.channels and other.channels and self.channel_count == other.channel_count:
+            self.channels.merge(other.channels)
+            return self
+        return Totals(self.pooled)
 
-    def copy(self) -> Totals:
-        channels = self.channels and self.channels + Accumulator(self.channels.channel_axis)
-        return Totals(self.pooled.pooled(), channels, self.width)
+    def plus(self, other: Totals) -> Totals:
+        if self.channels and other.channels and self.channel_count == other.channel_count:
+            channels = self.channels + other.channels
+            return Totals(self.pooled + other.pooled, channels, self.channel_count)
+        return Totals(self.pooled + other.pooled)
+
+    def row(self, step: int) -> array[float]:
+        return array("d", [step, *self.pooled.stats().to_dict().values()])
 
 
-def _width(shape: tuple[int, ...], axis: int | None) -> int:
-    has_channels = axis is not None and -len(shape) <= axis < len(shape)
-    return shape[axis] if axis is not None and has_channels and shape[axis] <= MAX_CHANNELS else 0
+def _channel_count(shape: tuple[int, ...], axis: int | None) -> int:
+    """0 if the axis is missing or too long."""
+    if axis is None or not -len(shape) <= axis < len(shape) or shape[axis] > MAX_CHANNELS:
+        return 0
+    return shape[axis]
 
 
 def _accumulate(parts: Iterable[Part], accumulator: Accumulator) -> Accumulator:
@@ -79,37 +84,37 @@ class Series:
     """Of the latest batch, as is the type."""
     dtype: str
     past: Totals | None = None
+    """All the steps that have ended."""
     current: Totals | None = None
     """The step that is under way."""
     history: array[float] = field(default_factory=lambda: array("d"))
     """Pooled statistics of each past step that had a batch, as rows of COLUMNS."""
-    recent: dict[int, Totals] = field(default_factory=dict)
-    """The latest past steps, if they have channels."""
+    recent: dict[int, Accumulator] = field(default_factory=dict)
+    """The channels of the latest past steps."""
+    recent_channel_count: int = 0
+    """Of the last of those."""
 
-    def add(self, batch: Totals) -> None:
-        self.current = self.current.absorb(batch) if self.current else batch
-
-    def end_step(self, step: int) -> None:
-        if ended := self.current:
-            self.history.extend(_row(step, ended))
-            if ended.channels is not None:
-                self.recent[step] = ended._replace(pooled=Accumulator())
-            self.past, self.current = self.past.absorb(ended) if self.past else ended.copy(), None
+    def plan_end_of_step(self, step: int) -> Writes:
+        if not (ended := self.current):
+            return []
+        writes: Writes = [
+            partial(self.history.extend, ended.row(step)),
+            partial(setattr, self, "past", self.total()),
+            partial(setattr, self, "current", None),
+        ]
+        if ended.channels:
+            writes.append(partial(operator.setitem, self.recent, step, ended.channels))
+            writes.append(partial(setattr, self, "recent_channel_count", ended.channel_count))
+        return writes
 
     def total(self) -> Totals:
-        """Only to be read."""
-        if self.past and self.current:
-            return self.past.copy().absorb(self.current)
-        return self.past or self.current or Totals(Accumulator())
+        past, current = self.past, self.current
+        return past.plus(current) if past and current else past or current or Totals(Accumulator())
 
-    def steps(self, current_step: int) -> NDArray[np.float64]:
+    def rows(self, current_step: int) -> NDArray[np.float64]:
         """The history, and the step that is under way."""
-        rows = self.history + array("d", _row(current_step, self.current) if self.current else [])
+        rows = self.history + self.current.row(current_step) if self.current else self.history
         return np.array(rows).reshape(-1, len(COLUMNS))
-
-
-def _row(step: int, totals: Totals) -> list[float]:
-    return [step, *totals.pooled.stats().to_dict().values()]
 
 
 def stats_of_row(row: NDArray[np.float64]) -> Stats:
@@ -138,10 +143,10 @@ class Snapshot(NamedTuple):
             series.shape,
             series.dtype,
             total.pooled.stats(),
-            None if total.channels is None else total.channels.stats(),
-            dict(zip(COLUMNS, series.steps(current_step).T, strict=True)),
+            total.channels.stats() if total.channels else None,
+            dict(zip(COLUMNS, series.rows(current_step).T, strict=True)),
         )
 
     @property
     def is_float(self) -> bool:
-        return "float" in self.dtype
+        return is_float(np.dtype(self.dtype))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorstats._activations.findings.checks import dead_channels, holds_sentinel, outlier_channels
+from tensorstats._activations.findings import checks
 from tensorstats._activations.findings.nonfinite import is_faulty
 from tensorstats._display import summary
 from tensorstats._display.figures import (
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from tensorstats._activations.run import Run
+    from tensorstats._activations.store.recording import Recording
     from tensorstats._activations.store.series import Snapshot
     from tensorstats._checkpoints.include import Include
 
@@ -56,12 +56,12 @@ def _by_direction(tensors: list[Snapshot]) -> dict[str, list[Snapshot]]:
     return {title: group for title, group in groups.items() if group}
 
 
-def _range(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
+def _range(run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
     groups = _by_direction(tensors)
     figure = new_figure(3.4 * len(groups))
     panels = figure.subplots(len(groups), squeeze=False).flat
     for axes, (title, group) in zip(panels, groups.items(), strict=True):
-        peaks = _loggable([np.nan if holds_sentinel(t) else t.pooled.absmax for t in group])
+        peaks = _loggable([np.nan if checks.holds_sentinel(t) else t.pooled.absmax for t in group])
         rms = np.where(np.isnan(peaks), np.nan, _loggable([t.pooled.rms for t in group]))
         axes.vlines(range(len(group)), rms, peaks, color=BLUE, alpha=0.25)
         size = 4 if len(group) < 120 else 2
@@ -74,7 +74,7 @@ def _range(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewF
             if (peaks > limit / 30).any():
                 axes.axhline(limit, color=colour, linestyle="--", linewidth=0.9, label=words)
         names = [tensor.name for tensor in group]
-        origin = run._outbreaks.origin(group[0].is_gradient)
+        origin = run.origins.get(group[0].is_gradient)
         marked = names.index(origin.tensor) if origin and origin.tensor in names else None
         carriers = {origin.tensor, *origin.related} if origin else set()
         if spoiled := [i for i, t in enumerate(group) if is_faulty(t.pooled) or t.name in carriers]:
@@ -107,17 +107,19 @@ def _panels(count: int, columns: int, new_figure: NewFigure) -> tuple[Any, list[
 
 
 def _of_note(
-    run: Run, tensors: list[Snapshot], kinds: tuple[str, ...], most: int
+    run: Recording, tensors: list[Snapshot], kinds: tuple[str, ...], most: int
 ) -> list[Snapshot]:
     """Those that findings name, and then others to fill the picture."""
-    names = [finding.tensor for finding in run.findings() if finding.kind in kinds]
+    names = [finding.tensor for finding in checks.findings(run) if finding.kind in kinds]
     names += [tensor.name for tensor in _spread(tensors, most)]
     present = {tensor.name for tensor in tensors}
     chosen = [name for name in dict.fromkeys(names) if name in present][:most]
     return [tensor for tensor in tensors if tensor.name in chosen]
 
 
-def _channels(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
+def _channels(
+    run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure
+) -> Any:
     if not (tensors := [tensor for tensor in tensors if tensor.channels]):
         raise ValueError("no tensor has channels; pass channel_axis to watch or Run")
     if len(tensors) > (most := most or _MOST_PANELS):
@@ -127,7 +129,7 @@ def _channels(run: Run, tensors: list[Snapshot], most: int | None, new_figure: N
     figure, panels = _panels(len(tensors), 2, new_figure)
     for axes, tensor in zip(panels, tensors, strict=True):
         peaks = _loggable(tensor.channels and tensor.channels.absmax)
-        outliers, dead = outlier_channels(tensor)[0], dead_channels(tensor)
+        outliers, dead = checks.outlier_channels(tensor)[0], checks.dead_channels(tensor)
         axes.plot(peaks, ".", color=BLUE, markersize=2.5 if peaks.size > 200 else 5)
         axes.plot(outliers, peaks[outliers], "o", color=RED, markersize=4)
         for rank, channel in enumerate(outliers[:3]):
@@ -144,8 +146,10 @@ def _channels(run: Run, tensors: list[Snapshot], most: int | None, new_figure: N
     return figure
 
 
-def _histograms(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
-    if not run._distribution:
+def _histograms(
+    run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure
+) -> Any:
+    if not run.distribution:
         raise ValueError("the run has no histograms; pass distribution=True to watch or Run")
     if len(tensors) > (most := most or 9):
         tensors = _spread(tensors, most)
@@ -154,7 +158,7 @@ def _histograms(run: Run, tensors: list[Snapshot], most: int | None, new_figure:
         low, high = tensor.pooled.min, tensor.pooled.max
         if 1 / _LARGEST < high - low < _LARGEST:
             edges = summary.even_edges(low, high, 60)
-            counts, _ = run.accumulator(tensor.name, pooled=True).histogram(edges)
+            counts, _ = run.pooled(tensor.name).histogram(edges)
             axes.stairs(counts, edges, fill=True, color=BLUE)
             axes.set(yscale="log", ylim=(0.5, None))
         else:
@@ -168,8 +172,8 @@ def _histograms(run: Run, tensors: list[Snapshot], most: int | None, new_figure:
     return figure
 
 
-def _steps(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
-    if not run._step:
+def _steps(run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
+    if not run.step:
         raise ValueError("the run has no steps; call run.step() after each")
     groups = _by_direction(tensors)
     figure = new_figure(3.2 * len(groups))
@@ -177,12 +181,12 @@ def _steps(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewF
     for axes, (title, group) in zip(panels, groups.items(), strict=True):
         if len(group) > (most or _MOST_LINES):
             group = _of_note(run, group, ("growth", "collapse"), most or _MOST_LINES)
-        marker = "." if run._step < 30 else ""
+        marker = "." if run.step < 30 else ""
         lines = [
             axes.plot(t.steps["step"], _loggable(t.steps["rms"]), marker=marker)[0] for t in group
         ]
         labels = [f" {label(tensor.name)}" for tensor in group]  # a leading "_" would hide one
-        if origin := run._outbreaks.origin(group[0].is_gradient):
+        if origin := run.origins.get(group[0].is_gradient):
             lines.append(axes.axvline(origin.step, color=RED, linestyle="--", linewidth=0.9))
             labels.append(" first NaN or infinity")
         _log_axis(axes, np.concatenate([tensor.steps["rms"] for tensor in group]))
@@ -196,9 +200,9 @@ def _steps(run: Run, tensors: list[Snapshot], most: int | None, new_figure: NewF
 KINDS = {"range": _range, "channels": _channels, "histograms": _histograms, "steps": _steps}
 
 
-def draw(run: Run, kind: str, include: Include, new_figure: NewFigure) -> Any:
+def draw(run: Recording, kind: str, include: Include, new_figure: NewFigure) -> Any:
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
-    if not (tensors := run._snapshots(include)):
-        raise ValueError("include selects no name" if run.names() else "nothing was recorded")
+    if not (tensors := run.snapshots(include)):
+        raise ValueError("include selects no name" if run.series else "nothing was recorded")
     return KINDS[kind](run, tensors, None if include is None else _MOST_CHOSEN, new_figure)

@@ -6,6 +6,7 @@ import base64
 import io
 from typing import TYPE_CHECKING
 
+from tensorstats._activations.findings import checks
 from tensorstats._activations.store.atomic import write_atomically
 from tensorstats._activations.views import plots, tables
 from tensorstats._display.figures import bare_figure
@@ -14,7 +15,7 @@ from tensorstats._display.tables import fragment, paragraph
 if TYPE_CHECKING:
     import os
 
-    from tensorstats._activations.run import Run
+    from tensorstats._activations.store.recording import Recording
 
 # The policy makes the browser refuse scripts and anything from the network.
 _HEAD = """<!doctype html>
@@ -34,7 +35,7 @@ body .tensorstats .ts-scroll{max-height:90vh}
 """
 
 
-def _picture(run: Run, kind: str, title: str) -> str:
+def _picture(run: Recording, kind: str, title: str) -> str:
     image = io.BytesIO()
     figure = plots.draw(run, kind, None, bare_figure)
     figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
@@ -42,16 +43,16 @@ def _picture(run: Run, kind: str, title: str) -> str:
     return f'<h2>{title}</h2><img alt="{title}" src="{source}">'
 
 
-def write(run: Run, path: str | os.PathLike[str]) -> None:
-    findings, tensors = run.findings(), run._snapshots()
+def write(run: Recording, notes: list[str], path: str | os.PathLike[str]) -> None:
+    findings, tensors = checks.findings(run), run.snapshots()
     parts = [f"<h1>{tables.headline(run, findings)}</h1>", *(f._paragraph() for f in findings)]
-    if notes := run.notes():
+    if notes:
         parts += ["<h2>Notes</h2>", *map(paragraph, notes)]
     pictures = [
         ("range", "Range over depth", True),
-        ("steps", "Change over steps", run._step > 0),
+        ("steps", "Change over steps", run.step > 0),
         ("channels", "Magnitude by channel", any(tensor.channels for tensor in tensors)),
-        ("histograms", "Histograms", run._distribution),
+        ("histograms", "Histograms", run.distribution),
     ]
     if tensors:
         parts += [_picture(run, kind, title) for kind, title, possible in pictures if possible]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorstats._activations.findings.checks import dead_channels
+from tensorstats._activations.findings import checks
 from tensorstats._activations.findings.finding import Findings
 from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS
 from tensorstats._display import summary
@@ -15,7 +15,7 @@ from tensorstats._display.words import counted, printable, shown
 from tensorstats._inputs.optional import require
 
 if TYPE_CHECKING:
-    from tensorstats._activations.run import Run
+    from tensorstats._activations.store.recording import Recording
     from tensorstats._activations.store.series import Snapshot
 
 _FINDINGS_SHOWN = 6
@@ -27,52 +27,52 @@ def _channel_columns(tensor: Snapshot) -> dict[str, int]:
     return {
         "channels": tensor.channels.size.size,
         "peak_channel": int(np.nanargmax(tensor.channels.absmax)),
-        "dead_channels": dead_channels(tensor).size,
+        "dead_channels": checks.dead_channels(tensor).size,
     }
 
 
-def _row(run: Run, tensor: Snapshot) -> Row:
+def _row(run: Recording, tensor: Snapshot) -> Row:
     more: list[str | Bars] = []
-    if run._channel_axis is not None:
+    if run.channel_axis is not None:
         columns = _channel_columns(tensor)
         more += [str(columns.get(key, "-")) for key in ("peak_channel", "dead_channels")]
-    if run._distribution:
-        histogram = run.accumulator(tensor.name, pooled=True).histogram
+    if run.distribution:
+        histogram = run.pooled(tensor.name).histogram
         counts = summary.small_histogram(lambda edges: histogram(edges)[0], tensor.pooled)
         more.append(Bars(counts.tolist()))
     return summary.row(shown(tensor.name), tensor.shape, tensor.dtype, tensor.pooled, *more)
 
 
-def table(run: Run) -> Table:
+def table(run: Recording) -> Table:
     header = ["name", *summary.HEADER]
-    header += ["peak channel", "dead"] * (run._channel_axis is not None)
-    header += ["histogram"] * run._distribution
-    return Table(header, [_row(run, tensor) for tensor in run._snapshots()], labels=3)
+    header += ["peak channel", "dead"] * (run.channel_axis is not None)
+    header += ["histogram"] * run.distribution
+    return Table(header, [_row(run, tensor) for tensor in run.snapshots()], labels=3)
 
 
-def headline(run: Run, findings: list[Any]) -> str:
-    steps = f" over {counted(run._step_count(), 'step')}" if run._step else ""
+def headline(run: Recording, findings: Findings) -> str:
+    steps = f" over {counted(run.step_count(), 'step')}" if run.step else ""
     verdict = counted(len(findings), "finding") if findings else "no findings"
-    return f"Run of {counted(len(run.names()), 'tensor')}{steps}; {verdict}"
+    return f"Run of {counted(len(run.series), 'tensor')}{steps}; {verdict}"
 
 
-def _overview(run: Run) -> tuple[str, Findings, list[str]]:
-    findings = run.findings()
+def _overview(run: Recording, notes: list[str]) -> tuple[str, Findings, list[str]]:
+    findings = checks.findings(run)
     hidden = len(findings) - _FINDINGS_SHOWN
     rest = [f"findings() has {hidden:,} more."] * (hidden > 0)
-    return headline(run, findings), Findings(findings[:_FINDINGS_SHOWN]), rest + run.notes()
+    return headline(run, findings), Findings(findings[:_FINDINGS_SHOWN]), rest + notes
 
 
-def text(run: Run) -> str:
-    title, findings, notes = _overview(run)
+def text(run: Recording, notes: list[str]) -> str:
+    title, findings, notes = _overview(run, notes)
     lines = [title, *map(repr, findings), *(printable(f"note: {note}") for note in notes)]
-    return "\n".join(lines + [table(run).abridged().text()] * bool(run.names()))
+    return "\n".join(lines + [table(run).abridged().text()] * bool(run.series))
 
 
-def html(run: Run) -> str:
-    title, findings, notes = _overview(run)
+def html(run: Recording, notes: list[str]) -> str:
+    title, findings, notes = _overview(run, notes)
     paragraphs = [paragraph(title), *(f._paragraph() for f in findings), *map(paragraph, notes)]
-    return fragment(*paragraphs, table(run).html() if run.names() else "")
+    return fragment(*paragraphs, table(run).html() if run.series else "")
 
 
 def data_frame(tensors: list[Snapshot], by: str) -> Any:

@@ -1,20 +1,29 @@
-"""The stored form of a run, which docs/formats.md specifies."""
-
-from __future__ import annotations
+"""The file that holds a saved run. docs/formats.md specifies it."""
 
 import json
+import os
 import struct
 import zlib
 from array import array
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard, get_args
 
 import numpy as np
 
-from tensorstats import _tensorstats
-from tensorstats._activations.findings.finding import Finding
-from tensorstats._activations.run import MAX_NAME_LENGTH, MAX_NAMES, MAX_STEPS, Run
+from tensorstats import Accumulator
+from tensorstats._activations.store import version_1
 from tensorstats._activations.store.atomic import write_atomically
+from tensorstats._activations.store.recording import (
+    MAX_NAME_LENGTH,
+    MAX_NAMES,
+    MAX_STEPS,
+    Note,
+    NoteCode,
+    Origin,
+    Recording,
+    group_notes,
+)
 from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS, Series, Totals
 from tensorstats._checkpoints.readers import json_header
 from tensorstats._checkpoints.readers.stored import (
@@ -25,19 +34,12 @@ from tensorstats._checkpoints.readers.stored import (
     open_regular,
 )
 from tensorstats._display.words import printable
-from tensorstats._functions.accumulator import Accumulator
+from tensorstats._tensorstats import DTYPE_NAMES
 
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Iterator
-
-MAGIC, VERSION = b"\x89TSRUN\r\n", 1
+MAGIC, VERSION = b"\x89TSRUN\r\n", 2
 _START = struct.Struct("<8sIQQ")  # the magic, the version, and the lengths of header and blocks
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
-_ORIGIN_FIELDS = ("name", "tensor", "message", "where", "step", "index", "related")
-
-R = TypeVar("R", bound=Run)
 
 
 def _blocks(series: Series) -> Iterator[bytes]:
@@ -45,38 +47,43 @@ def _blocks(series: Series) -> Iterator[bytes]:
     yield series.history.tobytes()
     for totals in (series.past, series.current):
         yield totals.pooled.to_bytes() if totals else b""
-        yield totals.channels.to_bytes() if totals and totals.channels is not None else b""
-    for totals in series.recent.values():
-        yield b"" if totals.channels is None else totals.channels.to_bytes()
+        yield totals.channels.to_bytes() if totals and totals.channels else b""
+    yield from (channels.to_bytes() for channels in list(series.recent.values()))
 
 
-def save(run: Run, path: str | os.PathLike[str]) -> None:
+def _encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
     header = {
-        "channel_axis": run._channel_axis,
-        "distribution": run._distribution,
-        "step": run._step,
+        "channel_axis": recording.channel_axis,
+        "distribution": recording.distribution,
+        "step": recording.step,
         "tensors": [
             [name, each.module, each.is_gradient, each.shape, each.dtype]
-            for name, each in run._series.items()
+            for name, each in list(recording.series.items())
         ],
-        "origins": [
-            [is_gradient, *(getattr(origin, field) for field in _ORIGIN_FIELDS)]
-            for is_gradient, origin in run._outbreaks.origins.items()
-        ],
-        "notes": [[words, list(names)] for words, names in run._all_notes().items()],
+        "origins": [[is_gradient, *origin] for is_gradient, origin in recording.origins.items()],
+        "notes": [[*key, names] for key, names in group_notes(notes).items()],
     }
     text = json.dumps(header, separators=(",", ":")).encode()
     check_header_size(len(text))  # never write what could not be read
     json_header.check_structure(text)
     parts = []
-    for series in run._series.values():
+    for series in list(recording.series.values()):
         for block in _blocks(series):
             parts += [_LENGTH.pack(len(block)), block]
     parts = [_START.pack(MAGIC, VERSION, len(text), sum(map(len, parts))), text, *parts]
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
-    write_atomically(path, [*parts, _CHECKSUM.pack(checksum)])
+    return [*parts, _CHECKSUM.pack(checksum)]
+
+
+def save(recording: Recording, notes: Iterable[Note], path: str | os.PathLike[str]) -> None:
+    """The caller holds the recording's lock, which keeps out all but signal handlers."""
+    changes = None
+    while changes != recording.changes:
+        changes = recording.changes
+        parts = _encode(recording, notes)
+    write_atomically(path, parts)
 
 
 def _expect(condition: object, part: str) -> None:
@@ -84,9 +91,9 @@ def _expect(condition: object, part: str) -> None:
         raise ValueError(f"it is damaged in its {part}")
 
 
-class _Blocks:
-    def __init__(self, content: memoryview, run: Run) -> None:
-        self.rest, self._run = content, run
+class _BlockReader:
+    def __init__(self, content: memoryview, recording: Recording) -> None:
+        self.rest, self._recording = content, recording
 
     def take(self) -> bytes:
         _expect(len(self.rest) >= _LENGTH.size, "blocks")
@@ -95,58 +102,56 @@ class _Blocks:
         block, self.rest = bytes(self.rest[_LENGTH.size : end]), self.rest[end:]
         return block
 
-    def rows(self, columns: int, counts: int) -> Any:
-        """Rows that begin with a step, in rising order, and go on with counts."""
+    def rows(self, columns: int, whole_columns: int) -> Any:
+        """Rows in the order of their first column, which is a step."""
         block = self.take()
         _expect(len(block) % (8 * columns) == 0, "steps")
         rows = np.frombuffer(block, "<f8").reshape(-1, columns)
-        whole, steps = rows[:, :counts], rows[:, 0]
+        whole, steps = rows[:, :whole_columns], rows[:, 0]
         with np.errstate(invalid="ignore"):
             _expect(((whole >= 0) & (whole < 2**63) & (whole == whole.round())).all(), "steps")
-        _expect((np.diff(steps, append=self._run._step) > 0).all(), "steps")
+        _expect((np.diff(steps) >= 0).all(), "steps")
         return rows
 
-    def with_channels(self, pooled: Accumulator) -> Totals:
-        if not (block := self.take()):
-            return Totals(pooled)
+    def channels(self, block: bytes) -> tuple[Accumulator, int]:
+        """The accumulator, and how many channels it has."""
         channels = Accumulator.from_bytes(block)
-        _expect(channels.channel_axis == self._run._channel_axis is not None, "channels")
-        _expect(not channels.distribution and np.ndim(size := channels.stats().size), "channels")
-        return Totals(pooled, channels, len(size))
+        _expect(channels.channel_axis == self._recording.channel_axis is not None, "channels")
+        _expect(not channels.distribution, "channels")
+        return channels, np.size(channels.stats().size)
 
     def totals(self) -> Totals | None:
-        if not (block := self.take()):
-            _expect(not self.take(), "channels")
+        block, channels = self.take(), self.take()
+        if not block:
+            _expect(not channels, "channels")
             return None
         pooled = Accumulator.from_bytes(block)
         _expect(pooled.channel_axis is None, "totals")
-        _expect(pooled.distribution == self._run._distribution, "totals")
-        return self.with_channels(pooled)
+        _expect(pooled.distribution == self._recording.distribution, "totals")
+        return Totals(pooled, *self.channels(channels)) if channels else Totals(pooled)
 
 
-def _read_series(entry: Any, blocks: _Blocks, run: Run) -> None:
+def _read_series(entry: Any, blocks: _BlockReader, recording: Recording) -> None:
     match entry:
         case [str(name), str(module), bool(is_gradient), shape, str(dtype)] if (
-            is_shape(shape) and dtype in _tensorstats.DTYPE_NAMES and name not in run._series
+            is_shape(shape) and dtype in DTYPE_NAMES and name not in recording.series
         ):
             _expect(len(name) <= MAX_NAME_LENGTH, f"names, whose limit is {MAX_NAME_LENGTH:,}")
+            recording.series[name] = series = Series(module, is_gradient, tuple(shape), dtype)
         case _:
             raise ValueError("it is damaged in its list of tensors")
     recent_steps = blocks.rows(1, 1)[:, 0].astype(int).tolist()
-    history = array("d", blocks.rows(len(COLUMNS), COUNT_COLUMNS).tobytes())
-    past, current = blocks.totals(), blocks.totals()
-    _expect((past or current) and bool(past) == bool(history), "totals")
-    recent = {step: blocks.with_channels(Accumulator()) for step in recent_steps}
-    run._series[name] = Series(
-        module, is_gradient, tuple(shape), dtype, past, current, history, recent
-    )
+    series.history.frombytes(blocks.rows(len(COLUMNS), COUNT_COLUMNS).tobytes())
+    series.past, series.current = blocks.totals(), blocks.totals()
+    for step in recent_steps:
+        series.recent[step], series.recent_channel_count = blocks.channels(blocks.take())
 
 
 def _are_names(values: object) -> TypeGuard[list[str]]:
     return isinstance(values, list) and all(isinstance(value, str) for value in values)
 
 
-def _read_origin(entry: Any, run: Run) -> None:
+def _read_origin(entry: Any, recording: Recording) -> None:
     match entry:
         case [
             bool(is_gradient),
@@ -157,24 +162,24 @@ def _read_origin(entry: Any, run: Run) -> None:
             int(step),
             index,
             list(related),
-        ] if 0 <= step <= run._step and (index is None or is_shape(index)) and _are_names(related):
+        ] if 0 <= step <= recording.step and _are_names(related):
+            _expect(index is None or is_shape(index), "findings")
             index = None if index is None else tuple(index)
-            fields = (name, tensor, message, step, index, where, (), tuple(related))
-            origin = Finding("nonfinite", "error", *fields)
-            run._outbreaks.origins[is_gradient] = origin
+            origin = Origin(name, tensor, message, where, step, index, tuple(related))
+            recording.origins[is_gradient] = origin
         case _:
             raise ValueError("it is damaged in its findings")
 
 
-def _read_note(entry: object, run: Run) -> None:
+def _read_note(entry: Any, recording: Recording) -> None:
     match entry:
-        case [str(words), names] if _are_names(names) and names:
-            run._notes[words] = dict.fromkeys(names)
+        case [code, str(detail), names] if code in get_args(NoteCode) and _are_names(names):
+            recording.notes |= dict.fromkeys(Note(code, name, detail) for name in names)
         case _:
             raise ValueError("it is damaged in its notes")
 
 
-def _read_run(kind: type[R], header: object, content: memoryview) -> R:
+def _read_recording(version: int, header: object, content: memoryview) -> Recording:
     match header:
         case {
             "channel_axis": None | int() as axis,
@@ -184,26 +189,31 @@ def _read_run(kind: type[R], header: object, content: memoryview) -> R:
             "origins": list(origins),
             "notes": list(notes),
         } if not isinstance(axis, bool):
-            run = kind(channel_axis=axis, distribution=distribution)
+            recording = Recording(axis, distribution)
         case _:
             raise ValueError("it is damaged in its header")
     if not 0 <= step <= MAX_STEPS:
         raise ValueError(f"it has {step:,} steps; the limit is {MAX_STEPS:,}")
     if len(tensors) > MAX_NAMES:
         raise ValueError(f"it has {len(tensors):,} names; the limit is {MAX_NAMES:,}")
-    run._step, blocks = step, _Blocks(content, run)
+    recording.step, blocks = step, _BlockReader(content, recording)
     for entry in tensors:
-        _read_series(entry, blocks, run)
+        _read_series(entry, blocks, recording)
     _expect(not blocks.rest, "blocks")
     for entry in origins:
-        _read_origin(entry, run)
+        _read_origin(entry, recording)
     for entry in notes:
-        _read_note(entry, run)
-    return run
+        _read_note(version_1.coded_note(entry) if version == 1 else entry, recording)
+    if version == 1:
+        version_1.repair(recording)
+    for each in recording.series.values():
+        _expect((each.past or each.current) and bool(each.past) == bool(each.history), "totals")
+        steps = [*each.recent, *each.history[-len(COLUMNS) :][:1]]
+        _expect(max(steps, default=-1) < recording.step <= MAX_STEPS, "steps")
+    return recording
 
 
-def _verified(path: Path) -> tuple[bytes, memoryview]:
-    """The header and the blocks."""
+def _read_file(path: Path) -> Recording:
     with open_regular(path) as file:
         start = file.read(_START.size)
         if not MAGIC.startswith(start[: len(MAGIC)]):
@@ -211,20 +221,22 @@ def _verified(path: Path) -> tuple[bytes, memoryview]:
         check_length(_START.size, len(start))
         content = mapped(file).data
     _, version, header_length, blocks_length = _START.unpack(start)
-    if version != VERSION:
-        raise ValueError(f"it has format version {version}, and this tensorstats reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this tensorstats reads 1 to {VERSION}"
+        )
     check_header_size(header_length)
     middle = _START.size + header_length
     end = middle + blocks_length
     check_length(end + _CHECKSUM.size, len(content))
     if content[end:] != _CHECKSUM.pack(zlib.crc32(content[:end])):
         raise ValueError("it was altered: its checksum does not match")
-    return bytes(content[_START.size : middle]), content[middle:end]
+    header = json_header.parse(bytes(content[_START.size : middle]))
+    return _read_recording(version, header, content[middle:end])
 
 
-def load(kind: type[R], path: str | os.PathLike[str]) -> R:
+def load(path: str | os.PathLike[str]) -> Recording:
     try:
-        header, blocks = _verified(Path(path))
-        return _read_run(kind, json_header.parse(header), blocks)
+        return _read_file(Path(path))
     except ValueError as error:
         raise ValueError(printable(f"{path}: {error}")) from None

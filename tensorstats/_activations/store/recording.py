@@ -1,0 +1,140 @@
+"""All that a run holds. Each change to it is whole or absent, wherever Ctrl-C may land."""
+
+import operator
+import threading
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Literal, NamedTuple
+
+from tensorstats import Accumulator, Stats
+from tensorstats._activations.store.series import Series, Snapshot, Writes, stats_of_row
+from tensorstats._checkpoints.include import Include, Selection
+
+MAX_NAMES = 100_000
+MAX_NAME_LENGTH = 1_000
+MAX_STEPS = 1_000_000_000
+RECENT_CHANNELS = 1 << 20  # summed over names and past steps: about 200 MiB
+_OVERHEAD_IN_CHANNELS = 64  # what an accumulator takes besides its channels
+
+# Saved runs hold these codes, so they never change. docs/formats.md explains them.
+NoteCode = Literal[
+    "unmasked", "skipped", "scripted", "compiled", "uncalled", "no_gradient", "interrupted"
+]
+
+
+class Note(NamedTuple):
+    """Something that the run could not see of one name."""
+
+    code: NoteCode
+    name: str
+    detail: str = ""
+
+
+def group_notes(notes: Iterable[Note]) -> dict[tuple[str, str], list[str]]:
+    """The names, by code and detail."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for code, name, detail in notes:
+        groups.setdefault((code, detail), []).append(name)
+    return groups
+
+
+class Origin(NamedTuple):
+    """Where the first NaN or infinity arose. The fields are those of a `Finding`."""
+
+    name: str
+    tensor: str
+    message: str
+    where: str
+    step: int
+    index: tuple[int, ...] | None  # type: ignore[assignment]
+    related: tuple[str, ...] = ()
+
+
+class Recording:
+    def __init__(self, channel_axis: int | None, distribution: bool) -> None:
+        self.channel_axis = Accumulator(channel_axis).channel_axis  # which checks it
+        self.distribution = bool(distribution)
+        self.step = 0
+        self.series: dict[str, Series] = {}
+        self.notes: dict[Note, None] = {}
+        # By whether it is in a gradient, and in order of time. The two are kept apart because loss
+        # scaling makes gradients overflow now and then on purpose.
+        self.origins: dict[bool, Origin] = {}
+        # While an origin's pass lasts, the names that were recorded since. It is not saved.
+        self.since_origin: dict[bool, set[str]] = {}
+        self.lock = threading.RLock()
+        self.changes = 0  # how many were made
+
+    def try_change(self, plan: Callable[[], Writes]) -> bool:
+        """Makes all the writes that `plan` returns, or none. `plan` itself must change nothing.
+
+        Python runs signal handlers only between bytecodes, and no bytecode runs between the writes.
+        The result is false if a handler changed the run during `plan`, which is then out of date.
+        """
+        with self.lock:
+            changes = self.changes
+            writes: Writes = [*plan(), partial(setattr, self, "changes", changes + 1)]
+            results: Iterable[object] = map(operator.call, writes)
+            return self.changes == changes and bool(list(results))
+
+    def change(self, plan: Callable[[], Writes]) -> None:
+        while not self.try_change(plan):
+            pass
+
+    def plan_batch(self, name: str, batch: Series) -> Writes:
+        """Adds a series of one batch, whose accumulators it uses up."""
+        if (series := self.series.get(name)) is None:
+            if len(name) > MAX_NAME_LENGTH or len(self.series) == MAX_NAMES:
+                raise ValueError(
+                    f"a run has at most {MAX_NAMES:,} names of {MAX_NAME_LENGTH:,} characters"
+                )
+            return [partial(operator.setitem, self.series, name, batch)]
+        totals = batch.total().absorb(current) if (current := series.current) else batch.total()
+        return [partial(vars(series).update, shape=batch.shape, dtype=batch.dtype, current=totals)]
+
+    def _plan_end_of_step(self) -> Writes:
+        if self.step == MAX_STEPS:
+            raise ValueError(f"a run has at most {MAX_STEPS:,} steps")
+        writes = [w for series in self.series.values() for w in series.plan_end_of_step(self.step)]
+        return [*writes, self.since_origin.clear, partial(setattr, self, "step", self.step + 1)]
+
+    def end_step(self) -> None:
+        with self.lock:
+            self.change(self._plan_end_of_step)
+            # This may be cut short at no harm: the next step forgets what is left over.
+            kept = [series for series in self.series.values() if series.recent]
+            per_step = sum(series.recent_channel_count + _OVERHEAD_IN_CHANNELS for series in kept)
+            for series in kept:
+                while len(series.recent) > max(RECENT_CHANNELS // per_step, 1):
+                    del series.recent[next(iter(series.recent))]
+
+    def step_count(self) -> int:
+        """With the step under way, if it has a batch."""
+        return self.step + any(series.current for series in self.series.values())
+
+    def stats_of_step(self, series: Series, step: int, pooled: bool) -> Stats:
+        count = self.step_count()
+        if not -count <= step < count:
+            raise IndexError(f"there is no step {step}: the run has {count:,}, counted from 0")
+        step %= count
+        rows = series.rows(self.step)
+        if not (rows := rows[rows[:, 0] == step]).size:
+            return Accumulator().stats()
+        current = series.current if step == self.step else None
+        if not pooled and (channels := current.channels if current else series.recent.get(step)):
+            return channels.stats()
+        if not pooled and series.recent and step < min(series.recent):
+            raise ValueError(
+                f"channels are kept only from step {min(series.recent):,} on; pass pooled=True"
+            )
+        return stats_of_row(rows[0])
+
+    def snapshots(self, include: Include = None) -> list[Snapshot]:
+        selects = Selection(include)
+        with self.lock:
+            chosen = [item for item in self.series.items() if selects(item[0])]
+            return [Snapshot.of(name, series, self.step) for name, series in chosen]
+
+    def pooled(self, name: str) -> Accumulator:
+        with self.lock:
+            return self.series[name].total().pooled

@@ -1,0 +1,37 @@
+"""The words for what a run could not see, or had to assume."""
+
+from collections.abc import Iterable
+
+from tensorstats._activations.store.recording import Note, Recording, group_notes
+from tensorstats._display.words import all_named
+
+FORCE_EAGER = "run under torch.compiler.set_stance('force_eager')"
+
+# By a note's code. The note's detail fills the braces, and its names follow.
+WORDS = {
+    "unmasked": "The mask did not match the leading axes, so any padding is counted, in",
+    "skipped": "Skipped, as {}:",
+    "scripted": "Hooks cannot fire in TorchScript, so watch the original model to see",
+    "compiled": f"Hooks cannot fire inside torch.compile, so {FORCE_EAGER} to see",
+    "uncalled": "No hook fired, because the module was unused, fused, compiled or run by "
+    ".forward(), for",
+    "no_gradient": "No gradient arrived while the model was watched for",
+    "interrupted": "A step was interrupted, so its batches may be split or counted twice, in",
+    "pooled": "The channel axis is missing, too long or of changing length, so it is pooled, in",
+    "mask_like": "A -inf was taken for a mask in",
+}
+
+
+def sentences(recording: Recording, notes: Iterable[Note]) -> list[str]:
+    """For these notes, and for what the totals show. The caller holds the recording's lock."""
+    groups = group_notes(notes)
+    for name, series in recording.series.items():
+        total = series.total()
+        if recording.channel_axis is not None and not total.channels and series.shape:
+            groups.setdefault(("pooled", ""), []).append(name)
+        if not recording.origins and total.pooled.stats().neginf_count:
+            groups.setdefault(("mask_like", ""), []).append(name)
+    return [
+        f"{WORDS[code].format(detail)} {all_named(names, 8)}."
+        for (code, detail), names in groups.items()
+    ]
