@@ -1,7 +1,5 @@
 """The `tensorstats` command, which describes the tensors in files."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import json
@@ -13,10 +11,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from tensorstats import __version__
 from tensorstats._checkpoints.describe import Description, describe_file
 from tensorstats._demo import show_devices
 from tensorstats._display.words import printable
-from tensorstats._functions.config import __version__
 
 NONFINITE, UNREADABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 

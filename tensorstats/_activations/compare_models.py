@@ -1,10 +1,9 @@
 """Runs two models on the same input, and compares their outputs layer by layer."""
 
-from __future__ import annotations
-
 import math
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +13,10 @@ from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
 from tensorstats._activations.comparison import LayerError, ModelComparison
 from tensorstats._activations.views.notes import WORDS
+from tensorstats._checkpoints.include import Include
 from tensorstats._display.words import all_named
 from tensorstats._inputs.tensors import is_torch
 from tensorstats._public import public
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
-    from tensorstats._checkpoints.include import Include
 
 _LEAST_ROUNDING = 1e-5  # float32 kernels that add in another order differ by about this much
 _FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
@@ -99,9 +94,30 @@ def compare_models(
 ) -> ModelComparison:
     """The error of each module's output, its worst channel, and the first jump in the error.
 
-    Both models are called with copies of `args` and `kwargs`, whose floating tensors are cast to
-    the model's own type. The reference's outputs are held until they are compared. The channel axis
-    defaults to 1 for four axes or more, and else to the last. `mask` is that of `Run.masked`.
+    Parameters
+    ----------
+    actual, reference : torch.nn.Module
+        The reference's outputs are held on the host until they are compared.
+    args, kwargs : tuple and mapping
+        Each model is called with copies of these, with floating tensors cast to its own type.
+    include : optional
+        The modules to compare, as for `watch`. By default all.
+    channel_axis : int, optional
+        By default 1 for four axes or more, and else the last.
+    mask : array of 0 and 1, optional
+        Leaves out the padding, as `Run.masked` does.
+
+    Returns
+    -------
+    ModelComparison
+
+    Examples
+    --------
+    >>> import torch
+    >>> reference = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Identity())
+    >>> actual = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.ReLU())
+    >>> ts.compare_models(actual, reference, (torch.tensor([[-1.0, 1.0]]),)).first_jump
+    '1'
     """
     hooks = [Hooks(model, include, "compare_models") for model in (reference, actual)]
     if is_torch(args):

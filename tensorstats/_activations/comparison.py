@@ -5,14 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorstats._display import figures, summary
+from tensorstats._checkpoints import summary
+from tensorstats._display import figures
 from tensorstats._display.tables import Row, Table, fragment, paragraph
 from tensorstats._display.words import counted, named, number, printable, shown
 from tensorstats._public import public
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 JUMP_RATIO = 4
 
@@ -20,7 +25,16 @@ JUMP_RATIO = 4
 @public
 @dataclass(frozen=True)
 class LayerError:
-    """One output's figures from `compare`, and its worst channel."""
+    """One output's figures from `compare`, and its worst channel.
+
+    Examples
+    --------
+    >>> import torch
+    >>> x = torch.tensor([[-2.0, 4.0]])
+    >>> comparison = ts.compare_models(torch.nn.ReLU(), torch.nn.Identity(), x)
+    >>> comparison[""].max_abs, comparison[""].worst_channel
+    (2.0, 0)
+    """
 
     max_abs: float
     rel_l2: float
@@ -33,7 +47,16 @@ class LayerError:
 
 @public
 class ModelComparison(Mapping[str, LayerError]):
-    """What `compare_models` returns: a `LayerError` for each output, in the order of the calls."""
+    """What `compare_models` returns: a `LayerError` for each output, in the order of the calls.
+
+    Examples
+    --------
+    >>> import torch
+    >>> x = torch.tensor([[-2.0, 4.0]])
+    >>> comparison = ts.compare_models(torch.nn.ReLU(), torch.nn.Identity(), x)
+    >>> list(comparison), comparison.first_jump  # the root's name is empty
+    ([''], '')
+    """
 
     first_jump: str | None
     """The first output whose error is four times both that of all before it and the rounding of
@@ -60,14 +83,15 @@ class ModelComparison(Mapping[str, LayerError]):
     def __len__(self) -> int:
         return len(self._errors)
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> DataFrame:
         """A `pandas.DataFrame` with a row for each output."""
         return summary.data_frame({name: asdict(error) for name, error in self.items()})
 
-    def plot(self) -> Any:
+    def plot(self) -> Figure:
         """A matplotlib `Figure` of the signal-to-noise ratio over depth."""
-        figure, names = figures.pyplot_figure(3.4), list(self)
-        axes = figure.subplots()
+        figure: Figure = figures.pyplot_figure(3.4)
+        axes: Any = figure.subplots()
+        names = list(self)
         whole, worst = np.array([(e.sqnr_db, e.worst_channel_sqnr_db) for e in self.values()]).T
         axes.plot(whole, "o-", color=figures.BLUE, markersize=3, linewidth=1, label="whole tensor")
         axes.plot(worst, "o", color=figures.ORANGE, markersize=3, label="worst channel")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,21 +14,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorstats import Accumulator, Stats, histogram
+from tensorstats._checkpoints import summary
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._checkpoints.nesting import items_of_checkpoint, leaves, unique
-from tensorstats._display import summary
+from tensorstats._checkpoints.readers import read_file
 from tensorstats._display.tables import Bars, Row, Table, fragment, paragraph
 from tensorstats._display.words import counted, printable
-from tensorstats._functions.accumulator import Accumulator
-from tensorstats._functions.histogram import histogram
-from tensorstats._functions.stats import Stats
 from tensorstats._inputs.tensors import shape_and_type
 from tensorstats._public import public
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from pandas import DataFrame
 
-    Advance = Callable[[float], object]  # is told the share of the work that is done
+Progress = Callable[[float], object]  # is told the share of the work that is done
 
 _PIECE_BYTES = 1 << 26
 
@@ -40,7 +39,14 @@ def _ignore(done: float) -> None:
 @public
 @dataclass(frozen=True, eq=False)
 class TensorSummary:
-    """One tensor of a `Description`."""
+    """One tensor of a `Description`: its `shape`, the name of its `dtype`, and its `stats`.
+
+    Examples
+    --------
+    >>> summary = ts.describe(np.int8([[1, 2, 6]]))[""]
+    >>> summary.shape, summary.dtype, summary.stats.mean
+    ((1, 3), 'int8', 3.0)
+    """
 
     shape: tuple[int, ...]
     dtype: str
@@ -54,6 +60,12 @@ class Description(Mapping[str, TensorSummary]):
     """What `describe` returns: a `TensorSummary` for each name. A lone tensor has the name "".
 
     `repr` abridges a long table, and `print` shows all of it.
+
+    Examples
+    --------
+    >>> description = ts.describe({"weight": np.float32([1, np.nan]), "note": "text"})
+    >>> list(description), description.nonfinite(), list(description.skipped)
+    (['weight'], ['weight'], ['note'])
     """
 
     skipped: dict[str, str]
@@ -76,20 +88,19 @@ class Description(Mapping[str, TensorSummary]):
         """The names of the tensors that hold a NaN or an infinity."""
         return [name for name, each in self.items() if each.stats.count < each.stats.size]
 
-    def to_dataframe(self) -> Any:
+    def to_dataframe(self) -> DataFrame:
         """A `pandas.DataFrame` with a row for each tensor."""
         return summary.data_frame(
             {name: summary.record(t.shape, t.dtype, t.stats) for name, t in self.items()}
         )
 
-    def _add(self, name: str, read: Callable[[], object], advance: Advance = _ignore) -> None:
+    def _add(self, name: str, read: Callable[[], object], progress: Progress = _ignore) -> None:
         name = unique(name, self._summaries, self.skipped)
         try:
-            self._summaries[name] = _summarize(read(), advance)
+            self._summaries[name] = _summarize(read(), progress)
         except (TypeError, BufferError) as error:
-            self.skipped[name] = re.sub("^(x|the tensor) ", "it ", str(error)).split(
-                "; tensorstats takes"
-            )[0]
+            cause = str(error).partition("; tensorstats takes")[0]  # less the list of types
+            self.skipped[name] = re.sub("^(x|the tensor) ", "it ", cause)
 
     def _is_lone(self) -> bool:
         return list(self) == [""] and not self.skipped
@@ -137,7 +148,7 @@ def _pieces(x: object) -> list[Any]:
     return np.array_split(x.ravel("K"), math.ceil(x.nbytes / _PIECE_BYTES))
 
 
-def _summarize(x: object, advance: Advance = _ignore) -> TensorSummary:
+def _summarize(x: object, progress: Progress = _ignore) -> TensorSummary:
     if isinstance(x, list | tuple):
         try:
             x = np.asarray(x)
@@ -148,7 +159,7 @@ def _summarize(x: object, advance: Advance = _ignore) -> TensorSummary:
     def each_piece(passes_done: int) -> Iterator[object]:
         for count, piece in enumerate(pieces, 1):
             yield piece
-            advance((passes_done + count / len(pieces)) / 2)
+            progress((passes_done + count / len(pieces)) / 2)
 
     def count_between(edges: object) -> Any:
         return sum(histogram(piece, edges)[0] for piece in each_piece(1))
@@ -159,17 +170,16 @@ def _summarize(x: object, advance: Advance = _ignore) -> TensorSummary:
     return TensorSummary(*shape_and_type(x), totals, summary.small_histogram(count_between, totals))
 
 
-def describe_file(path: Path, include: Include, advance: Advance) -> Description:
-    """Errors do not name the file."""
-    from tensorstats._checkpoints.readers import read_file
+def describe_file(path: Path, include: Include, progress: Progress) -> Description:
+    """As `describe`, but it reports its progress, and its errors do not name the file."""
 
-    def advance_between(start: float, end: float, share: float) -> None:
-        advance(start + share * (end - start))
+    def progress_between(start: float, end: float, share: float) -> None:
+        progress(start + share * (end - start))
 
     wanted, description, done = Selection(include), Description(), 0.0
     for stored in read_file(path):
         if wanted(stored.name):
-            description._add(stored.name, stored.read, partial(advance_between, done, stored.done))
+            description._add(stored.name, stored.read, partial(progress_between, done, stored.done))
         done = stored.done
     return description
 
@@ -178,8 +188,23 @@ def describe_file(path: Path, include: Include, advance: Advance) -> Description
 def describe(x: object, *, include: Include = None) -> Description:
     """Shape, type, range, mean, std, counts and a small histogram, from all of the elements.
 
-    x is a tensor; a mapping or list of tensors, which may be nested; anything with a `state_dict`;
-    or the path of a .npy, .npz or .safetensors file. `include` selects names, as for `watch`.
+    Parameters
+    ----------
+    x : object
+        A tensor; a mapping or list of tensors, which may be nested; anything with a `state_dict`;
+        or the path of a .npy, .npz or .safetensors file.
+    include : optional
+        The names to describe, as for `watch`. By default all.
+
+    Returns
+    -------
+    Description
+
+    Examples
+    --------
+    >>> checkpoint = {"layer": {"weight": np.float32([1, 3]), "bias": np.zeros(2)}}
+    >>> ts.describe(checkpoint, include="*.weight")["layer.weight"].stats.mean
+    2.0
     """
     if isinstance(x, str | os.PathLike):
         try:

@@ -1,7 +1,5 @@
 """The `include` argument, which selects tensors or modules."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Callable, Iterable

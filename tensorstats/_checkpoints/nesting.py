@@ -1,7 +1,5 @@
 """Finds the values inside nested containers."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable, Container, Iterable, Mapping
 from types import SimpleNamespace

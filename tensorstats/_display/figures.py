@@ -1,7 +1,5 @@
 """What all the plots share."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensorstats._display.words import printable
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 _WIDEST_COLUMN = 100  # a longer cell pushes only its own row aside

@@ -6,11 +6,13 @@ import inspect
 import json
 import pickle
 import pkgutil
+import re
 import typing
 
 import numpy as np
 import pytest
 import released
+from checks import run_python
 from released import FOLDER, contents, digest
 
 import tensorstats as ts
@@ -109,3 +111,27 @@ def test_a_public_name_shows_no_private_module(name, value):
     assert f"{value.__module__}.{value.__qualname__}" == name
     if dataclasses.is_dataclass(value):
         assert typing.get_type_hints(value).keys() == value.__dataclass_fields__.keys()
+
+
+@pytest.mark.parametrize("name", expected("pickles"))
+def test_a_new_pickle_names_nothing_private(name):
+    data = pickle.dumps(unpickled(name))
+    assert not re.search(rb"tensorstats(\.testing)?\._", data)
+    assert digest(pickle.loads(data)) == expected("pickles")[name]
+
+
+def test_a_pickled_finding_is_explained_as_the_original_is():
+    for report in unpickled("testing.Report"):
+        for finding in report.failures + report.weaknesses:
+            twin = pickle.loads(pickle.dumps(finding))
+            del vars(twin)["code"]  # which was cached
+            assert str(twin) == str(finding)
+            with pytest.raises(AssertionError, match=r"has shape|a pair"):
+                twin.case.check(np.zeros((9, 9, 9)))
+
+
+@pytest.mark.parametrize("name", ["Stats", "Finding", "testing.Report"])
+def test_a_pickle_loads_before_the_package_is_imported(name):
+    path = FOLDER / "pickles" / f"{name}.pickle"
+    script = f"import pickle; print(*pickle.load(open({str(path)!r}, 'rb')))"
+    assert run_python("-c", script).stdout == " ".join(map(str, unpickled(name))) + "\n"

@@ -11,7 +11,7 @@ from seeds import SEEDS
 
 from tensorstats import testing
 from tensorstats.testing._bounds.verdict import judge
-from tensorstats.testing._problems.pose import pose
+from tensorstats.testing._problems.arguments import make_problem
 
 ROWS = 300
 
@@ -126,7 +126,7 @@ def test_no_simulated_kernel_leaves_its_bound(dtype, accumulate, flush, seed):
             x = hostile(rng, dtype, n, extreme)
             for op, simulate in CAREFUL + CARELESS:
                 actual = machine(simulate(machine, machine(x.T))).astype(dtype)
-                verdict = judge(pose(op, x, 1, kernel), actual)
+                verdict = judge(make_problem(op, x, 1, kernel), actual)
                 assert not verdict.failed.any(), (
                     op,
                     kernel,

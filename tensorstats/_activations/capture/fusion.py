@@ -5,8 +5,6 @@ child, and then rounds differently. So that layer runs twice: in pieces for the 
 an unhooked twin for the model to go on with.
 """
 
-from __future__ import annotations
-
 import copy
 import sys
 from typing import Any

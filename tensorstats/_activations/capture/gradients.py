@@ -1,13 +1,9 @@
 """Hooks on the gradients of outputs, which survive in-place operations and checkpointing."""
 
-from __future__ import annotations
-
 import sys
 from collections import deque
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from collections.abc import Callable
+from typing import Any
 
 _CALLS_KEPT = 1024  # of one module, before one backward pass
 

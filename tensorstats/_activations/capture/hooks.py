@@ -7,17 +7,14 @@ import sys
 import threading
 import traceback
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from tensorstats._activations.capture.fusion import fused_output
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._inputs.optional import require
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
 
 Silence = Literal["scripted", "compiled", "uncalled"]  # why a module's hooks have not fired
 

@@ -1,28 +1,22 @@
 """Rules that turn a run's statistics into findings. docs/activations.md lists the thresholds."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._activations.findings import nonfinite
 from tensorstats._activations.findings.finding import SEVERITIES, Finding, Findings
 from tensorstats._activations.store.recording import Recording
+from tensorstats._activations.store.series import Snapshot
 from tensorstats._display.words import all_named, counted, listed, named, number
 from tensorstats._inputs.types import limits
 from tensorstats._quantization.sentinels import is_sentinel
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from numpy.typing import NDArray
-
-    from tensorstats._activations.store.series import Snapshot
 
 OUTLIER_RATIO = 8  # over the upper quartile of the channels' peaks
 SEVERE_OUTLIER_RATIO = 32  # over their median: a shared int8 scale leaves it four levels a side
@@ -35,8 +29,8 @@ MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
 _PLURALS = {"outliers": "outlier channels", "dead": "cases of dead units"}
 
 
-class _Candidate(NamedTuple):
-    """Candidates with the same key become one finding: that with the highest score."""
+class _Ranked(NamedTuple):
+    """A finding that may be shown. Of those with the same key, only the highest score is."""
 
     key: object
     score: float
@@ -66,7 +60,7 @@ def holds_sentinel(tensor: Snapshot) -> bool:
     return tensor.is_float and is_sentinel(tensor.pooled.min, tensor.pooled.max)
 
 
-def _near_limits(tensor: Snapshot) -> Iterator[_Candidate]:
+def _near_limits(tensor: Snapshot) -> Iterator[_Ranked]:
     peak = tensor.pooled.absmax
     is_narrow = _limit(tensor.dtype) <= _limit("float16")
     for dtype in dict.fromkeys([tensor.dtype] * is_narrow + ["float16", "float8_e4m3fn"]):
@@ -82,7 +76,7 @@ def _near_limits(tensor: Snapshot) -> Iterator[_Candidate]:
                 severity, message = "warning", f"{message}, so float16 is not safe for it."
             else:
                 severity, message = "info", f"{message}, so float8 would need a scale."
-            yield _Candidate((dtype, severity), share, _finding("range", tensor, message, severity))
+            yield _Ranked((dtype, severity), share, _finding("range", tensor, message, severity))
             return
 
 
@@ -101,7 +95,7 @@ def _channel_words(channels: NDArray[np.intp]) -> str:
     return f"channel{'s' * (len(channels) > 1)} {listed(list(map(str, channels)), 5)}"
 
 
-def _outliers(tensors: list[Snapshot]) -> Iterator[_Candidate]:
+def _outliers(tensors: list[Snapshot]) -> Iterator[_Ranked]:
     """A residual stream repeats its outliers in many tensors, and those make one finding."""
     found = []
     for tensor in tensors:
@@ -110,10 +104,10 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Candidate]:
             found.append(
                 (tensor.pooled.absmax / median, tensor.channels.size.size, outliers, tensor)
             )
-    told_by: dict[tuple[int, int], str] = {}
+    first_with: dict[tuple[int, int], str] = {}
     for ratio, width, outliers, tensor in sorted(found, key=lambda each: -each[0]):
-        key = told_by.get((width, outliers[0]), tensor.name)
-        told_by = {(width, channel): key for channel in outliers} | told_by
+        key = first_with.get((width, outliers[0]), tensor.name)
+        first_with = {(width, channel): key for channel in outliers} | first_with
         message = (
             f"{named(tensor.name)} has the outlier {_channel_words(outliers)}, reaching "
             f"{number(tensor.pooled.absmax)}, or {_rounded(ratio)} times the median "
@@ -121,7 +115,7 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Candidate]:
         )
         severity = "warning" if ratio >= SEVERE_OUTLIER_RATIO else "info"
         channels = tuple(outliers.tolist())
-        yield _Candidate(
+        yield _Ranked(
             key, ratio, _finding("outliers", tensor, message, severity, channels=channels)
         )
 
@@ -133,7 +127,7 @@ def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
     return np.flatnonzero((tensor.channels.zero_count == size) & (size >= FEWEST_SAMPLES))
 
 
-def _dead(tensor: Snapshot) -> Iterator[_Candidate]:
+def _dead(tensor: Snapshot) -> Iterator[_Ranked]:
     dead, pooled = dead_channels(tensor), tensor.pooled
     is_all_zero = pooled.zero_count == pooled.size
     # An additive mask is zero or -inf, and a side output such as T5's position bias may be zero.
@@ -146,10 +140,10 @@ def _dead(tensor: Snapshot) -> Iterator[_Candidate]:
             f"samples: {_channel_words(dead)}."
         )
         finding = _finding("dead", tensor, message, channels=tuple(dead.tolist()))
-        yield _Candidate(finding.channels, share, finding)
+        yield _Ranked(finding.channels, share, finding)
     elif is_all_zero and pooled.size >= FEWEST_SAMPLES:
         message = f"{named(tensor.name)} is dead: all of its {pooled.size:,} values are zero."
-        yield _Candidate("all", 1, _finding("dead", tensor, message))
+        yield _Ranked("all", 1, _finding("dead", tensor, message))
 
 
 def _trend(rms: list[float]) -> tuple[str, float] | None:
@@ -170,7 +164,7 @@ def _trend_words(kind: str, ratio: float, rms: list[float]) -> str:
     return f"{verb}{factor}, from an RMS of {number(rms[0])} to {number(rms[-1])}"
 
 
-def _over_steps(tensor: Snapshot) -> Iterator[_Candidate]:
+def _over_steps(tensor: Snapshot) -> Iterator[_Ranked]:
     finite = np.isfinite(tensor.steps["rms"])
     steps, rms = tensor.steps["step"][finite].astype(int), tensor.steps["rms"][finite].tolist()
     if trend := _trend(rms):
@@ -182,10 +176,10 @@ def _over_steps(tensor: Snapshot) -> Iterator[_Candidate]:
             f"{_trend_words(kind, ratio, rms)}."
         )
         finding = _finding(kind, tensor, message, step=int(steps[-1]))
-        yield _Candidate((kind, "steps", tensor.is_gradient), ratio, finding)
+        yield _Ranked((kind, "steps", tensor.is_gradient), ratio, finding)
 
 
-def _over_depth(tensors: list[Snapshot]) -> Iterator[_Candidate]:
+def _over_depth(tensors: list[Snapshot]) -> Iterator[_Ranked]:
     """Compares like with like: names that differ in one number, such as h.3.mlp."""
     stacks = defaultdict(list)
     for tensor in tensors:
@@ -201,17 +195,15 @@ def _over_depth(tensors: list[Snapshot]) -> Iterator[_Candidate]:
                 f"Over depth, {start} {named(stack[0].name)} to {named(stack[-1].name)}, "
                 f"the {what} {_trend_words(kind, ratio, rms)}."
             )
-            yield _Candidate(
-                (kind, stack[0].is_gradient), ratio, _finding(kind, stack[-1], message)
-            )
+            yield _Ranked((kind, stack[0].is_gradient), ratio, _finding(kind, stack[-1], message))
 
 
-def _merged(cases: Iterable[_Candidate]) -> Iterator[Finding]:
+def _merged(rule: Iterable[_Ranked]) -> Iterator[Finding]:
     groups = defaultdict(list)
-    for case in sorted(cases, key=lambda case: -case.score):
-        groups[case.key].append(case.finding)
-    told, rest = list(groups.values())[:MOST_OF_A_KIND], list(groups.values())[MOST_OF_A_KIND:]
-    for worst, *others in told:
+    for ranked in sorted(rule, key=lambda each: -each.score):
+        groups[ranked.key].append(ranked.finding)
+    shown, rest = list(groups.values())[:MOST_OF_A_KIND], list(groups.values())[MOST_OF_A_KIND:]
+    for worst, *others in shown:
         related = tuple(dict.fromkeys(o.tensor for o in others if o.tensor != worst.tensor))
         also = f" Also in {all_named(related, 2)}." if related else ""
         yield replace(worst, message=worst.message + also, related=related)
@@ -226,11 +218,11 @@ def findings(recording: Recording) -> Findings:
     tensors = [t for t in recording.snapshots() if t.is_float and not holds_sentinel(t)]
     outputs = [tensor for tensor in tensors if not tensor.is_gradient]
     rules = [
-        (case for tensor in tensors for case in _near_limits(tensor)),
-        (case for tensor in tensors for case in _over_steps(tensor)),
+        (ranked for tensor in tensors for ranked in _near_limits(tensor)),
+        (ranked for tensor in tensors for ranked in _over_steps(tensor)),
         _over_depth(tensors),
-        (case for tensor in outputs for case in _dead(tensor)),
+        (ranked for tensor in outputs for ranked in _dead(tensor)),
         _outliers(outputs),
     ]
-    found = nonfinite.findings(recording) + [each for cases in rules for each in _merged(cases)]
+    found = nonfinite.findings(recording) + [each for rule in rules for each in _merged(rule)]
     return Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))

@@ -14,7 +14,16 @@ SEVERITIES = ("error", "warning", "info")
 @public
 @dataclass(frozen=True, repr=False)
 class Finding:
-    """A fault or a risk. `message` says it in plain words, and the other fields say where."""
+    """A fault or a risk. `message` says it in plain words, and the other fields say where.
+
+    Examples
+    --------
+    >>> run = ts.Run()
+    >>> run.record("logits", [1.0, np.nan])
+    >>> finding = run.first_nonfinite()
+    >>> finding.kind, finding.tensor, finding.index
+    ('nonfinite', 'logits', (1,))
+    """
 
     kind: str
     """"nonfinite", "range", "growth", "collapse", "outliers" or "dead"."""
@@ -37,6 +46,11 @@ class Finding:
     def __repr__(self) -> str:
         return printable(f"{self.severity}: {self.message}")
 
+    @classmethod
+    def _list(cls, findings: list[Finding]) -> Findings:
+        """How a pickle makes `Findings`, so that it names only this public class."""
+        return Findings(findings)
+
     def _paragraph(self) -> str:
         label = escape(self.severity)
         return f'<p class="ts-finding ts-{label}"><b>{label}</b> {escape(self.message)}</p>'
@@ -47,6 +61,9 @@ class Finding:
 
 class Findings(list[Finding]):
     """A list that shows one finding to a line."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Finding._list, (list(self),)
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self)) or "No findings."

@@ -1,15 +1,18 @@
 """The four pictures of a run."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._activations.findings import checks
 from tensorstats._activations.findings.nonfinite import is_faulty
-from tensorstats._display import summary
+from tensorstats._activations.store.recording import Recording
+from tensorstats._activations.store.series import Snapshot
+from tensorstats._checkpoints import summary
+from tensorstats._checkpoints.include import Include
 from tensorstats._display.figures import (
     BLUE,
     GREY,
@@ -22,16 +25,7 @@ from tensorstats._display.figures import (
 )
 from tensorstats._inputs.types import limits
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from numpy.typing import NDArray
-
-    from tensorstats._activations.store.recording import Recording
-    from tensorstats._activations.store.series import Snapshot
-    from tensorstats._checkpoints.include import Include
-
-    NewFigure = Callable[[float], Any]
+NewFigure = Callable[[float], Any]
 
 _LIMIT_COLOURS = {"float16": RED, "float8_e4m3fn": GREY}
 _MOST_PANELS, _MOST_LINES, _MOST_CHOSEN = 6, 8, 24

@@ -1,21 +1,15 @@
 """A run as one HTML page."""
 
-from __future__ import annotations
-
 import base64
 import io
-from typing import TYPE_CHECKING
+import os
 
 from tensorstats._activations.findings import checks
 from tensorstats._activations.store.atomic import write_atomically
+from tensorstats._activations.store.recording import Recording
 from tensorstats._activations.views import plots, tables
 from tensorstats._display.figures import bare_figure
 from tensorstats._display.tables import fragment, paragraph
-
-if TYPE_CHECKING:
-    import os
-
-    from tensorstats._activations.store.recording import Recording
 
 # The policy makes the browser refuse scripts and anything from the network.
 _HEAD = """<!doctype html>

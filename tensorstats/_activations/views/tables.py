@@ -1,22 +1,17 @@
 """A run as text, as HTML and as a DataFrame."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tensorstats._activations.findings import checks
 from tensorstats._activations.findings.finding import Findings
-from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS
-from tensorstats._display import summary
+from tensorstats._activations.store.recording import Recording
+from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS, Snapshot
+from tensorstats._checkpoints import summary
 from tensorstats._display.tables import Bars, Row, Table, fragment, paragraph
 from tensorstats._display.words import counted, printable, shown
 from tensorstats._inputs.optional import require
-
-if TYPE_CHECKING:
-    from tensorstats._activations.store.recording import Recording
-    from tensorstats._activations.store.series import Snapshot
 
 _FINDINGS_SHOWN = 6
 

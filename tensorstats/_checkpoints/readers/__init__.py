@@ -1,16 +1,11 @@
 """Reads the tensors of .npy, .npz and .safetensors files, and never runs what a file holds."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from pathlib import Path
 
 from tensorstats._checkpoints.readers.numpy_files import NPY_MAGIC, read_npy, read_npz
 from tensorstats._checkpoints.readers.safetensors_files import read_safetensors
 from tensorstats._checkpoints.readers.stored import PICKLED, Stored, open_regular
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from pathlib import Path
 
 
 def read_file(path: Path) -> Iterator[Stored]:

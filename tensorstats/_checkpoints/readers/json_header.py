@@ -1,7 +1,5 @@
 """Parses JSON from a file that nobody vouches for, in bounded time, memory and stack."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

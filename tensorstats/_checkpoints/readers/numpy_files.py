@@ -1,7 +1,5 @@
 """NumPy's formats: .npy, and .npz, which is a ZIP archive of .npy files."""
 
-from __future__ import annotations
-
 import io
 import math
 import os
@@ -9,10 +7,12 @@ import tokenize
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._checkpoints.readers.stored import (
     PICKLED,
@@ -23,12 +23,6 @@ from tensorstats._checkpoints.readers.stored import (
     is_shape,
     mapped,
 )
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import BinaryIO
-
-    from numpy.typing import NDArray
 
 NPY_MAGIC = b"\x93NUMPY"
 MAX_NPY_HEADER_BYTES = 65_536

@@ -1,13 +1,13 @@
 """The safetensors format: 8 bytes of length, a JSON header of that length, then the elements."""
 
-from __future__ import annotations
-
 import math
 import re
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._checkpoints.readers import json_header
 from tensorstats._checkpoints.readers.stored import (
@@ -18,22 +18,15 @@ from tensorstats._checkpoints.readers.stored import (
     is_shape,
     mapped,
 )
+from tensorstats._tensorstats import DTYPE_NAMES
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import BinaryIO
 
-    from numpy.typing import NDArray
+def _code(name: str) -> str:
+    """The format's code for a type: U8 for uint8, BF16 for bfloat16, F8_E4M3 for float8_e4m3fn."""
+    return re.sub("LOAT|FNU?$", "", name.upper().replace("UINT", "U").replace("INT", "I"))
 
-_DTYPES = {
-    "BOOL": "bool",
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
+
+_DTYPES = {_code(name): name for name in DTYPE_NAMES}
 
 
 def _read_header(content: NDArray[np.uint8]) -> tuple[dict[str, Any], int]:

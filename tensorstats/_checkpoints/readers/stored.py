@@ -1,19 +1,13 @@
 """What the readers of all formats share."""
 
-from __future__ import annotations
-
 import mmap
 import stat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from pathlib import Path
-    from typing import BinaryIO
-
-    from numpy.typing import NDArray
+from numpy.typing import NDArray
 
 MAX_HEADER_BYTES = 100_000_000  # as in the safetensors package
 MAX_TENSORS = 200_000

@@ -1,7 +1,5 @@
 """Rules for results that involve no rounding: extrema, positions, counts and integers."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cached_property
 
@@ -47,7 +45,7 @@ class Extremum(Rule):
         return np.where((problem.count == 0) & ~problem.is_empty, np.nan, values)
 
     @cached_property
-    def sound(self) -> Interval:
+    def careful(self) -> Interval:
         exact, limit = self.exact, _flushed_below(self.problem)
         if not limit:
             return Interval(exact, exact, exact != exact)
@@ -56,17 +54,17 @@ class Extremum(Rule):
         return Interval(lo, hi, exact != exact)
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         problem = self.problem
         has_nan_rule = problem.op != problem.base or problem.conventions.nan == "propagate"
-        return np.asarray(super().unruled | (self.exact != self.exact) & (not has_nan_rule))
+        return np.asarray(super().unspecified | (self.exact != self.exact) & (not has_nan_rule))
 
     def accepts(self, actual: Array) -> Array:
         accepted = super().accepts(actual)
         if self.problem.conventions.signed_zeros == "any" or _flushed_below(self.problem):
             return accepted
         same_sign = np.signbit(actual.astype(FLOAT64)) == np.signbit(self.exact)
-        return np.asarray(accepted & (same_sign | (self.exact != 0) | self.unruled))
+        return np.asarray(accepted & (same_sign | (self.exact != 0) | self.unspecified))
 
 
 class Position(Rule):
@@ -90,7 +88,7 @@ class Position(Rule):
         return self.problem.reduce(op, initial=least if op == "max" else most)
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         problem = self.problem
         if problem.op == problem.base and problem.conventions.nan == "any":
             return np.asarray(self._extreme != self._extreme)
@@ -108,11 +106,11 @@ class Position(Rule):
             denormal = np.abs(x) < limit
             any_nonzero = problem.reduce_where("count_nonzero", denormal) > 0
             tied |= denormal & (np.abs(extreme) < limit) & problem.spread(any_nonzero)
-        choices = problem.by_output(np.asarray(problem.narrowed(tied))).reshape(
+        choices = problem.by_output(np.asarray(problem.selected_among(tied))).reshape(
             self.exact.size, problem.length
         )
         choices[np.arange(self.exact.size), self.exact] = True
-        choices[self.unruled] = True
+        choices[self.unspecified] = True
         return choices
 
     def accepts(self, actual: Array) -> Array:
@@ -129,12 +127,12 @@ class Count(Rule):
         return self.problem.reduce("count_nonzero")
 
     @cached_property
-    def sound(self) -> Interval:
+    def careful(self) -> Interval:
         problem, limit = self.problem, _flushed_below(self.problem)
         if not limit:
             return Interval(self.exact, self.exact)
         denormals = problem.reduce_where(
-            "count_nonzero", problem.narrowed(np.abs(problem.x) < limit)
+            "count_nonzero", problem.selected_among(np.abs(problem.x) < limit)
         )
         return Interval(self.exact - denormals, self.exact)
 
@@ -164,10 +162,10 @@ class IntegerTotal(Rule):
         return np.where(self._excess > 0, most, np.where(self._excess < 0, least, self._wrapped))
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         if self.problem.conventions.overflow != "any":
-            return super().unruled
-        return np.asarray(super().unruled | (self._excess != 0))
+            return super().unspecified
+        return np.asarray(super().unspecified | (self._excess != 0))
 
     @property
     def must_raise(self) -> bool:
@@ -184,5 +182,5 @@ class IntegerRange(Rule):
         return _widened(self.problem.exact(self.problem.result))
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         return np.zeros(self.problem.shape, np.bool)

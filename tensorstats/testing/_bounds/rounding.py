@@ -1,7 +1,5 @@
 """What the rules for rounded results share. docs/bounds.md states the model that they follow."""
 
-from __future__ import annotations
-
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -15,10 +13,10 @@ from tensorstats.testing._bounds.rule import Interval, Rule
 from tensorstats.testing._problems.problem import Problem
 from tensorstats.testing._problems.types import Array, format_of, holds, rounded
 
-SPARE = 2  # roundings beyond the additions, as Kahan's loop needs
+EXTRA_ROUNDINGS = 2  # roundings beyond the additions, as Kahan's loop needs
 LARGEST = format_of(FLOAT64).largest
 _OWN_ERROR = 2.0**-50  # of the float64 arithmetic that evaluates a bound
-MEANINGFUL = 1 / 16  # the largest share of a result's natural size that its bound may be
+WIDEST_BOUND = 1 / 16  # the largest share of a result's natural size that its bound may be
 CHUNK = 2**13  # elements whose temporaries stay in the cache
 
 
@@ -44,15 +42,17 @@ class Rounded(Rule):
         self.conversions = int(not holds(problem.accumulator, problem.x.dtype))
         # The absolute error of an operation whose result underflows, and that of an element.
         self.underflow = self.format.smallest_normal if self.flushes else self.format.smallest
-        self.blur = self.conversions * self.underflow
+        self.input_error = self.conversions * self.underflow
         if self.flushes and is_float(problem.x.dtype):
-            self.blur += format_of(problem.x.dtype).smallest_normal
+            self.input_error += format_of(problem.x.dtype).smallest_normal
 
     @abstractmethod
-    def span(self) -> tuple[Array, Array]: ...
+    def span(self) -> tuple[Array, Array]:
+        """The least and the greatest result of a careful kernel."""
 
     @abstractmethod
-    def hazards(self, lo: Array, hi: Array) -> Hazards: ...
+    def hazards(self, lo: Array, hi: Array) -> Hazards:
+        """What a plain kernel may give, where a careful one gives lo to hi."""
 
     def natural_size(self, part: slice) -> Array:
         """How large these results are, or would be but for a chance cancellation."""
@@ -72,6 +72,7 @@ class Rounded(Rule):
 
     @cached_property
     def depth(self) -> int:
+        """The most additions that one element takes part in."""
         return min(self.problem.kernel.depth(self.problem.length), self.terms - 1)
 
     def growth(self, roundings: float) -> float:
@@ -85,7 +86,7 @@ class Rounded(Rule):
         return self.growth(min(self.depth, terms) + merges + self.conversions + 3)
 
     @cached_property
-    def handover(self) -> tuple[float, float]:
+    def last_step_error(self) -> tuple[float, float]:
         """The relative and the absolute error of a last step taken in a narrower result type."""
         form = self.result_format
         if holds(self.problem.result, self.problem.accumulator):
@@ -99,7 +100,7 @@ class Rounded(Rule):
             return top == 0 and not self.exact.any() and not self._absmax.any()
         # With top below 2**exponent, the finest step for which 2**bits steps reach that far.
         step = math.ldexp(1, -((self.format.bits - math.frexp(top)[1]) // power))
-        step = max(step, self.blur, self.underflow ** (1 / power) * power)
+        step = max(step, self.input_error, self.underflow ** (1 / power) * power)
         step = math.ldexp(1, math.ceil(math.log2(step)))
         problem = self.problem
         operands = [problem.x, np.True_ if problem.selected is None else problem.selected]
@@ -150,14 +151,15 @@ class Rounded(Rule):
         return self.span()
 
     @cached_property
-    def sound(self) -> Interval:
+    def careful(self) -> Interval:
         return self._stored(*self._span)
 
     @cached_property
     def plain(self) -> Hazards:
+        """What a plain kernel may give, after its last rounding."""
         hazards, finite = self.hazards(*self._span), ~self.special
         lo, hi, nan = self._stored(hazards.lo, hazards.hi)
-        lo, hi = np.fmin(lo, self.sound.lo), np.fmax(hi, self.sound.hi)
+        lo, hi = np.fmin(lo, self.careful.lo), np.fmax(hi, self.careful.hi)
         # A compensated, running or scaled total turns an infinite element into NaN.
         nan = nan | self.special | hazards.nan
         return Hazards(lo, hi, nan, finite & hazards.posinf, finite & hazards.neginf)
@@ -172,13 +174,13 @@ class Rounded(Rule):
         return Interval(np.where(neginf, -np.inf, lo), np.where(posinf, np.inf, hi), nan)
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         has_identity = self.problem.base not in ("mean", "var", "std")
         rule = self.problem.conventions.empty
         return self.problem.is_empty & (rule == "any" or (rule == "identity" and not has_identity))
 
     def strips(self) -> Iterator[slice]:
-        """Of the outputs, which may be millions."""
+        """The outputs, a cache-sized slice at a time, since there may be millions."""
         return (slice(first, first + CHUNK) for first in range(0, self.exact.size, CHUNK))
 
     def radius(self, part: slice) -> Array:
@@ -188,19 +190,21 @@ class Rounded(Rule):
     def is_too_wide(self, part: slice) -> Array:
         size = np.abs(self.exact[part])
         # A narrow result type is no reason to doubt a check, and neither is one that underflows.
-        radius = self.radius(part) - (size * self.handover[0] + self.result_format.smallest_normal)
-        wide = (radius > self.natural_size(part) * MEANINGFUL) | (size > 0) & (radius > size)
+        radius = self.radius(part) - (
+            size * self.last_step_error[0] + self.result_format.smallest_normal
+        )
+        wide = (radius > self.natural_size(part) * WIDEST_BOUND) | (size > 0) & (radius > size)
         if np.isinf(size).any():  # beyond float64, where only the inner end can be measured
             lo, hi = self._span
             wide |= np.isinf(size) & (np.maximum(lo[part], -hi[part]) < LARGEST / 2)
         return np.asarray(wide)
 
     @property
-    def vague(self) -> Array:
+    def inconclusive(self) -> Array:
         wide = np.empty(self.exact.size, np.bool)
         for part in self.strips():
             wide[part] = self.is_too_wide(part)
-        return np.asarray(wide & ~self.special | self.unruled)
+        return np.asarray(wide & ~self.special | self.unspecified)
 
 
 class Centred(Rounded):
@@ -208,11 +212,12 @@ class Centred(Rounded):
 
     @cached_property
     @abstractmethod
-    def is_exact(self) -> bool: ...
+    def is_exact(self) -> bool:
+        """Whether no operation rounds, in any order."""
 
     @abstractmethod
     def bound(self, part: slice) -> Array:
-        """On the error of these results, unless they are exact."""
+        """The greatest error of these results, unless they are exact."""
 
     def radius(self, part: slice) -> Array:
         return np.zeros_like(self.exact[part]) if self.is_exact else self.bound(part)

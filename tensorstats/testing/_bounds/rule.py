@@ -1,7 +1,5 @@
 """What every operation's rule offers: the right answer, and which others a kernel may give."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -33,6 +31,11 @@ class Interval(NamedTuple):
 
 
 class Rule(ABC):
+    """A careful kernel avoids overflow, underflow and cancellation on the way. A plain one may not.
+
+    Each array has a value for each output.
+    """
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
@@ -42,19 +45,19 @@ class Rule(ABC):
         """The right answer, as float64 or as integers."""
 
     @cached_property
-    def sound(self) -> Interval:
+    def careful(self) -> Interval:
         """What a careful kernel may give."""
         return Interval(self.exact, self.exact, self.exact != self.exact)
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         """The outputs for which the conventions allow anything."""
         return self.problem.is_empty & (self.problem.conventions.empty == "any")
 
     @property
-    def vague(self) -> Array:
+    def inconclusive(self) -> Array:
         """The outputs whose check means nothing."""
-        return self.unruled
+        return self.unspecified
 
     @property
     def condition(self) -> Array:
@@ -66,19 +69,21 @@ class Rule(ABC):
         return False
 
     def accepts(self, actual: Array) -> Array:
-        return self.sound.holds(actual) | self.unruled
+        """Whether a careful kernel could give this."""
+        return self.careful.holds(actual) | self.unspecified
 
     def tolerates(self, actual: Array) -> Array:
         """Whether a plain kernel could give what a careful one could not."""
         return np.zeros(actual.shape, np.bool)
 
     def _possible(self) -> Interval:
-        return self.sound
+        """What any kernel, careful or plain, may give."""
+        return self.careful
 
     def interval(self) -> Interval:
         """The least interval around all that is accepted or tolerated."""
         lo, hi, nan = self._possible()
         least, most = limits_of(lo.dtype)
-        free = self.unruled
+        free = self.unspecified
         nan = (free | nan) & is_float(lo.dtype)
         return Interval(np.where(free, least, lo), np.where(free, most, hi), nan)

@@ -1,14 +1,18 @@
 """Error bounds for sums, means, norms, products and ranges, as docs/bounds.md derives them."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 
 import numpy as np
 
 from tensorstats._inputs.types import FLOAT64
-from tensorstats.testing._bounds.rounding import MEANINGFUL, SPARE, Centred, Hazards, Rounded
+from tensorstats.testing._bounds.rounding import (
+    EXTRA_ROUNDINGS,
+    WIDEST_BOUND,
+    Centred,
+    Hazards,
+    Rounded,
+)
 from tensorstats.testing._problems.types import Array
 
 
@@ -30,14 +34,14 @@ class Sum(Centred):
 
     @cached_property
     def error(self) -> float:
-        return self.growth(self.depth + self.conversions + SPARE)
+        return self.growth(self.depth + self.conversions + EXTRA_ROUNDINGS)
 
     @cached_property
     def is_exact(self) -> bool:
         return self.is_on_grid(self.magnitude)
 
     def bound(self, part: slice) -> Array:
-        floor = self.terms * (self.blur + self.underflow) * (1 + self.error)
+        floor = self.terms * (self.input_error + self.underflow) * (1 + self.error)
         return self.share_of_magnitude(self.error, part) + floor
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
@@ -63,8 +67,8 @@ class Mean(Sum):
     is_exact = False
 
     def bound(self, part: slice) -> Array:
-        error, (relative, absolute) = self.mean_growth(self.terms), self.handover
-        floor = (self.blur + 2 * self.terms * self.underflow) * (1 + error)
+        error, (relative, absolute) = self.mean_growth(self.terms), self.last_step_error
+        floor = (self.input_error + 2 * self.terms * self.underflow) * (1 + error)
         radius = self.share_of_magnitude(error / self.problem.count[part], part) + floor
         if relative:
             radius += (np.abs(self.centre[part]) + radius) * relative + absolute
@@ -95,9 +99,9 @@ class PowerSum(Rounded):
     def span(self) -> tuple[Array, Array]:
         if self.is_on_grid(self.exact, self.power):
             return self.exact, self.exact
-        roundings = self.depth + self.power * self.conversions + self.power - 1 + SPARE
+        roundings = self.depth + self.power * self.conversions + self.power - 1 + EXTRA_ROUNDINGS
         factor = 1 + self.growth(roundings)
-        floor = self.terms * (2 * self.underflow + self.blur**self.power) * factor
+        floor = self.terms * (2 * self.underflow + self.input_error**self.power) * factor
         return np.maximum(self.centre / factor - floor, 0), self.exact * factor + floor
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
@@ -113,33 +117,33 @@ class Norm(Rounded):
     @cached_property
     def factor(self) -> float:
         scaled_square, root = 2 * (self.conversions + 2) + 1, 2 * 3
-        roundings = self.depth + SPARE + scaled_square + root
-        return math.sqrt((1 + self.growth(roundings)) * (1 + self.handover[0]))
+        roundings = self.depth + EXTRA_ROUNDINGS + scaled_square + root
+        return math.sqrt((1 + self.growth(roundings)) * (1 + self.last_step_error[0]))
 
     def span(self) -> tuple[Array, Array]:
-        floor = (math.sqrt(self.terms) * self.blur + self.underflow) * self.factor
+        floor = (math.sqrt(self.terms) * self.input_error + self.underflow) * self.factor
         return np.maximum(self.centre / self.factor - floor, 0), self.exact * self.factor + floor
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
-        lost = math.sqrt(2 * self.terms * self.underflow + self.handover[1]) * self.factor
+        lost = math.sqrt(2 * self.terms * self.underflow + self.last_step_error[1]) * self.factor
         overflows = hi > math.sqrt(min(self.format.largest, self.result_format.largest))
-        return Hazards(root_less(lo, lost), np.hypot(hi, lost), overflows, overflows)
+        return Hazards(root_of_difference(lo, lost), np.hypot(hi, lost), overflows, overflows)
 
 
 class LargestMagnitude(Rounded):
     """The infinity norm, whose only errors are those of conversion."""
 
     def span(self) -> tuple[Array, Array]:
-        if not (self.conversions or self.blur):
+        if not (self.conversions or self.input_error):
             return self.exact, self.exact
-        radius = self.centre * self.growth(self.conversions) + self.blur
+        radius = self.centre * self.growth(self.conversions) + self.input_error
         return np.maximum(self.centre - radius, 0), self.centre + radius
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         return Hazards(lo, hi, False, hi > self.format.largest)
 
 
-def root_less(a: Array, b: float | Array) -> Array:
+def root_of_difference(a: Array, b: float | Array) -> Array:
     """The root of a*a - b*b, or 0 if that is negative, with no overflow on the way."""
     return np.asarray(a * np.sqrt(np.fmax(1 - (b / a) ** 2, 0)))
 
@@ -153,8 +157,10 @@ class Product(Rounded):
         size, floor = np.abs(self.centre), self.terms * self.underflow * (self.exact != 0)
         inner, outer = np.maximum(size / self.factor - floor, 0), size * self.factor + floor
         outer = np.where(np.isinf(self.exact), np.inf, outer)
-        if self.blur:  # a denormal factor may count as zero
-            denormal = self.problem.narrowed(np.abs(self.problem.x.astype(FLOAT64)) < self.blur)
+        if self.input_error:  # a denormal factor may count as zero
+            denormal = self.problem.selected_among(
+                np.abs(self.problem.x.astype(FLOAT64)) < self.input_error
+            )
             inner = np.where(self.problem.reduce_where("count_nonzero", denormal), 0, inner)
         negative = self.exact < 0
         return np.where(negative, -outer, inner), np.where(negative, -inner, outer)
@@ -162,7 +168,7 @@ class Product(Rounded):
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         problem, size = self.problem, np.abs(self.problem.x.astype(FLOAT64))
         highest, lowest = (
-            np.abs(problem.reduce_where("prod", problem.narrowed(mask), dtype=FLOAT64))
+            np.abs(problem.reduce_where("prod", problem.selected_among(mask), dtype=FLOAT64))
             for mask in (size > 1, (size < 1) & (size > 0))
         )
         overflows = highest * self.factor > self.format.largest
@@ -213,7 +219,7 @@ class Range(Centred):
 
     def is_too_wide(self, part: slice) -> Array:
         radius = self.radius(part) - self.result_format.smallest_normal
-        return np.asarray(radius > self.natural_size(part) * MEANINGFUL)
+        return np.asarray(radius > self.natural_size(part) * WIDEST_BOUND)
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude + (hi - lo) > self.format.largest
@@ -224,7 +230,7 @@ class Range(Centred):
         return np.zeros(self.exact.size, np.bool)
 
     @cached_property
-    def unruled(self) -> Array:
+    def unspecified(self) -> Array:
         return self.special
 
     @property

@@ -3,17 +3,15 @@
 They are taken on roots, since float64 cannot hold the square of every float64.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 
 import numpy as np
 
 from tensorstats._inputs.types import FLOAT64
-from tensorstats.testing._bounds.rounding import LARGEST, SPARE, Hazards, Rounded
+from tensorstats.testing._bounds.rounding import EXTRA_ROUNDINGS, LARGEST, Hazards, Rounded
 from tensorstats.testing._bounds.rule import Interval
-from tensorstats.testing._bounds.sums import root_less
+from tensorstats.testing._bounds.sums import root_of_difference
 from tensorstats.testing._problems.types import Array
 
 _TERM_ROUNDINGS = 12  # a difference squared, its weight, the last division and a root
@@ -47,14 +45,14 @@ class Variance(Rounded):
     @cached_property
     def factor(self) -> float:
         additions = min(2 * self.depth, self.terms)  # a merge of two parts adds twice
-        error = self.growth(additions + SPARE + _TERM_ROUNDINGS)
-        return math.sqrt((1 + error) * (1 + self.handover[0]))
+        error = self.growth(additions + EXTRA_ROUNDINGS + _TERM_ROUNDINGS)
+        return math.sqrt((1 + error) * (1 + self.last_step_error[0]))
 
     @cached_property
     def lost(self) -> Array:
         """The root of what underflow in the squares can take from the variance."""
         weight = 2 * self.terms / self.divisor + 2
-        return np.asarray(np.sqrt(weight) * math.sqrt(self.underflow + self.handover[1]))
+        return np.asarray(np.sqrt(weight) * math.sqrt(self.underflow + self.last_step_error[1]))
 
     @cached_property
     def special(self) -> Array:
@@ -63,18 +61,20 @@ class Variance(Rounded):
     def span(self) -> tuple[Array, Array]:
         levels = range(max(math.ceil(math.log2(self.terms)), 1))
         means = math.sqrt(2) * math.hypot(*(self.mean_growth(self.terms / 2**j) for j in levels))
-        blur = self.blur + 2 * self.terms * self.underflow
+        input_error = self.input_error + 2 * self.terms * self.underflow
         drift = (means + self.growth(self.conversions)) * self.level
-        drift += blur * np.sqrt(2 * len(levels) * self.terms / self.divisor)
-        lo = root_less(self.deviation, np.sqrt(2 * drift) * np.sqrt(self.deviation + drift / 2))
+        drift += input_error * np.sqrt(2 * len(levels) * self.terms / self.divisor)
+        lo = root_of_difference(
+            self.deviation, np.sqrt(2 * drift) * np.sqrt(self.deviation + drift / 2)
+        )
         lo, hi = lo / self.factor, (self.deviation + drift) * self.factor
         if self.is_root:
             return lo, hi
         return np.clip(lo**2 - self.lost**2, 0, LARGEST / self.factor**2), hi**2 + self.lost**2
 
     @cached_property
-    def sound(self) -> Interval:
-        lo, hi, nan = super().sound
+    def careful(self) -> Interval:
+        lo, hi, nan = super().careful
         # With no degrees of freedom, libraries differ between infinity and NaN.
         undivided = (self.divisor <= 0) & (self.problem.count > 0)
         return Interval(
@@ -82,7 +82,9 @@ class Variance(Rounded):
         )
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
-        cancelled = math.sqrt(self.growth(3 * (self.depth + SPARE + 2) + 4 * self.conversions))
+        cancelled = math.sqrt(
+            self.growth(3 * (self.depth + EXTRA_ROUNDINGS + 2) + 4 * self.conversions)
+        )
         reach = np.hypot(cancelled * self.level, self.lost) * self.factor
         norm = self.norm * self.factor
         # The sum may be squared before it is divided. Its NaN is then often clamped to zero.
@@ -92,7 +94,7 @@ class Variance(Rounded):
         if not self.is_root:
             lo = np.where(breaks, np.fmin(lo - reach**2, 0), lo - reach**2)
             return Hazards(lo, hi + reach**2, overflows, overflows, breaks)
-        least = np.where(breaks, 0, root_less(lo, reach))
+        least = np.where(breaks, 0, root_of_difference(lo, reach))
         return Hazards(least, np.hypot(hi, reach), overflows | (reach > lo), overflows)
 
     def natural_size(self, part: slice) -> Array:

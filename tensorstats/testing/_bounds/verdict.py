@@ -1,7 +1,5 @@
 """Chooses the rule for a problem, and sorts a kernel's outputs by it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +12,7 @@ from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Interval, Rule
 from tensorstats.testing._bounds.variance import Variance
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, Problem
-from tensorstats.testing._problems.types import Array, as_array, stepped
+from tensorstats.testing._problems.types import Array, as_array, ulps_away
 
 _ROUNDED: dict[str, type[Rounded]] = {
     "sum": sums.Sum,
@@ -48,14 +46,14 @@ class WithinUlps(Rule):
         return self.proven.exact
 
     @cached_property
-    def unruled(self) -> Array:
-        return self.proven.unruled
+    def unspecified(self) -> Array:
+        return self.proven.unspecified
 
     @cached_property
-    def sound(self) -> Interval:
+    def careful(self) -> Interval:
         nearest = self.problem.exact(self.problem.result)
         return Interval(
-            stepped(nearest, -self.steps), stepped(nearest, self.steps), np.isnan(nearest)
+            ulps_away(nearest, -self.steps), ulps_away(nearest, self.steps), np.isnan(nearest)
         )
 
     @property
@@ -89,11 +87,13 @@ def shaped(problem: Problem, parts: list[Array]) -> Array:
 
 
 def is_inconclusive(rule: Rule) -> bool:
-    return 2 * int(np.count_nonzero(rule.vague)) > rule.exact.size
+    return 2 * int(np.count_nonzero(rule.inconclusive)) > rule.exact.size
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
+    """A kernel's outputs, and which of them are failures and which weaknesses."""
+
     rule: Rule
     actual: Array
     failed: Array
@@ -118,6 +118,7 @@ def _answers(problem: Problem, actual: object) -> list[Array]:
 
 
 def describe(problem: Problem) -> str:
+    """Such as "sum of float32[2, 3] over axis 1"."""
     if problem.op == "arange":
         ends = (
             f"{name}={problem.args[name]}"
@@ -132,7 +133,7 @@ def describe(problem: Problem) -> str:
 
 @np.errstate(all="ignore")
 def judge(problem: Problem, actual: object, max_ulp: float | None = None) -> Verdict:
-    """For `minmax`, the verdict on its worse half."""
+    """Holds a kernel's result to the rule. For `minmax`, the verdict is on its worse half."""
     verdicts = []
     for part, answer in zip(problem.parts(), _answers(problem, actual), strict=True):
         values = np.ravel(answer)

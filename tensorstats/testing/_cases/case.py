@@ -1,7 +1,5 @@
 """`cases`: seeded inputs, each with the means to check a result."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,10 +11,10 @@ from tensorstats._inputs.types import DType
 from tensorstats.testing._assertions import assert_problem
 from tensorstats.testing._bounds.verdict import is_inconclusive, rule_for
 from tensorstats.testing._cases.inputs import families
-from tensorstats.testing._cases.layout import fresh
+from tensorstats.testing._cases.layout import strided_copy
 from tensorstats.testing._cases.ranges import ranges
 from tensorstats.testing._cases.values import Values
-from tensorstats.testing._problems.pose import check_names, pose
+from tensorstats.testing._problems.arguments import check_names, make_problem
 from tensorstats.testing._problems.problem import NoAnswerError, Problem
 from tensorstats.testing._problems.types import Axis, as_dtype
 
@@ -26,6 +24,13 @@ class Case:
     """An input `x` to reduce over `axis`. For arange those are None, and `args` holds the range.
 
     `id` is readable, unique and the same for every seed. `family` is the kind of input.
+
+    Examples
+    --------
+    >>> case = testing.cases("sum")[0]
+    >>> case.id, case.family
+    ('sum-float32-probes-n1', 'probes')
+    >>> case.check(np.sum(case.x, case.axis))
     """
 
     id: str
@@ -44,8 +49,20 @@ class Case:
         __tracebackhide__ = True
         assert_problem(self._problem, actual)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """In plain data, so that a pickle names no private class."""
+        return vars(self) | {"_problem": (self._problem.op, self._problem.x)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["_problem"], tuple):  # release 0.1.0 stored the Problem itself
+            op, x = state["_problem"]
+            x = None if op == "arange" else x
+            vars(self)["_problem"] = make_problem(op, x, self.axis, self._keywords)
+
 
 def call(fn: Callable[..., Any], case: Case) -> Any:
+    """Runs a kernel on a case."""
     if not case.args:
         return fn(case.x, case.axis)
     return fn(case.args["start"], case.args["stop"], case.args["step"], dtype=case.args["dtype"])
@@ -56,17 +73,17 @@ def _range_cases(dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[
         raise TypeError("dtype contradicts dtypes, which names the types of the ranges")
     typed = keywords | {"dtype": dtype.name}
     if keywords.keys() & {"start", "stop", "step"}:
-        problem = pose("arange", None, None, typed)
+        problem = make_problem("arange", None, None, typed)
         yield Case(
             f"arange-{dtype}-given", "given", None, None, {}, _keywords=typed, _problem=problem
         )
         return
-    template = pose("arange", None, None, typed | {"stop": 0})
+    template = make_problem("arange", None, None, typed | {"stop": 0})
     for name, start, stop, step in ranges(template, np.random.default_rng(seed)):
         args = {"start": start, "stop": stop, "step": step, "dtype": dtype}
         complete = args | typed
         try:
-            problem = pose("arange", None, None, complete)
+            problem = make_problem("arange", None, None, complete)
         except ValueError:  # the template passed, so this range does not fit the type
             continue
         family = name.partition("-")[0]
@@ -78,11 +95,11 @@ def _range_cases(dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[
 def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[Case]:
     if keywords.get("where") is not None:
         raise TypeError("where cannot fit the shapes of all the cases; use assert_reduction")
-    template = pose(op, np.zeros(1, dtype), None, keywords)
+    template = make_problem(op, np.zeros(1, dtype), None, keywords)
     values = Values(template, np.random.default_rng(seed))
     for family in families(values):
         for name, x, axis in family(values):
-            problem = pose(op, x, axis, keywords)
+            problem = make_problem(op, x, axis, keywords)
             yield Case(
                 f"{op}-{dtype}-{family.__name__}-{name}",
                 family.__name__,
@@ -90,12 +107,12 @@ def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any])
                 axis,
                 {},
                 _keywords=keywords,
-                _problem=replace(problem, x=fresh(x)),
+                _problem=replace(problem, x=strided_copy(x)),
             )
 
 
 @np.errstate(all="ignore")
-def fitness(case: Case) -> Literal["usable", "must raise", "proves nothing"]:
+def usability(case: Case) -> Literal["usable", "must raise", "proves nothing"]:
     try:
         rules = [rule_for(part) for part in case._problem.parts()]
         if any(rule.exact.size and is_inconclusive(rule) for rule in rules):
@@ -106,6 +123,7 @@ def fitness(case: Case) -> Literal["usable", "must raise", "proves nothing"]:
 
 
 def candidates(op: str, dtypes: Any, seed: int, keywords: dict[str, Any]) -> Iterator[Case]:
+    """All the cases, whatever their `usability`."""
     check_names(op, keywords)
     if isinstance(seed, bool) or not hasattr(seed, "__index__") or operator.index(seed) < 0:
         raise ValueError(f"seed is {seed!r}, not an integer of at least 0")
@@ -120,9 +138,26 @@ def candidates(op: str, dtypes: Any, seed: int, keywords: dict[str, Any]) -> Ite
 
 
 def cases(op: str, dtypes: Any = ("float32",), *, seed: int = 0, **keywords: Any) -> list[Case]:
-    """Inputs that expose the usual faults of a kernel for `op`, in each of the types.
+    """Inputs that expose the usual faults of a kernel.
 
-    The keywords are `assert_reduction`'s. Each case has an answer under the conventions, and
-    a bound that means something. For pytest: `parametrize("case", cases("sum"), ids=str)`.
+    Parameters
+    ----------
+    op, **keywords
+        As for `assert_reduction`.
+    dtypes : type or sequence of types
+        The types of the inputs.
+    seed : int
+        Changes the elements, but not the ids.
+
+    Returns
+    -------
+    list of Case
+        Each has an answer under the conventions, and a bound that means something. For pytest:
+        `parametrize("case", cases("sum"), ids=str)`.
+
+    Examples
+    --------
+    >>> for case in testing.cases("max", "int8"):
+    ...     case.check(np.max(case.x, case.axis))
     """
-    return [case for case in candidates(op, dtypes, seed, keywords) if fitness(case) == "usable"]
+    return [case for case in candidates(op, dtypes, seed, keywords) if usability(case) == "usable"]

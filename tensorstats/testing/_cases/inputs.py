@@ -1,13 +1,11 @@
 """The families of test inputs. Each yields a name, an array and an axis."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tensorstats.testing._cases.values import Values, landmarks
+from tensorstats.testing._cases.values import Values, boundaries
 from tensorstats.testing._problems.problem import POSITIONS
 from tensorstats.testing._problems.types import Array, Axis, format_of, limits_of
 
@@ -21,7 +19,7 @@ _LENGTHS = (
 )
 _FEW_LENGTHS = (3, 33, 257, 4097)
 _LONG = 70001
-_PLACES = ("tail", "head", "middle")  # the first landmarks
+_PLACES = ("tail", "head", "middle")  # the first boundaries
 
 
 def _rows_and_columns(name: str, x: Array) -> Inputs:
@@ -39,7 +37,7 @@ def probes(values: Values) -> Inputs:
             yield f"n{n}-rows", x, 1
     yield from _rows_and_columns(f"n{_LONG}", values.probe(_LONG))
     for n in (*_FEW_LENGTHS, _LONG):
-        rows = values.marked(n, [[place] for place in landmarks(n)[:3]])
+        rows = values.marked(n, [[place] for place in boundaries(n)[:3]])
         for place, row in zip(_PLACES, rows[-3:], strict=True):
             yield f"n{n}-{place}", row.copy(), None
     yield f"{_LONG}-outputs", values.ordinary((_LONG, 3)), 1
@@ -65,8 +63,8 @@ def constants(values: Values) -> Inputs:
 
 
 def _planted(values: Values, n: int, special: float) -> Array:
-    """A row for each landmark, with the special value there, and a last row without."""
-    places = landmarks(n)
+    """A row for each boundary, with the special value there, and a last row without."""
+    places = boundaries(n)
     x = values.ordinary((len(places) + 1, n))
     x[range(len(places)), places] = special
     return x
@@ -106,7 +104,7 @@ def zeros(values: Values) -> Inputs:
 
 def ties(values: Values) -> Inputs:
     for n in _FEW_LENGTHS:
-        places = landmarks(n)
+        places = boundaries(n)
         pairs = [[a, b] for a, b in zip(places, np.roll(places, 1), strict=True)]
         x = values.marked(n, pairs)
         yield f"n{n}", x[1].copy(), None
@@ -199,15 +197,8 @@ def axes(values: Values) -> Inputs:
 
 
 def families(values: Values) -> list[Callable[[Values], Inputs]]:
-    chosen: list[Callable[[Values], Inputs]] = [
-        probes,
-        random,
-        constants,
-        zeros,
-        empty,
-        strides,
-        axes,
-    ]
+    chosen: list[Callable[[Values], Inputs]]
+    chosen = [probes, random, constants, zeros, empty, strides, axes]
     if values.compares:
         chosen.append(ties)
     if values.dtype == np.bool:

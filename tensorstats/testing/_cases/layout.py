@@ -1,7 +1,5 @@
 """An array's strides, kept through copying and described for other programs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from tensorstats.testing._problems.types import Array
@@ -17,6 +15,6 @@ def laid_out(values: Array, strides: tuple[int, ...]) -> tuple[Array, Array, int
     return copy, memory, offset
 
 
-def fresh(x: Array) -> Array:
+def strided_copy(x: Array) -> Array:
     """A copy with the same strides."""
     return x.copy() if x.flags.c_contiguous else laid_out(x, x.strides)[0]

@@ -1,7 +1,5 @@
 """The ranges that test `arange`. Each has a name, a start, a stop and a step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

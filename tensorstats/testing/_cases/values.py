@@ -1,6 +1,7 @@
-"""The elements of test inputs: ordinary data, and probes in which every element matters."""
+"""The elements of test inputs: ordinary data, and probes in which every element matters.
 
-from __future__ import annotations
+A mark is an element that changes the result, among others that leave it alone.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ _CASE_SIZE = 2**18  # elements, unless that would leave fewer rows than the next
 _LEAST_ROWS = 8
 
 
-def landmarks(n: int) -> list[int]:
+def boundaries(n: int) -> list[int]:
     """The positions where loops begin, end and hand over, with the likeliest faults first."""
     places = [n - 1, 0, n // 2, n - 2, 1, n // 2 - 1]
     for width in (2**j for j in (16, 8, 10, 5, 4, 3, 6, 7, 2, 12, 15, 9, 11, 13, 14)):
@@ -73,7 +74,7 @@ class Values:
         return np.zeros(shape, self.dtype), 8 if self.is_float else 1
 
     def _marks_in_a_row(self, n: int) -> int:
-        """As many as still let the loss of one show through the rounding errors."""
+        """The most marks for which the loss of one still shows through the rounding errors."""
         problem = self.problem
         if self.compares or (self.op == "prod" and self.dtype == np.bool):
             return 1
@@ -97,11 +98,11 @@ class Values:
             return np.concatenate([self._marked(n, rows, low) for low in (False, True)])
         return self._marked(n, rows, self.seeks_least)
 
-    def comb(self, n: int) -> Array:
+    def sparse(self, n: int) -> Array:
         """Rows whose marks together cover every position, or as many as the size allows."""
         marks = min(self._marks_in_a_row(n), math.ceil(n / 4))
         rows = min(math.ceil(n / marks), max(_CASE_SIZE // n, _LEAST_ROWS))
-        first = landmarks(n)
+        first = boundaries(n)
         others = self.rng.permutation(np.delete(np.arange(n), first))
         return self.marked(n, np.resize(np.concatenate([first, others]), (rows, marks)))
 
@@ -129,4 +130,4 @@ class Values:
     def probe(self, n: int) -> Array:
         """Rows in which a lost or doubled element cannot hide."""
         dense = self.dense(n, 4)
-        return self.comb(n) if dense is None else dense
+        return self.sparse(n) if dense is None else dense

@@ -1,7 +1,5 @@
 """The likely cause of a failure or of a weakness."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import replace
@@ -14,20 +12,20 @@ from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Rule
 from tensorstats.testing._bounds.variance import Variance
 from tensorstats.testing._bounds.verdict import Verdict, rule_for
-from tensorstats.testing._causes.replay import CLOSE, NARROW_TYPES, replayed
+from tensorstats.testing._causes.replay import CLOSE, replayed
 from tensorstats.testing._problems.conventions import CHOICES
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, TOTALS, NoAnswerError, Problem
-from tensorstats.testing._problems.types import Array, format_of, holds
+from tensorstats.testing._problems.types import NARROW_TYPES, Array, format_of, holds
 
 _UNKNOWN = "none of the usual mistakes gives this value"
 _NARROW_ACCUMULATOR = "a narrow accumulator: if that is meant, pass accumulate='{}'"
-_WITNESSES = 5  # the most outputs that vote on the cause
+_VOTERS = 5  # the most outputs that vote on the cause
 
 
 def _passes(problem: Problem, actual: Array) -> bool:
     try:
         rule = rule_for(problem)
-        return bool((rule.accepts(actual) & ~rule.unruled).all())
+        return bool((rule.accepts(actual) & ~rule.unspecified).all())
     except NoAnswerError:
         return False
 
@@ -163,8 +161,8 @@ def cause_of_failure(verdict: Verdict, worst: int) -> str:
     if verdict.rule.problem.op == "arange":
         return _of_range(verdict) or _UNKNOWN
     # One output can match a mistake by chance, so the kind that explains the most of them wins.
-    witnesses = dict.fromkeys([worst, *np.flatnonzero(verdict.failed)[: _WITNESSES - 1].tolist()])
-    causes = [_of_one_output(verdict, output) for output in witnesses]
+    voters = dict.fromkeys([worst, *np.flatnonzero(verdict.failed)[: _VOTERS - 1].tolist()])
+    causes = [_of_one_output(verdict, output) for output in voters]
     details = Counter(cause for found in causes for cause in found)
     kinds = Counter(kind for found in causes for kind in set(map(kind_of, found)))
     votes = {cause: (kinds[kind_of(cause)], count) for cause, count in details.items()}

@@ -1,7 +1,5 @@
 """The message for a failure or a weakness."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -34,7 +32,7 @@ def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
     rule = verdict.rule
     outputs = np.flatnonzero(off)
     exact, actual = rule.exact[outputs].astype(FLOAT64), verdict.actual[outputs].astype(FLOAT64)
-    edge = np.where(actual > exact, rule.sound.hi[outputs], rule.sound.lo[outputs])
+    edge = np.where(actual > exact, rule.careful.hi[outputs], rule.careful.lo[outputs])
     shares = np.nan_to_num(np.abs((actual - exact) / (edge - exact)), nan=np.inf, posinf=np.inf)
     worst = int(np.argmax(shares))
     output = int(outputs[worst])
@@ -53,7 +51,7 @@ def explain(verdict: Verdict) -> Explanation:
     off = verdict.failed if failed else verdict.weak
     output, ulps, share = _figures(verdict, off)
     cause = (cause_of_failure if failed else cause_of_weakness)(verdict, output)
-    lo, hi = rule.sound.lo[output].item(), rule.sound.hi[output].item()
+    lo, hi = rule.careful.lo[output].item(), rule.careful.hi[output].item()
     digits = 17 if problem.result.itemsize == 8 else 9
     allowed = f"{lo:.{digits}g} to {hi:.{digits}g}" if isinstance(lo, float) else f"{lo} to {hi}"
     if not lo < hi:

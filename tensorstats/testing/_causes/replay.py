@@ -1,7 +1,5 @@
 """Replays the usual mistakes on the elements of one output, to find one that gives its value."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator
@@ -13,11 +11,10 @@ from tensorstats._inputs.types import FLOAT64
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.verdict import rule_for
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, NoAnswerError, Problem
-from tensorstats.testing._problems.types import Array, holds, spacing
+from tensorstats.testing._problems.types import NARROW_TYPES, Array, holds, spacing
 
 Mistakes = Iterator[tuple[str, Problem]]
 
-NARROW_TYPES = [np.dtype(name) for name in ("float32", "float16", "bfloat16")]
 CLOSE = 1 / 32  # the share of an error that its explanation may leave unexplained
 _CLEAR_ULPS = 16  # among smaller errors, some mistake would match by chance
 _SUSPECTS = 8

@@ -1,9 +1,10 @@
-"""The rules on which frameworks differ."""
+"""The rules for special input, on which frameworks differ."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 CHOICES: dict[str, tuple[object, ...]] = {
@@ -33,6 +34,12 @@ class Conventions:
     integer_bits: narrower integers are widened to this many bits for a sum or a product.
     negative_strides: whether the kernel takes them.
     backward_ranges: whether it takes a range that leads away from its stop, which is empty.
+
+    Examples
+    --------
+    >>> testing.Conventions.of("jax", ties="any")
+    Conventions(ties='any', integer_bits=32)
+    >>> testing.assert_reduction(1, "argmax", [7, 7], conventions=testing.Conventions(ties="last"))
     """
 
     nan: str = "propagate"
@@ -54,8 +61,8 @@ class Conventions:
         changed = (f"{rule}={v!r}" for rule, v in asdict(self).items() if v != CHOICES[rule][0])
         return f"Conventions({', '.join(changed)})"
 
-    @staticmethod
-    def of(framework: str, **changes: Any) -> Conventions:
+    @classmethod
+    def of(cls, framework: str, **changes: Any) -> Conventions:
         """The conventions of "numpy", "torch", "jax" or "onnx", with any rules changed."""
         if framework.lower() not in _FRAMEWORKS:
             raise ValueError(f"conventions is {framework!r}, not one of {tuple(_FRAMEWORKS)}")
@@ -66,6 +73,9 @@ class Conventions:
 
 class FlushingConventions(Conventions):
     """Those of a framework whose kernels flush denormals, as XLA's do on the CPU."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Conventions.of, "jax", **asdict(self)), ()  # no private name
 
 
 _FRAMEWORKS = {

@@ -1,7 +1,5 @@
 """What the caller says about the kernel under test, and the arithmetic that follows from it."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from dataclasses import dataclass
@@ -47,10 +45,8 @@ def _order(given: Any) -> str | int:
 
 
 def as_kernel(keywords: dict[str, Any]) -> Kernel:
-    accumulate, conventions = (
-        keywords.get("accumulate"),
-        as_conventions(keywords.get("conventions")),
-    )
+    accumulate = keywords.get("accumulate")
+    conventions = as_conventions(keywords.get("conventions"))
     flush = keywords.get("flush_denormals", isinstance(conventions, FlushingConventions))
     if not isinstance(flush, bool | np.bool):
         raise TypeError(f"flush_denormals is {flush!r}, not True or False")

@@ -107,7 +107,7 @@ class Problem:
     def reduce_where(self, op: str, where: Array | None, **args: Any) -> Array:
         return np.ravel(getattr(ts, op)(self.x, self.axes, where=where, **args))
 
-    def narrowed(self, mask: Array) -> Array:
+    def selected_among(self, mask: Array) -> Array:
         return mask if self.selected is None else mask & self.selected
 
     def exact(self, dtype: DType) -> Array:

@@ -1,7 +1,5 @@
 """Element types: their names, their limits and rounding into them."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any, NamedTuple, TypeAlias
@@ -33,7 +31,14 @@ class Format(NamedTuple):
 def format_of(dtype: DType) -> Format:
     info = float_info(dtype)
     sizes = (float(info.max), float(info.smallest_normal), float(info.smallest_subnormal))
-    return Format(info.nmant + 1, float(info.eps) / 2, *sizes, dtype.name != "float8_e4m3fn")
+    return Format(info.nmant + 1, float(info.eps) / 2, *sizes, math.isinf(dtype.type(math.inf)))
+
+
+# What a kernel might add in, in place of a wider type: the floats of 16 or 32 bits, finest first.
+NARROW_TYPES = sorted(
+    (dtype for dtype in map(np.dtype, DTYPE_NAMES) if is_float(dtype) and dtype.itemsize in (2, 4)),
+    key=lambda dtype: format_of(dtype).unit,
+)
 
 
 def limits_of(dtype: DType) -> tuple[Any, Any]:
@@ -82,7 +87,7 @@ def spacing(values: Array, dtype: DType) -> Array:
     return np.asarray(np.ldexp(1.0, exponents - form.bits))
 
 
-def stepped(values: Array, steps: int) -> Array:
+def ulps_away(values: Array, steps: int) -> Array:
     """The finite floats that lie `steps` places further up, as float64."""
     unsigned = np.dtype(f"u{values.itemsize}")
     sign = unsigned.type(1 << (8 * values.itemsize - 1))

@@ -1,7 +1,5 @@
 """Cases and results as files, for kernels in other languages. docs/formats.md has the format."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -18,7 +16,7 @@ from tensorstats.testing._bounds.verdict import intervals, rule_for, shaped
 from tensorstats.testing._cases.case import Case
 from tensorstats.testing._cases.layout import laid_out
 from tensorstats.testing._causes.explanation import Explanation
-from tensorstats.testing._problems.pose import pose
+from tensorstats.testing._problems.arguments import make_problem
 from tensorstats.testing._problems.problem import Problem
 from tensorstats.testing._problems.types import Array
 from tensorstats.testing._reports.report import Report, outcome
@@ -56,16 +54,10 @@ def _keywords(problem: Problem) -> dict[str, Any]:
     described = asdict(kernel) | {"accumulate": kernel.accumulate and kernel.accumulate.name}
 
     def plain(value: Any) -> Any:
-        is_text = isinstance(value, np.dtype) or (
-            isinstance(value, float) and not math.isfinite(value)
-        )
-        return (
-            [plain(part) for part in value]
-            if isinstance(value, tuple)
-            else str(value)
-            if is_text
-            else value
-        )
+        if isinstance(value, tuple):
+            return list(map(plain, value))
+        is_endless = isinstance(value, float) and not math.isfinite(value)
+        return str(value) if is_endless or isinstance(value, np.dtype) else value
 
     return described | {name: plain(value) for name, value in problem.args.items()}
 
@@ -113,7 +105,7 @@ def _case(entry: dict[str, Any], folder: Path) -> Case:
     if entry["op"] != "arange":
         x = _as_type(np.load(folder / entry["files"]["x"]), np.dtype(entry["dtype"]))
         axis = tuple(entry["axes"])
-    problem = pose(entry["op"], x, axis, keywords)
+    problem = make_problem(entry["op"], x, axis, keywords)
     return Case(entry["id"], entry["family"], x, axis, {}, _keywords=keywords, _problem=problem)
 
 

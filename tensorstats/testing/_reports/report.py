@@ -1,7 +1,5 @@
 """`check`, and the report that it returns."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import textwrap
@@ -15,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tensorstats._display.tables import Row, Table
-from tensorstats.testing._bounds.verdict import ShapeError, Verdict, describe, judge
-from tensorstats.testing._cases.case import Case, call, candidates, fitness
-from tensorstats.testing._cases.layout import fresh
+from tensorstats.testing._bounds.verdict import ShapeError, Verdict, describe, judge, rule_for
+from tensorstats.testing._cases.case import Case, call, candidates, usability
+from tensorstats.testing._cases.layout import strided_copy
 from tensorstats.testing._causes.diagnosis import kind_of
 from tensorstats.testing._causes.explanation import Explanation, explain
 from tensorstats.testing._problems.problem import Problem
@@ -28,6 +26,8 @@ Outcome = Verdict | Explanation | None  # a wrong result, no usable result, or a
 
 
 def outcome(problem: Problem, produce: Callable[[], object], must_raise: bool = False) -> Outcome:
+    """Judges what `produce` returns."""
+
     def unusable(cause: str) -> Explanation:
         return Explanation(f"{describe(problem)} failed\n  {cause}", cause)
 
@@ -51,9 +51,22 @@ def _is_failure(found: Outcome) -> bool:
     return isinstance(found, Explanation) or (found is not None and bool(found.failed.any()))
 
 
+def _packed(found: Verdict | Explanation) -> tuple[Any, ...]:
+    if isinstance(found, Explanation):
+        return found.text, found.cause
+    return found.rule.problem.op, found.actual, found.failed, found.weak
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding:
-    """A failure or a weakness on one `case`. Printed, it shows its `message` and its `code`."""
+    """A failure or a weakness on one `case`. Printed, it shows its `message` and its `code`.
+
+    Examples
+    --------
+    >>> report = testing.check(lambda x, axis: np.max(x, axis, initial=0), "max", "int8")
+    >>> report.failures[0].cause
+    'a wrong start value: 0 is not among the elements'
+    """
 
     case: Case
     _outcome: Verdict | Explanation
@@ -75,10 +88,11 @@ class Finding:
         return self._explanation.cause
 
     def _recurs(self, x: Array) -> bool:
+        """Whether the kernel shows the same kind of fault on this input."""
         fn, case = self._fn, self.case
         assert fn is not None
-        smaller = replace(case, x=x, _problem=replace(case._problem, x=fresh(x)))
-        kind = fitness(smaller)
+        smaller = replace(case, x=x, _problem=replace(case._problem, x=strided_copy(x)))
+        kind = usability(smaller)
         if kind == "proves nothing":
             return False
         found = outcome(smaller._problem, partial(call, fn, smaller), kind == "must raise")
@@ -112,6 +126,21 @@ class Finding:
         )
         return "\n".join(lines)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """In plain data, so that a pickle names no private class."""
+        state = {key: value for key, value in vars(self).items() if key != "_explanation"}
+        return state | {"_outcome": _packed(self._outcome)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        found = state["_outcome"]
+        match found if isinstance(found, tuple) else _packed(found):  # release 0.1.0 did not pack
+            case text, cause:
+                found = Explanation(text, cause)
+            case op, actual, failed, weak:
+                (part,) = (part for part in state["case"]._problem.parts() if part.op == op)
+                found = Verdict(rule_for(part.answered_by(actual)), actual, failed, weak)
+        vars(self).update(state, _outcome=found)
+
     def __repr__(self) -> str:
         return f"<Finding {self.case.id}: {self.cause}>"
 
@@ -130,6 +159,12 @@ class Report:
 
     `passed` has the ids of the cases without a finding. `left_out` has those of the cases that were
     not run, since the conventions give them no answer or their bound is too wide to mean anything.
+
+    Examples
+    --------
+    >>> report = testing.check(lambda x, axis: np.max(x, axis, initial=0), "max", "int8")
+    >>> report.ok, report.failures[0].case.family
+    (False, 'probes')
     """
 
     op: str
@@ -200,15 +235,30 @@ def _examples(findings: list[Finding]) -> list[Finding]:
 def check(
     fn: Callable[..., Any], op: str, dtypes: Any = ("float32",), *, seed: int = 0, **keywords: Any
 ) -> Report:
-    """Runs `fn(x, axis)` on all the `cases`, and reports its failures and weaknesses.
+    """Runs a kernel on all the `cases`, and reports its failures and weaknesses.
 
-    For arange it calls `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range.
+    Parameters
+    ----------
+    fn : callable
+        The kernel, which is called as `fn(x, axis)`. For "arange" the call is
+        `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range.
+    op, dtypes, seed, **keywords
+        As for `cases`.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> testing.check(np.max, "max", "int8").ok
+    True
     """
     if not callable(fn):
         raise TypeError(f"fn is {fn!r}, which is not callable")
     report = Report(op)
     for case in candidates(op, dtypes, seed, keywords):
-        kind = fitness(case)
+        kind = usability(case)
         if kind == "proves nothing":
             report.left_out.append(case.id)
             continue

@@ -1,14 +1,12 @@
 """Cuts a faulty input down, and writes the code that makes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tensorstats._inputs.types import is_float
-from tensorstats.testing._cases.layout import fresh, laid_out
+from tensorstats.testing._cases.layout import laid_out, strided_copy
 from tensorstats.testing._problems.conventions import Conventions
 from tensorstats.testing._problems.types import Array, as_dtype
 
@@ -34,7 +32,7 @@ class Shrinker:
 
     def _take(self, candidate: Array) -> bool:
         self._trials += 1
-        taken = self._trials <= _TRIALS and self._is_faulty(fresh(candidate))
+        taken = self._trials <= _TRIALS and self._is_faulty(strided_copy(candidate))
         if taken:
             self.x = candidate
         return taken
@@ -52,7 +50,7 @@ class Shrinker:
         pending = [(0, self.x.size)]
         while pending and self._trials < _TRIALS:
             start, stop = pending.pop(0)
-            candidate = fresh(self.x)
+            candidate = strided_copy(self.x)
             candidate.flat[start:stop] = filler
             is_new = candidate.tobytes() != self.x.tobytes()
             if is_new and not self._take(candidate) and stop - start > 1:

@@ -1,7 +1,5 @@
 """Checks the arguments that all the public functions share, and makes a problem of them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -104,7 +102,7 @@ def check_names(op: object, keywords: dict[str, Any]) -> None:
         raise TypeError(f"{op} takes no keyword {min(unknown)!r}, only {known}")
 
 
-def pose(op: str, x: object, axis: object, keywords: dict[str, Any]) -> Problem:
+def make_problem(op: str, x: object, axis: object, keywords: dict[str, Any]) -> Problem:
     check_names(op, keywords)
     kernel = as_kernel(keywords)
     args = {k: value for k, value in keywords.items() if k not in KEYWORDS and value is not None}

@@ -1,22 +1,16 @@
 """One tensor in one row: the columns that `describe` and `Run` both show."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tensorstats import Stats
 from tensorstats._display.tables import Bars, Row
 from tensorstats._display.words import number
 from tensorstats._inputs.optional import require
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from numpy.typing import NDArray
-
-    from tensorstats._functions.stats import Stats
 
 BINS = 16
 HEADER = ("shape", "type", "min", "max", "mean", "std", "zeros", "NaN", "+inf", "-inf")
