@@ -40,6 +40,7 @@ class _Outputs:
 
 
 def _call(model: Any, hooks: Hooks, inputs: Any, receive: Callable[[str, Any], object]) -> None:
+    """Runs a model once on copies of the inputs, and leaves it as it was."""
     import torch
     from torch.utils._pytree import tree_map_only
 
@@ -77,8 +78,8 @@ def _layer_error(actual: Any, reference: Any, channel_axis: int | None, where: A
             counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
             worst = int(np.where(counts, ratios, np.inf).argmin())
             worst_sqnr = float(ratios[worst])
-    figures = map(float, (whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine))
-    return LayerError(*figures, int(whole.nonfinite_mismatch_count), worst, worst_sqnr)  # type: ignore[call-arg, arg-type]
+    figures = whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine
+    return LayerError(*figures, whole.nonfinite_mismatch_count, worst, worst_sqnr)
 
 
 @public

@@ -11,8 +11,8 @@ import numpy as np
 
 from tensorstats._checkpoints import summary
 from tensorstats._display import figures
-from tensorstats._display.tables import Row, Table, fragment, paragraph
-from tensorstats._display.words import counted, named, number, printable, shown
+from tensorstats._display.tables import Displayed, Row, Table
+from tensorstats._display.words import counted, named, number, shown
 from tensorstats._public import public
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class LayerError:
 
 
 @public
-class ModelComparison(Mapping[str, LayerError]):
+class ModelComparison(Displayed, Mapping[str, LayerError]):
     """What `compare_models` returns: a `LayerError` for each output, in the order of the calls.
 
     Examples
@@ -95,9 +95,7 @@ class ModelComparison(Mapping[str, LayerError]):
         whole, worst = np.array([(e.sqnr_db, e.worst_channel_sqnr_db) for e in self.values()]).T
         axes.plot(whole, "o-", color=figures.BLUE, markersize=3, linewidth=1, label="whole tensor")
         axes.plot(worst, "o", color=figures.ORANGE, markersize=3, label="worst channel")
-        if (equal := np.flatnonzero(whole == math.inf)).size:
-            top = {"transform": axes.get_xaxis_transform(), "clip_on": False, "markersize": 4}
-            axes.plot(equal, [1] * equal.size, "^", color=figures.GREY, label="no error", **top)
+        figures.mark_above(axes, np.flatnonzero(whole == math.inf), "^", figures.GREY, "no error")
         marked = None if self.first_jump is None else names.index(self.first_jump)
         if marked is not None:
             axes.axvline(marked, color=figures.RED, linewidth=0.9, label="first jump")
@@ -111,42 +109,25 @@ class ModelComparison(Mapping[str, LayerError]):
         worst = min(self, key=lambda name: np.nan_to_num(self[name].sqnr_db, nan=math.inf))
         lowest = f"the lowest SQNR is {self[worst].sqnr_db:.1f} dB, in {named(worst)}"
         same = self.first_jump is None and not any(error.max_abs for error in self.values())
-        sentences = [
-            f"{counted(len(self), 'output')} compared; {'all are equal' if same else lowest}."
-        ]
+        verdict = "all are equal" if same else lowest
+        headline = f"{counted(len(self), 'output')} compared; {verdict}."
         if self.first_jump is None:
-            return sentences + ["The error never jumps."] * (not same) + self.notes
+            return [headline] + ["The error never jumps."] * (not same) + self.notes
         error = self[self.first_jump]
         if count := error.nonfinite_mismatch_count:
             detail = f"the models differ in {counted(count, 'NaN or infinite value')}"
         else:
-            detail = (
-                f"its relative error is {error.rel_l2:.2g}, after at most {self._before_jump:.2g}"
-            )
+            detail = f"its relative error is {error.rel_l2:.2g}"
+            detail += f", after at most {self._before_jump:.2g}"
             if error.worst_channel is not None:
                 detail += f", and its worst channel is {error.worst_channel}"
-        return [
-            *sentences,
-            f"The first jump is at {named(self.first_jump)}: {detail}.",
-            *self.notes,
-        ]
+        jump = f"The first jump is at {named(self.first_jump)}: {detail}."
+        return [headline, jump, *self.notes]
 
-    def _table(self) -> Table:
+    def _tables(self) -> list[Table]:
         header = ["name", "SQNR, dB", "relative L2", "largest error", "cosine"]
         header += ["worst channel", "its SQNR, dB", "NaN or inf apart"]
-        return Table(header, [Row(_cells(n, e), n == self.first_jump) for n, e in self.items()])
-
-    def _text(self, table: Table) -> str:
-        return "\n".join([*map(printable, self._sentences()), table.text()])
-
-    def __str__(self) -> str:
-        return self._text(self._table())
-
-    def __repr__(self) -> str:
-        return self._text(self._table().abridged())
-
-    def _repr_html_(self) -> str:
-        return fragment(*map(paragraph, self._sentences()), self._table().html())
+        return [Table(header, [Row(_cells(n, e), n == self.first_jump) for n, e in self.items()])]
 
 
 def _cells(name: str, error: LayerError) -> list[str]:

@@ -19,7 +19,7 @@ from tensorstats._checkpoints import summary
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._checkpoints.nesting import items_of_checkpoint, leaves, unique
 from tensorstats._checkpoints.readers import read_file
-from tensorstats._display.tables import Bars, Row, Table, fragment, paragraph
+from tensorstats._display.tables import Bars, Displayed, Row, Table
 from tensorstats._display.words import counted, printable
 from tensorstats._inputs.tensors import shape_and_type
 from tensorstats._public import public
@@ -56,7 +56,7 @@ class TensorSummary:
 
 
 @public
-class Description(Mapping[str, TensorSummary]):
+class Description(Displayed, Mapping[str, TensorSummary]):
     """What `describe` returns: a `TensorSummary` for each name. A lone tensor has the name "".
 
     `repr` abridges a long table, and `print` shows all of it.
@@ -90,9 +90,8 @@ class Description(Mapping[str, TensorSummary]):
 
     def to_dataframe(self) -> DataFrame:
         """A `pandas.DataFrame` with a row for each tensor."""
-        return summary.data_frame(
-            {name: summary.record(t.shape, t.dtype, t.stats) for name, t in self.items()}
-        )
+        records = {name: summary.record(t.shape, t.dtype, t.stats) for name, t in self.items()}
+        return summary.data_frame(records)
 
     def _add(self, name: str, read: Callable[[], object], progress: Progress = _ignore) -> None:
         name = unique(name, self._summaries, self.skipped)
@@ -105,12 +104,13 @@ class Description(Mapping[str, TensorSummary]):
     def _is_lone(self) -> bool:
         return list(self) == [""] and not self.skipped
 
-    def _headline(self) -> str:
+    def _sentences(self) -> list[str]:
         elements = counted(sum(each.stats.size for each in self.values()), "element")
         nonfinite = len(self.nonfinite())
         verdict = f"{nonfinite:,} with NaN or infinity" if nonfinite else "no NaN or infinity"
         skipped = f"; {len(self.skipped):,} skipped" if self.skipped else ""
-        return f"{counted(len(self), 'tensor')}, {elements}; {verdict}{skipped}"
+        headline = f"{counted(len(self), 'tensor')}, {elements}; {verdict}{skipped}"
+        return [] if self._is_lone() else [headline]
 
     def _tables(self) -> list[Table]:
         header = ["name", *summary.HEADER, "histogram"]
@@ -125,20 +125,6 @@ class Description(Mapping[str, TensorSummary]):
             Table(["skipped", "cause"], [Row(item) for item in self.skipped.items()], labels=2),
         ]
         return [table for table in tables if table.rows]
-
-    def _text(self, tables: list[Table]) -> str:
-        headline = [] if self._is_lone() else [self._headline()]
-        return "\n".join(headline + [table.text() for table in tables])
-
-    def __str__(self) -> str:
-        return self._text(self._tables())
-
-    def __repr__(self) -> str:
-        return self._text([table.abridged() for table in self._tables()])
-
-    def _repr_html_(self) -> str:
-        headline = "" if self._is_lone() else paragraph(self._headline())
-        return fragment(headline, *(table.html() for table in self._tables()))
 
 
 def _pieces(x: object) -> list[Any]:
@@ -218,7 +204,7 @@ def describe(x: object, *, include: Include = None) -> Description:
         wanted = Selection(include)
         for keys, value in leaves(x, items_of_checkpoint):
             if wanted(name := ".".join(map(str, keys))):
-                description._add(name, partial(lambda value: value, value))
+                description._add(name, lambda: value)  # noqa: B023 (it is called at once)
     else:
         description._summaries[""] = _summarize(x)
     return description

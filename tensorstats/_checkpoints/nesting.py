@@ -13,7 +13,7 @@ Items = Iterable[tuple[object, Any]] | None
 
 
 def _holds_tensors(items: Any) -> bool:
-    """Of inner lists, only the first is searched."""
+    """Whether a list holds tensors or mappings. Of its inner lists, only the first is searched."""
     for _ in range(MAX_DEPTH):
         if any(isinstance(item, Mapping) or getattr(item, "ndim", 0) > 0 for item in items):
             return True
@@ -22,14 +22,14 @@ def _holds_tensors(items: Any) -> bool:
 
 
 def items_of_checkpoint(value: object) -> Items:
-    """A list of numbers is one tensor, and a list of tensors or mappings is not."""
+    """The items of a container, or None for a leaf. A list of numbers is a leaf: one tensor."""
     if isinstance(value, list | tuple):
         return enumerate(value) if _holds_tensors(value) else None
     return value.items() if isinstance(value, Mapping) else None
 
 
 def items_of_container(value: object) -> Items:
-    """Of whatever modules commonly take and return."""
+    """The same, for the containers that modules commonly take and return."""
     if isinstance(value, list | tuple):
         return enumerate(value)
     if isinstance(value, Mapping):

@@ -40,7 +40,7 @@ def data_frame(records: dict[str, dict[str, Any]]) -> Any:
 
 
 def even_edges(low: float, high: float, bins: int) -> NDArray[np.float64]:
-    """NumPy's own edges fail for a range that is very narrow or very wide."""
+    """The edges of equal bins. NumPy's own fail for a range that is very narrow or very wide."""
     share = np.linspace(0, 1, bins + 1)
     return np.maximum.accumulate(low * (1 - share) + high * share).clip(low, high)
 

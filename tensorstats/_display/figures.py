@@ -13,7 +13,7 @@ _MOST_TICKS = 40
 
 
 def bare_figure(height: float) -> Any:
-    """Unknown to pyplot, so it needs no display and no closing."""
+    """A figure that pyplot does not know of, so it needs no display and no closing."""
     require("matplotlib", "plotting")
     from matplotlib.figure import Figure
 
@@ -31,7 +31,7 @@ def pyplot_figure(height: float) -> Any:
 
 
 def label(name: str) -> str:
-    """matplotlib reads text between dollar signs as mathematics."""
+    """A name, shortened, and escaped: matplotlib reads text between dollar signs as a formula."""
     text = printable(shown(name))
     if len(text) > _LONGEST_LABEL:
         text = "…" + text[1 - _LONGEST_LABEL :]
@@ -44,6 +44,13 @@ def tidy(axes: Any, title: str) -> None:
     axes.tick_params(which="both", labelsize=8)
     axes.set_axisbelow(True)
     axes.grid(axis="y", alpha=0.25)
+
+
+def mark_above(axes: Any, places: Any, marker: str, color: str, words: str, size: int = 4) -> None:
+    """Puts markers along the top edge, for values that have no place on the axis."""
+    if len(places):
+        top = {"transform": axes.get_xaxis_transform(), "clip_on": False, "markersize": size}
+        axes.plot(places, [1] * len(places), marker, color=color, label=words, **top)
 
 
 def name_the_layers(axes: Any, names: list[str], marked: int | None = None) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tensorstats._display.words import printable
@@ -125,3 +126,25 @@ class Table(NamedTuple):
             f'<div class="ts-scroll"><table><thead>{line(Row(self.header), "th")}</thead>'
             f"<tbody>{body}</tbody></table></div>"
         )
+
+
+class Displayed(ABC):
+    """A result that shows as sentences and tables. Only `repr` abridges the tables."""
+
+    @abstractmethod
+    def _sentences(self) -> list[str]: ...
+
+    @abstractmethod
+    def _tables(self) -> list[Table]: ...
+
+    def _text(self, tables: Iterable[Table]) -> str:
+        return "\n".join([*map(printable, self._sentences()), *map(Table.text, tables)])
+
+    def __str__(self) -> str:
+        return self._text(self._tables())
+
+    def __repr__(self) -> str:
+        return self._text(map(Table.abridged, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return fragment(*map(paragraph, self._sentences()), *map(Table.html, self._tables()))

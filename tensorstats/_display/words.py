@@ -21,12 +21,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def shown(name: str) -> str:
-    """The root module's name is empty."""
+    """A name as tables show it, with "(model)" for the root module's empty one."""
     return name if name[:1] not in "#[:" else f"(model){name}"
 
 
 def named(name: str) -> str:
-    """For a sentence, where a name such as 2 would read as a number."""
+    """A name as sentences show it, with quotes if it would read as a number."""
     return f'"{name}"' if name[:1].isdigit() else shown(name)
 
 

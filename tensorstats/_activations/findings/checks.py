@@ -37,15 +37,10 @@ class _Ranked(NamedTuple):
     finding: Finding
 
 
-def _finding(
-    kind: str,
-    tensor: Snapshot,
-    message: str,
-    severity: str = "warning",
-    step: int | None = None,
-    **fields: Any,
-) -> Finding:
-    return Finding(kind, severity, tensor.module, tensor.name, message, step, None, **fields)
+def _finding(kind: str, tensor: Snapshot, message: str, **fields: Any) -> Finding:
+    """A warning, unless the fields say otherwise."""
+    warning = Finding(kind, "warning", tensor.module, tensor.name, message, None, None)
+    return replace(warning, **fields)
 
 
 def _rounded(ratio: float) -> str:
@@ -76,7 +71,8 @@ def _near_limits(tensor: Snapshot) -> Iterator[_Ranked]:
                 severity, message = "warning", f"{message}, so float16 is not safe for it."
             else:
                 severity, message = "info", f"{message}, so float8 would need a scale."
-            yield _Ranked((dtype, severity), share, _finding("range", tensor, message, severity))
+            finding = _finding("range", tensor, message, severity=severity)
+            yield _Ranked((dtype, severity), share, finding)
             return
 
 
@@ -101,9 +97,8 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Ranked]:
     for tensor in tensors:
         outliers, median = outlier_channels(tensor)
         if outliers.size and tensor.channels:
-            found.append(
-                (tensor.pooled.absmax / median, tensor.channels.size.size, outliers, tensor)
-            )
+            ratio = tensor.pooled.absmax / median
+            found.append((ratio, tensor.channels.size.size, outliers, tensor))
     first_with: dict[tuple[int, int], str] = {}
     for ratio, width, outliers, tensor in sorted(found, key=lambda each: -each[0]):
         key = first_with.get((width, outliers[0]), tensor.name)
@@ -114,10 +109,8 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Ranked]:
             "channel's peak."
         )
         severity = "warning" if ratio >= SEVERE_OUTLIER_RATIO else "info"
-        channels = tuple(outliers.tolist())
-        yield _Ranked(
-            key, ratio, _finding("outliers", tensor, message, severity, channels=channels)
-        )
+        fields = {"severity": severity, "channels": tuple(outliers.tolist())}
+        yield _Ranked(key, ratio, _finding("outliers", tensor, message, **fields))
 
 
 def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
@@ -147,7 +140,7 @@ def _dead(tensor: Snapshot) -> Iterator[_Ranked]:
 
 
 def _trend(rms: list[float]) -> tuple[str, float] | None:
-    """The last value but one must show half of it, so an odd last layer or step is no trend."""
+    """Growth or collapse, and its ratio. An odd last value alone is no trend."""
     if len(rms) < 3 or not rms[0] > 0:
         return None
     last, before = rms[-1] / rms[0], rms[-2] / rms[0]

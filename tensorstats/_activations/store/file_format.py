@@ -25,14 +25,7 @@ from tensorstats._activations.store.recording import (
     group_notes,
 )
 from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS, Series, Totals
-from tensorstats._checkpoints.readers import json_header
-from tensorstats._checkpoints.readers.stored import (
-    check_header_size,
-    check_length,
-    is_shape,
-    mapped,
-    open_regular,
-)
+from tensorstats._checkpoints.readers import files, json_header
 from tensorstats._display.words import printable
 from tensorstats._tensorstats import DTYPE_NAMES
 
@@ -64,7 +57,7 @@ def _encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
         "notes": [[*key, names] for key, names in group_notes(notes).items()],
     }
     text = json.dumps(header, separators=(",", ":")).encode()
-    check_header_size(len(text))  # never write what could not be read
+    files.check_header_size(len(text))  # never write what could not be read
     json_header.check_structure(text)
     parts = []
     for series in list(recording.series.values()):
@@ -134,7 +127,7 @@ class _BlockReader:
 def _read_series(entry: Any, blocks: _BlockReader, recording: Recording) -> None:
     match entry:
         case [str(name), str(module), bool(is_gradient), shape, str(dtype)] if (
-            is_shape(shape) and dtype in DTYPE_NAMES and name not in recording.series
+            files.is_shape(shape) and dtype in DTYPE_NAMES and name not in recording.series
         ):
             _expect(len(name) <= MAX_NAME_LENGTH, f"names, whose limit is {MAX_NAME_LENGTH:,}")
             recording.series[name] = series = Series(module, is_gradient, tuple(shape), dtype)
@@ -163,7 +156,7 @@ def _read_origin(entry: Any, recording: Recording) -> None:
             index,
             list(related),
         ] if 0 <= step <= recording.step and _are_names(related):
-            _expect(index is None or is_shape(index), "findings")
+            _expect(index is None or files.is_shape(index), "findings")
             index = None if index is None else tuple(index)
             origin = Origin(name, tensor, message, where, step, index, tuple(related))
             recording.origins[is_gradient] = origin
@@ -214,21 +207,21 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
 
 
 def _read_file(path: Path) -> Recording:
-    with open_regular(path) as file:
+    with files.open_regular(path) as file:
         start = file.read(_START.size)
         if not MAGIC.startswith(start[: len(MAGIC)]):
             raise ValueError("it is not a saved run")
-        check_length(_START.size, len(start))
-        content = mapped(file).data
+        files.check_length(_START.size, len(start))
+        content = files.mapped(file).data
     _, version, header_length, blocks_length = _START.unpack(start)
     if not 1 <= version <= VERSION:
         raise ValueError(
             f"it has format version {version}, and this tensorstats reads 1 to {VERSION}"
         )
-    check_header_size(header_length)
+    files.check_header_size(header_length)
     middle = _START.size + header_length
     end = middle + blocks_length
-    check_length(end + _CHECKSUM.size, len(content))
+    files.check_length(end + _CHECKSUM.size, len(content))
     if content[end:] != _CHECKSUM.pack(zlib.crc32(content[:end])):
         raise ValueError("it was altered: its checksum does not match")
     header = json_header.parse(bytes(content[_START.size : middle]))

@@ -13,26 +13,19 @@ from tensorstats._activations.store.recording import Recording
 from tensorstats._activations.store.series import Snapshot
 from tensorstats._checkpoints import summary
 from tensorstats._checkpoints.include import Include
-from tensorstats._display.figures import (
-    BLUE,
-    GREY,
-    ORANGE,
-    RED,
-    label,
-    legend,
-    name_the_layers,
-    tidy,
-)
+from tensorstats._display import figures
+from tensorstats._display.figures import BLUE, GREY, ORANGE, RED, label, legend, tidy
 from tensorstats._inputs.types import limits
 
 NewFigure = Callable[[float], Any]
 
 _LIMIT_COLOURS = {"float16": RED, "float8_e4m3fn": GREY}
-_MOST_PANELS, _MOST_LINES, _MOST_CHOSEN = 6, 8, 24
+_MOST_CHOSEN = 24
 _LARGEST = 1e150  # matplotlib's own arithmetic overflows near the ends of float64
 
 
 def _loggable(values: Any) -> NDArray[np.float64]:
+    """With NaN for what a logarithmic axis cannot show."""
     values = np.asarray(values, np.float64)
     return np.where(values > 0, values.clip(1 / _LARGEST, _LARGEST), np.nan)
 
@@ -50,7 +43,7 @@ def _by_direction(tensors: list[Snapshot]) -> dict[str, list[Snapshot]]:
     return {title: group for title, group in groups.items() if group}
 
 
-def _range(run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
+def _range(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFigure) -> Any:
     groups = _by_direction(tensors)
     figure = new_figure(3.4 * len(groups))
     panels = figure.subplots(len(groups), squeeze=False).flat
@@ -71,22 +64,17 @@ def _range(run: Recording, tensors: list[Snapshot], most: int | None, new_figure
         origin = run.origins.get(group[0].is_gradient)
         marked = names.index(origin.tensor) if origin and origin.tensor in names else None
         carriers = {origin.tensor, *origin.related} if origin else set()
-        if spoiled := [i for i, t in enumerate(group) if is_faulty(t.pooled) or t.name in carriers]:
-            top = {
-                "transform": axes.get_xaxis_transform(),
-                "clip_on": False,
-                "markersize": size + 1,
-            }
-            axes.plot(spoiled, [1] * len(spoiled), "x", color=RED, label="NaN or infinity", **top)
+        spoiled = [i for i, t in enumerate(group) if is_faulty(t.pooled) or t.name in carriers]
+        figures.mark_above(axes, spoiled, "x", RED, "NaN or infinity", size + 1)
         if marked is not None:
             axes.axvline(marked, color=RED, linewidth=0.9, label="the first of those")
         tidy(axes, f"{title}: range over depth\n")
-        name_the_layers(axes, names, marked)
+        figures.name_the_layers(axes, names, marked)
         legend(axes)
     return figure
 
 
-def _spread(tensors: list[Snapshot], most: int) -> list[Snapshot]:
+def _evenly_spaced(tensors: list[Snapshot], most: int) -> list[Snapshot]:
     """Evenly over the depth, and without those that only pass another's values on."""
     distinct = [t for i, t in enumerate(tensors) if not i or t.pooled != tensors[i - 1].pooled]
     picks = np.linspace(0, len(distinct) - 1, min(most, len(distinct))).round().astype(int)
@@ -100,26 +88,23 @@ def _panels(count: int, columns: int, new_figure: NewFigure) -> tuple[Any, list[
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def _of_note(
+def _noteworthy(
     run: Recording, tensors: list[Snapshot], kinds: tuple[str, ...], most: int
 ) -> list[Snapshot]:
     """Those that findings name, and then others to fill the picture."""
     names = [finding.tensor for finding in checks.findings(run) if finding.kind in kinds]
-    names += [tensor.name for tensor in _spread(tensors, most)]
+    names += [tensor.name for tensor in _evenly_spaced(tensors, most)]
     present = {tensor.name for tensor in tensors}
     chosen = [name for name in dict.fromkeys(names) if name in present][:most]
     return [tensor for tensor in tensors if tensor.name in chosen]
 
 
-def _channels(
-    run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure
-) -> Any:
+def _channels(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFigure) -> Any:
     if not (tensors := [tensor for tensor in tensors if tensor.channels]):
         raise ValueError("no tensor has channels; pass channel_axis to watch or Run")
-    if len(tensors) > (most := most or _MOST_PANELS):
-        tensors = _of_note(
-            run, next(iter(_by_direction(tensors).values())), ("outliers", "dead"), most
-        )
+    if len(tensors) > most:
+        outputs_if_any, *_ = _by_direction(tensors).values()
+        tensors = _noteworthy(run, outputs_if_any, ("outliers", "dead"), most)
     figure, panels = _panels(len(tensors), 2, new_figure)
     for axes, tensor in zip(panels, tensors, strict=True):
         peaks = _loggable(tensor.channels and tensor.channels.absmax)
@@ -140,13 +125,11 @@ def _channels(
     return figure
 
 
-def _histograms(
-    run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure
-) -> Any:
+def _histograms(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFigure) -> Any:
     if not run.distribution:
         raise ValueError("the run has no histograms; pass distribution=True to watch or Run")
-    if len(tensors) > (most := most or 9):
-        tensors = _spread(tensors, most)
+    if len(tensors) > most:
+        tensors = _evenly_spaced(tensors, most)
     figure, panels = _panels(len(tensors), 3, new_figure)
     for axes, tensor in zip(panels, tensors, strict=True):
         low, high = tensor.pooled.min, tensor.pooled.max
@@ -166,15 +149,15 @@ def _histograms(
     return figure
 
 
-def _steps(run: Recording, tensors: list[Snapshot], most: int | None, new_figure: NewFigure) -> Any:
+def _steps(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFigure) -> Any:
     if not run.step:
         raise ValueError("the run has no steps; call run.step() after each")
     groups = _by_direction(tensors)
     figure = new_figure(3.2 * len(groups))
     panels = figure.subplots(len(groups), squeeze=False, sharex=True).flat
     for axes, (title, group) in zip(panels, groups.items(), strict=True):
-        if len(group) > (most or _MOST_LINES):
-            group = _of_note(run, group, ("growth", "collapse"), most or _MOST_LINES)
+        if len(group) > most:
+            group = _noteworthy(run, group, ("growth", "collapse"), most)
         marker = "." if run.step < 30 else ""
         lines = [
             axes.plot(t.steps["step"], _loggable(t.steps["rms"]), marker=marker)[0] for t in group
@@ -191,7 +174,13 @@ def _steps(run: Recording, tensors: list[Snapshot], most: int | None, new_figure
     return figure
 
 
-KINDS = {"range": _range, "channels": _channels, "histograms": _histograms, "steps": _steps}
+# How to draw each kind, and the most tensors that it shows unless `include` chooses them.
+KINDS = {
+    "range": (_range, 0),  # it shows them all
+    "channels": (_channels, 6),
+    "histograms": (_histograms, 9),
+    "steps": (_steps, 8),
+}
 
 
 def draw(run: Recording, kind: str, include: Include, new_figure: NewFigure) -> Any:
@@ -199,4 +188,5 @@ def draw(run: Recording, kind: str, include: Include, new_figure: NewFigure) -> 
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
     if not (tensors := run.snapshots(include)):
         raise ValueError("include selects no name" if run.series else "nothing was recorded")
-    return KINDS[kind](run, tensors, None if include is None else _MOST_CHOSEN, new_figure)
+    plot, most = KINDS[kind]
+    return plot(run, tensors, most if include is None else _MOST_CHOSEN, new_figure)

@@ -72,12 +72,8 @@ def html(run: Recording, notes: list[str]) -> str:
 
 def data_frame(tensors: list[Snapshot], by: str) -> Any:
     if by == "name":
-        return summary.data_frame(
-            {
-                t.name: summary.record(t.shape, t.dtype, t.pooled) | _channel_columns(t)
-                for t in tensors
-            }
-        )
+        rows = {t.name: summary.record(t.shape, t.dtype, t.pooled) for t in tensors}
+        return summary.data_frame({t.name: rows[t.name] | _channel_columns(t) for t in tensors})
     pandas = require("pandas", "to_dataframe")
     if by == "step":
         counts = dict.fromkeys(COLUMNS[:COUNT_COLUMNS], np.int64)

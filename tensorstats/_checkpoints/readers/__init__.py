@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tensorstats._checkpoints.readers.files import PICKLED, Stored, open_regular
 from tensorstats._checkpoints.readers.numpy_files import NPY_MAGIC, read_npy, read_npz
 from tensorstats._checkpoints.readers.safetensors_files import read_safetensors
-from tensorstats._checkpoints.readers.stored import PICKLED, Stored, open_regular
 
 
 def read_file(path: Path) -> Iterator[Stored]:

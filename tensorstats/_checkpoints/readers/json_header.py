@@ -1,4 +1,4 @@
-"""Parses JSON from a file that nobody vouches for, in bounded time, memory and stack."""
+"""Parses JSON from an untrusted file, in bounded time, memory and stack."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ _ALL_BUT_MARKS = bytes(set(range(256)) - set(b'"[]{},'))
 
 
 def check_structure(text: bytes) -> None:
-    """Each value costs the parser some 70 bytes, and each level a frame of the C stack."""
+    """Refuses too many values or levels: a value costs 70 bytes, and a level a stack frame."""
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _ALL_BUT_MARKS)
     if len(marks) > MAX_MARKS:
         raise ValueError(f"its header has more than {MAX_MARKS:,} brackets, quotes and commas")

@@ -12,17 +12,10 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tensorstats._checkpoints.readers.stored import (
-    PICKLED,
-    Stored,
-    check_count,
-    check_header_size,
-    check_length,
-    is_shape,
-    mapped,
-)
+from tensorstats._checkpoints.readers import files
 
 NPY_MAGIC = b"\x93NUMPY"
 MAX_NPY_HEADER_BYTES = 65_536
@@ -43,7 +36,7 @@ class _Header(NamedTuple):
                 "its type is raw bytes, which is how NumPy saves float8_e4m3fn and several other "
                 "types; use .safetensors, or np.load(...).view(the type)"
             )
-        check_length(self.length + math.prod(self.shape) * self.dtype.itemsize, content.size)
+        files.check_length(self.length + math.prod(self.shape) * self.dtype.itemsize, content.size)
         order: Any = "F" if self.fortran_order else "C"
         return np.ndarray(self.shape, self.dtype, content.data, self.length, order=order)
 
@@ -52,17 +45,15 @@ def _read_header(start: bytes) -> _Header:
     # NumPy saves float8_e5m2 under a name that it cannot load, and bfloat16 as two raw bytes.
     stream = io.BytesIO(start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1))
     try:
-        major, _ = np.lib.format.read_magic(stream)
-        read = {1: np.lib.format.read_array_header_1_0}.get(
-            major, np.lib.format.read_array_header_2_0
-        )
+        major, _ = read_magic(stream)
+        read = read_array_header_1_0 if major == 1 else read_array_header_2_0
         with warnings.catch_warnings(action="ignore"):  # about files from Python 2
             shape, fortran_order, dtype = read(stream, MAX_NPY_HEADER_BYTES)
     except (*_HEADER_ERRORS, tokenize.TokenError) as error:
         raise ValueError(f"its header is cut short or damaged: {str(error)[:200]}") from None
     if major > 3:
         raise ValueError(f"it has the unknown format version {major}")
-    if not is_shape(shape):
+    if not files.is_shape(shape):
         raise ValueError("its header is damaged: no array has that shape")
     if b"{'descr': '<f1'" in start[: stream.tell()]:
         dtype = np.dtype("float8_e5m2")
@@ -71,11 +62,11 @@ def _read_header(start: bytes) -> _Header:
     return _Header(shape, fortran_order, dtype, stream.tell())
 
 
-def read_npy(file: BinaryIO, name: str) -> Stored:
+def read_npy(file: BinaryIO, name: str) -> files.Stored:
     header = _read_header(file.read(MAX_NPY_HEADER_BYTES))
     if header.dtype.hasobject:
-        raise ValueError(PICKLED)
-    return Stored(name, 1, partial(header.array, mapped(file)))
+        raise ValueError(files.PICKLED)
+    return files.Stored(name, 1, partial(header.array, files.mapped(file)))
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -104,7 +95,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[A
 
 
 class _GuardedFile:
-    """zipfile reads a directory in one piece, and then makes an object of every entry in it."""
+    """Limits the size of a ZIP directory, which zipfile reads whole and turns into objects."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.is_opening = file, True
@@ -115,13 +106,13 @@ class _GuardedFile:
     def read(self, size: int = -1) -> bytes:
         if not self.is_opening:
             return self._file.read(size)
-        check_header_size(size)
+        files.check_header_size(size)
         data = self._file.read(size)
-        check_count(data.count(b"PK\x01\x02"))
+        files.check_count(data.count(b"PK\x01\x02"))
         return data
 
 
-def read_npz(file: BinaryIO) -> Iterator[Stored]:
+def read_npz(file: BinaryIO) -> Iterator[files.Stored]:
     guarded: Any = _GuardedFile(file)
     try:
         archive = zipfile.ZipFile(guarded)
@@ -129,17 +120,17 @@ def read_npz(file: BinaryIO) -> Iterator[Stored]:
         raise ValueError(f"it is a ZIP archive that is cut short or damaged: {error}") from None
     guarded.is_opening, members = False, archive.infolist()
     if any(member.filename.endswith("/data.pkl") for member in members):  # from torch.save
-        raise ValueError(PICKLED)
+        raise ValueError(files.PICKLED)
     if members and not any(member.filename.lower().endswith(".npy") for member in members):
         raise ValueError("unknown format: it is a ZIP archive with no .npy member")
     if len({member.filename for member in members}) < len(members):
         raise ValueError("it is damaged: two of its members have the same name")
     # Members that shared their bytes would let a small file take hours.
     total = sum(member.compress_size for member in members)
-    check_length(total, os.fstat(file.fileno()).st_size)
+    files.check_length(total, os.fstat(file.fileno()).st_size)
 
     done = 0
     for member in members:
         done += member.compress_size
         name = member.filename.removesuffix(".npy")
-        yield Stored(name, done / max(total, 1), partial(_read_member, archive, member))
+        yield files.Stored(name, done / max(total, 1), partial(_read_member, archive, member))

@@ -9,15 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorstats._checkpoints.readers import json_header
-from tensorstats._checkpoints.readers.stored import (
-    Stored,
-    check_count,
-    check_header_size,
-    check_length,
-    is_shape,
-    mapped,
-)
+from tensorstats._checkpoints.readers import files, json_header
 from tensorstats._tensorstats import DTYPE_NAMES
 
 
@@ -32,18 +24,18 @@ _DTYPES = {_code(name): name for name in DTYPE_NAMES}
 def _read_header(content: NDArray[np.uint8]) -> tuple[dict[str, Any], int]:
     """The entries, and where the elements begin."""
     length = int.from_bytes(content[:8].tobytes(), "little")
-    check_header_size(length)
-    check_length(8 + length, content.size)
+    files.check_header_size(length)
+    files.check_length(8 + length, content.size)
     header = json_header.parse(content[8 : 8 + length].tobytes())
     header.pop("__metadata__", None)
-    check_count(len(header))
+    files.check_count(len(header))
     return header, 8 + length
 
 
 def _span(name: str, entry: object) -> tuple[int, int]:
     match entry:
         case {"dtype": str(code), "shape": shape, "data_offsets": [int(begin), int(end)]}:
-            if is_shape(shape) and begin <= end and _fills(code, shape, end - begin):
+            if files.is_shape(shape) and begin <= end and _fills(code, shape, end - begin):
                 return begin, end
     raise ValueError(f"its header is damaged at the tensor {name[:200]!r}")
 
@@ -63,8 +55,8 @@ def _natural_order(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(6), name[:1000])
 
 
-def read_safetensors(file: BinaryIO) -> Iterator[Stored]:
-    content = mapped(file)
+def read_safetensors(file: BinaryIO) -> Iterator[files.Stored]:
+    content = files.mapped(file)
     header, first = _read_header(content)
     spans = {name: _span(name, entry) for name, entry in header.items()}
     reached = 0
@@ -74,7 +66,7 @@ def read_safetensors(file: BinaryIO) -> Iterator[Stored]:
                 f"its header is damaged: {name[:200]!r} overlaps a tensor or follows a gap"
             )
         reached = end
-    check_length(first + reached, content.size)
+    files.check_length(first + reached, content.size)
     if spare := content.size - first - reached:
         raise ValueError(f"it is damaged: {spare:,} bytes at its end belong to no tensor")
 
@@ -84,4 +76,4 @@ def read_safetensors(file: BinaryIO) -> Iterator[Stored]:
         done += end - begin
         data = content[first + begin : first + end]
         read = partial(_array, data, header[name]["dtype"], header[name]["shape"])
-        yield Stored(name, done / max(reached, 1), read)
+        yield files.Stored(name, done / max(reached, 1), read)

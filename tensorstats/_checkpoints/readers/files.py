@@ -49,7 +49,7 @@ def check_length(needed: int, present: int) -> None:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """Opening a pipe could wait for ever, and a device may have no end."""
+    """Opens only a regular file: a pipe could block for ever, and a device may have no end."""
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):
         raise ValueError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
