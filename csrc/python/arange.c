@@ -62,7 +62,7 @@ static PyObject *write_arange(PyObject *Py_UNUSED(module), PyObject *arguments) 
     const Resident *resident = resident_in(target);
     if (!resident)
         return NULL;
-    RETURN_NONE_IF(is_new, vulkan_write_arange(resident, &range, &fault));
+    RETURN_NONE_IF(is_new, VULKAN_BACKEND.arange(&range, NULL, resident, &fault));
 }
 
 PyMethodDef arange_methods[] = {

@@ -130,7 +130,7 @@ static bool read_ord(Call *call, PyObject *ord) {
 }
 
 static bool read_device(Call *call, PyObject *device) {
-    call->device = CPU_DEVICE;
+    call->device = CPU_INDEX;
     if (is_text(device, "cpu"))
         return true;
     PyObject *index = call_package("tensorstats._inputs.devices", "device_index", "(O)", device);

@@ -13,9 +13,9 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "core/backend.h"
 #include "core/base/cancel.h"
 #include "core/ops/reduction.h"
-#include "gpu/vulkan/backend.h"
 
 // Raises, and returns false.
 #define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)

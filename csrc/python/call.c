@@ -32,9 +32,9 @@ static bool raise_status(const Call *call, const Fault *fault) {
 void reduce_somewhere(const Call *call, Fault *fault) {
     if (call->states)
         fault->status = write_from_states(&call->reduction, call->states, call->elements);
-    else if (call->device == CPU_DEVICE)
+    else if (call->device == CPU_INDEX)
         fault->status = cpu_reduce(&call->reduction);
-    else if (vulkan_reduce(call->device, &call->reduction, fault))
+    else if (VULKAN_BACKEND.reduce(call->device, &call->reduction, fault))
         fault->status = STATUS_OK;
 }
 
@@ -60,7 +60,7 @@ static bool run(Call *call) {
         return false;
     if (paged)
         open_pages(call);
-    bool brief = call->device == CPU_DEVICE && call->elements > 0 && call->elements < BRIEF_CALL;
+    bool brief = call->device == CPU_INDEX && call->elements > 0 && call->elements < BRIEF_CALL;
     Fault fault;
     if (brief)
         reduce_somewhere(call, &fault);

@@ -26,7 +26,7 @@ typedef struct {
     unsigned arguments; // a bit for each Argument that it takes
 } Function;
 
-enum { CPU_DEVICE = -1, WHERE_THE_DATA_LIVES = -2 };
+enum { CPU_INDEX = -1, WHERE_THE_DATA_LIVES = -2 };
 
 // Turns the pages of a tensorstats._inputs.pages.Pages.
 typedef struct {
@@ -41,7 +41,7 @@ typedef struct {
     PyObject *arguments[ARG_COUNT]; // borrowed; NULL when absent or None
     bool keepdims;
     bool writes_out; // with no temporary, so it must not stop halfway
-    int device;      // CPU_DEVICE or a Vulkan device's index
+    int device;      // CPU_INDEX or a Vulkan device's index
 
     // Owned.
     PyObject *arrays;               // a tuple of x and its masks, unless x is a plain array

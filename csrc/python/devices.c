@@ -25,10 +25,12 @@ bool raise_fault(const Fault *fault) {
 }
 
 static PyObject *vulkan_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    DeviceInfo devices[MAX_VULKAN_DEVICES];
+    DeviceInfo devices[MAX_DEVICES];
     Fault fault;
     int count;
-    WITHOUT_GIL(count = vulkan_list_devices(devices, &fault));
+    if (VULKAN_BACKEND.absence)
+        return PyErr_Format(DeviceError, "%s", VULKAN_BACKEND.absence);
+    WITHOUT_GIL(count = VULKAN_BACKEND.list_devices(devices, &fault));
     PyObject *list = count > 0 || raise_fault(&fault) ? PyList_New(0) : NULL;
     for (int i = 0; list && i < count; i++)
         append(&list, Py_BuildValue("ss", devices[i].description, devices[i].kind));
@@ -46,7 +48,7 @@ static int to_resident(PyObject *capsule, void *resident) {
 }
 
 static void free_capsule(PyObject *capsule) {
-    vulkan_free(resident_in(capsule));
+    VULKAN_BACKEND.free(resident_in(capsule));
 }
 
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -56,12 +58,12 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     Fault fault;
     Resident *resident;
-    WITHOUT_GIL(resident = vulkan_allocate(device, bytes, as_accumulator, &fault));
+    WITHOUT_GIL(resident = VULKAN_BACKEND.allocate(device, bytes, as_accumulator, &fault));
     if (!resident && !raise_fault(&fault))
         return NULL;
     PyObject *capsule = PyCapsule_New(resident, CAPSULE_NAME, free_capsule);
     if (!capsule)
-        vulkan_free(resident);
+        VULKAN_BACKEND.free(resident);
     return capsule;
 }
 
@@ -76,7 +78,7 @@ static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
         !describe_array(&input, array))
         return NULL;
     input.negated = negated;
-    RETURN_NONE_IF(true, vulkan_upload(resident, first_byte, &input, &fault));
+    RETURN_NONE_IF(true, VULKAN_BACKEND.upload(resident, first_byte, &input, &fault));
 }
 
 // Into a new array of the resident one's size.
@@ -85,7 +87,7 @@ static PyObject *download(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyArrayObject *array;
     if (!PyArg_ParseTuple(arguments, "O&O!", to_resident, &resident, &PyArray_Type, &array))
         return NULL;
-    RETURN_NONE_IF(true, vulkan_download(resident, PyArray_BYTES(array), &fault));
+    RETURN_NONE_IF(true, VULKAN_BACKEND.download(resident, PyArray_BYTES(array), &fault));
 }
 
 static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -93,29 +95,34 @@ static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) 
     int sums, steps;
     if (!PyArg_ParseTuple(arguments, "O&pi", to_resident, &resident, &sums, &steps))
         return NULL;
-    RETURN_NONE_IF(true, vulkan_run_baseline(resident, sums, steps, &fault));
+    RETURN_NONE_IF(true, VULKAN_BACKEND.run_baseline(resident, (int[]){sums, steps}, &fault));
 }
 
 static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *arguments,
                                PyObject *keywords) {
-#define LIMIT_NAME(name) #name,
-#define LIMIT_FORMAT(name) "L"
-#define LIMIT_ADDRESS(name) , &ceilings.name
-    static char *names[] = {FOR_EACH_LIMIT(LIMIT_NAME) NULL};
-    Limits ceilings = {0};
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$" FOR_EACH_LIMIT(LIMIT_FORMAT),
-                                     names FOR_EACH_LIMIT(LIMIT_ADDRESS)))
-        return NULL;
-    RETURN_NONE_IF(false, vulkan_shrink_limits(&ceilings, &fault));
+    (void)arguments;
+    Fault fault;
+    bool done;
+    WITHOUT_GIL(done = VULKAN_BACKEND.set_limit(NULL, 0, &fault));
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; done && keywords && PyDict_Next(keywords, &at, &key, &value);) {
+        const char *name;
+        long long ceiling;
+        if (!PyArg_Parse(key, "s", &name) || !PyArg_Parse(value, "L", &ceiling))
+            return NULL;
+        WITHOUT_GIL(done = VULKAN_BACKEND.set_limit(name, ceiling, &fault));
+    }
+    return done || raise_fault(&fault) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    WITHOUT_GIL(vulkan_shut_down());
+    if (VULKAN_BACKEND.shut_down)
+        WITHOUT_GIL(VULKAN_BACKEND.shut_down());
     Py_RETURN_NONE;
 }
 
 static PyObject *is_inside_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return PyBool_FromLong(vulkan_is_in_call());
+    return PyBool_FromLong(VULKAN_BACKEND.is_in_call && VULKAN_BACKEND.is_in_call());
 }
 
 PyMethodDef device_methods[] = {

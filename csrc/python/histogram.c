@@ -7,13 +7,14 @@
 typedef struct {
     int device;
     Fault fault;
-} BackEnd;
+} Placement;
 
 static Status histogram_on(const Histogram *histogram, void *context) {
-    BackEnd *on = context;
-    if (on->device == CPU_DEVICE)
+    Placement *on = context;
+    if (on->device == CPU_INDEX)
         return cpu_histogram(histogram);
-    return vulkan_histogram(on->device, histogram, &on->fault) ? STATUS_OK : on->fault.status;
+    return VULKAN_BACKEND.histogram(on->device, histogram, &on->fault) ? STATUS_OK
+                                                                       : on->fault.status;
 }
 
 // The target is an array of counts, a tuple of pages, or a device accumulator's memory.
@@ -24,10 +25,10 @@ static PyObject *count(Call *call, Histogram histogram, PyObject *target) {
         histogram.counts = PyArray_DATA((PyArrayObject *)target);
     else if (!histogram.pages)
         histogram.accumulator = resident_in(target);
-    BackEnd on = {call->device};
+    Placement on = {call->device};
     FloatMode mode = enter_default_float_mode();
     bool is_unbroken = histogram.accumulator ||
-                       (on.device == CPU_DEVICE && call->elements <= MAX_UNBROKEN_HISTOGRAM);
+                       (on.device == CPU_INDEX && call->elements <= MAX_UNBROKEN_HISTOGRAM);
     INTERRUPTIBLY(may_stop(call) && !is_unbroken, on.fault.status = histogram_on(&histogram, &on));
     restore_float_mode(mode);
     return end_work(call, &on.fault);
@@ -102,10 +103,10 @@ static PyObject *select_quantiles(PyObject *Py_UNUSED(module), PyObject *argumen
     quantiles.outputs = PyArray_DIM(results, 1);
     quantiles.length = call.elements / larger(quantiles.outputs, 1);
     quantiles.results = PyArray_BYTES(results);
-    BackEnd on = {call.device};
+    Placement on = {call.device};
     FloatMode mode = enter_default_float_mode();
     INTERRUPTIBLY(may_stop(&call),
-                  on.fault.status = on.device == CPU_DEVICE
+                  on.fault.status = on.device == CPU_INDEX
                                         ? cpu_select(&quantiles)
                                         : radix_select(&quantiles, histogram_on, &on));
     restore_float_mode(mode);

@@ -97,7 +97,7 @@ bool read_input(Call *call) {
     PyObject *x = call->arguments[ARG_X];
     PyObject *where = call->arguments[ARG_WHERE];
     if (PyArray_CheckExact(x) && !where) {
-        call->device = (int)larger(call->device, CPU_DEVICE);
+        call->device = (int)larger(call->device, CPU_INDEX);
         return describe_data(call, (PyArrayObject *)x);
     }
     PyObject *device =

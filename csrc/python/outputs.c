@@ -89,7 +89,7 @@ static bool can_write_into(const Call *call, const Output *output, PyArrayObject
                              call->reduction.skip == SKIP_NAN);
     bool is_long = call->elements > 1 << 22 && PyArray_NBYTES(out) <= 1 << 20;
     return call->reduction.output_count == 1 && !may_overflow && !may_find_nothing && !is_long &&
-           call->device == CPU_DEVICE && !call->reduction.input.pager &&
+           call->device == CPU_INDEX && !call->reduction.input.pager &&
            PyArray_IS_C_CONTIGUOUS(out) &&
            PyArray_EquivTypes(PyArray_DESCR(out), descriptor_of(output->dtype));
 }

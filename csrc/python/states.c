@@ -41,7 +41,8 @@ static PyObject *merge(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static PyObject *accumulator_bytes(PyObject *Py_UNUSED(module), PyObject *descriptor) {
     DType dtype;
-    return to_dtype(descriptor, &dtype) ? PyLong_FromLong(vulkan_accumulator_bytes(dtype)) : NULL;
+    return to_dtype(descriptor, &dtype) ? PyLong_FromLong(VULKAN_BACKEND.accumulator_bytes(dtype))
+                                        : NULL;
 }
 
 static PyObject *add_accumulator(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -51,7 +52,7 @@ static PyObject *add_accumulator(PyObject *Py_UNUSED(module), PyObject *argument
     if (!PyArg_ParseTuple(arguments, "O&O&O&L", to_array, &states, to_dtype, &dtype, to_array,
                           &accumulator, &visited))
         return NULL;
-    return PyBool_FromLong(vulkan_read_accumulator(
+    return PyBool_FromLong(VULKAN_BACKEND.read_accumulator(
         PyArray_DATA(states), dtype, PyArray_DATA(accumulator), PyArray_SIZE(states), visited));
 }
 

@@ -21,7 +21,7 @@ static int64_t now(void) {
 // A handler may make a call of its own, which must not find this one's token.
 static void ask(CancelToken *token) {
     current = NULL;
-    token->interrupted = token->has_signal_raised();
+    token->interrupted = token->should_stop();
     current = token;
 }
 

@@ -1,4 +1,4 @@
-// Counts of the rarer paths taken since import, so that tests can prove that they reached them.
+// Counts of the rarer paths taken since start-up, so that tests can prove that they reached them.
 #pragma once
 
 #include <stdatomic.h>

@@ -1,11 +1,14 @@
-// How a back end's work ended. The binding turns a status into an exception.
+// Reporting a failure. These fill in the fault and return false, so that a check reads
+// `return holds || refuse(...)`.
 #pragma once
 
-typedef enum {
-    STATUS_OK,
-    STATUS_NO_MEMORY,
-    STATUS_OVERFLOW,     // an integer result does not fit its type, or overflows upstream
-    STATUS_EMPTY_SLICE,  // an extremum or its position was asked of no elements
-    STATUS_INTERRUPTED,  // a signal handler has raised
-    STATUS_DEVICE_ERROR, // comes with a message from the device's back end
-} Status;
+#include "core/types.h"
+
+__attribute__((format(printf, 3, 4))) bool refuse(Fault *fault, Status status, const char *format,
+                                                  ...);
+
+// A failure of a device.
+#define fail(fault, ...) refuse(fault, STATUS_DEVICE_ERROR, __VA_ARGS__)
+
+// With the status's standard message. For STATUS_OK it returns true.
+bool stop(Fault *fault, Status status);

@@ -1,41 +1,9 @@
-// The element types. An element travels as its stored bits, zero-extended to 64.
+// Properties of the element types, all derived from their rows in core/types.h. An element is
+// passed as its stored bits, zero-extended to 64.
 #pragma once
 
 #include "core/base/common.h"
-
-typedef enum { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT } Kind;
-
-// X(context, identifier, NumPy's name, kind, bytes, significand bits with the implicit one)
-#define FOR_EACH_DTYPE(X, context)                      \
-    X(context, BOOL, "bool", KIND_BOOL, 1, 0)           \
-    X(context, INT8, "int8", KIND_SIGNED, 1, 0)         \
-    X(context, INT16, "int16", KIND_SIGNED, 2, 0)       \
-    X(context, INT32, "int32", KIND_SIGNED, 4, 0)       \
-    X(context, INT64, "int64", KIND_SIGNED, 8, 0)       \
-    X(context, UINT8, "uint8", KIND_UNSIGNED, 1, 0)     \
-    X(context, UINT16, "uint16", KIND_UNSIGNED, 2, 0)   \
-    X(context, UINT32, "uint32", KIND_UNSIGNED, 4, 0)   \
-    X(context, UINT64, "uint64", KIND_UNSIGNED, 8, 0)   \
-    X(context, FLOAT16, "float16", KIND_FLOAT, 2, 11)   \
-    X(context, BFLOAT16, "bfloat16", KIND_FLOAT, 2, 8)  \
-    X(context, FLOAT32, "float32", KIND_FLOAT, 4, 24)   \
-    X(context, FLOAT64, "float64", KIND_FLOAT, 8, 53)   \
-    X(context, E4M3, "float8_e4m3fn", KIND_FLOAT, 1, 4) \
-    X(context, E5M2, "float8_e5m2", KIND_FLOAT, 1, 3)
-
-#define DTYPE_ENUMERATOR(context, id, ...) DTYPE_##id,
-typedef enum { FOR_EACH_DTYPE(DTYPE_ENUMERATOR, ) DTYPE_COUNT } DType;
-
-typedef struct {
-    const char *name;
-    Kind kind;
-    int size;
-    int precision;
-} DTypeInfo;
-
-// In the header, so that a lookup with a constant dtype folds away.
-#define DTYPE_ROW(context, id, ...) {__VA_ARGS__},
-static const DTypeInfo DTYPES[DTYPE_COUNT] = {FOR_EACH_DTYPE(DTYPE_ROW, )};
+#include "core/types.h"
 
 INLINE int dtype_size(DType dtype) {
     return DTYPES[dtype].size;
@@ -80,11 +48,16 @@ INLINE int exponent_bits(DType dtype) {
 
 // The smallest denormal is 2^unit_exponent.
 INLINE int unit_exponent(DType dtype) {
-    return 2 - (1 << (exponent_bits(dtype) - 1)) - fraction_bits(dtype);
+    return 1 - DTYPES[dtype].bias - fraction_bits(dtype);
+}
+
+// What the exponent field of all ones would stand for.
+INLINE int top_exponent(DType dtype) {
+    return (1 << exponent_bits(dtype)) - 1 - DTYPES[dtype].bias;
 }
 
 INLINE bool has_infinity(DType dtype) {
-    return dtype != DTYPE_E4M3;
+    return DTYPES[dtype].specials == SPECIALS_IEEE;
 }
 
 // The magnitude that follows the largest finite one: infinity, or NaN in a type that has none.

@@ -15,17 +15,11 @@ typedef struct {
     uint32_t limbs[DYADIC_LIMBS];
 } Dyadic;
 
-// A finite element: magnitude * 2^exponent.
-typedef struct {
-    uint64_t magnitude;
-    int exponent;
-    bool negative;
-} Term;
-
 INLINE Term integer_term(int64_t value) {
     return (Term){magnitude_bits(value, DTYPE_INT64), 0, value < 0};
 }
 
+// The element must be finite.
 INLINE Term element_term(uint64_t bits, DType dtype) {
     Term term = {magnitude_bits(bits, dtype), 0, is_negative(bits, dtype)};
     if (is_float(dtype)) {

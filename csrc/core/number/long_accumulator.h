@@ -1,5 +1,6 @@
-// A sum that never rounds: one fixed-point integer wide enough for MAX_ELEMENTS squares of any
-// float64. Adding is integer addition, so the order of the terms cannot matter.
+// A long (Kulisch) accumulator is a sum that never rounds: one fixed-point integer wide enough for
+// MAX_ELEMENTS squares of any float64. Adding is integer addition, so the order of the terms cannot
+// matter.
 #pragma once
 
 #include "core/number/dyadic.h"

@@ -1,5 +1,5 @@
-// A quantized result never falls as its key rises, and has 256 values. So the keys at which it
-// rises say all about it, however it was defined, and any device can look it up in integers.
+// A threshold table maps an integer key to an 8-bit quantized result. The result never falls as the
+// key rises, so the keys at which it steps up define it, and any device can look it up in integers.
 #pragma once
 
 #include "core/number/dtype.h"

@@ -1,18 +1,8 @@
-// What arange makes: element i is start + i * step, exact, rounded once.
+// The exact elements of an Arange (core/types.h). No back end is given more than MAX_ELEMENTS.
 #pragma once
 
 #include "core/number/dyadic.h"
 #include "core/number/threshold_table.h"
-
-// Both terms are below 2^1024, and multiples of 2^-1074. For an integer type that is not quantized,
-// their exponents are 0 if the elements fit. No back end is given more than MAX_ELEMENTS.
-typedef struct {
-    DType dtype;
-    int64_t length;
-    Term start, step;
-    double scale; // 0 unless the values are quantized
-    int zero_point;
-} Arange;
 
 // False if the element is outside the type. If both ends are inside, so is all between.
 bool arange_element(const Arange *range, int64_t index, uint64_t *bits);

@@ -1,9 +1,10 @@
-// One counting pass: how many of each output's selected elements fall in each bin. Histograms,
-// quantiles and the distributions of accumulators all rest on it.
+// A histogram: how many of each output's selected elements fall in each bin. Quantiles and the
+// sketches of accumulators are built on it too.
 #pragma once
 
 #include "core/ops/reduction.h"
 
+// How an element finds its bin.
 typedef enum {
     // A finite element's bin is the number of `keys` that are at most its key. Any other is left
     // out, or goes to the first or the last bin.
@@ -18,9 +19,8 @@ typedef enum {
 } Rule;
 
 enum {
-    MAX_HISTOGRAM_BINS = (1 << 21) +
-        2, // of all outputs together, unless they go to a device accumulator
-    MAX_UNBROKEN_HISTOGRAM = 1 << 23, // elements, up to which the CPU is not interrupted
+    MAX_HISTOGRAM_BINS = (1 << 21) + 2, // of all outputs together, except in a device accumulator
+    MAX_UNBROKEN_HISTOGRAM = 1 << 23,   // elements that the CPU counts without an interruption
     PAGE_BINS = 64,
     MAX_PAGES = 2 * 2048,
 };
@@ -38,8 +38,9 @@ typedef struct {
     int64_t first, outputs; // in C order
     Binning binning;
     int64_t *counts; // [outputs][bins], added to
-    const Resident
-        *accumulator; // the same on a device, and one more count; the call then does not wait
+    // Or a device accumulator, which holds such counts and then the number of elements read. The
+    // call then does not wait.
+    const Resident *accumulator;
     // On the CPU, BY_BINADE can add to pages instead. Each is [outputs][PAGE_BINS], or is NULL and
     // left out.
     void *const *pages;
@@ -62,7 +63,7 @@ INLINE uint64_t element_from_key(uint64_t key, DType dtype) {
     return key >> unused_bits ^ (is_float(dtype) || is_signed_integer(dtype) ? sign_bit(dtype) : 0);
 }
 
-// How many of some rising keys are below one.
+// How many of the sorted `keys` are below `key`.
 INLINE int64_t count_below(const uint64_t *keys, int64_t count, uint64_t key) {
     const uint64_t *first = keys;
     for (; count > 1; count -= count / 2)
@@ -76,6 +77,6 @@ INLINE int binade_offset(DType dtype) {
 }
 
 INLINE int64_t binade_bins(DType dtype) {
-    int top = is_float(dtype) ? 1 << (exponent_bits(dtype) - 1) : 8 * dtype_size(dtype);
+    int top = is_float(dtype) ? top_exponent(dtype) : 8 * dtype_size(dtype);
     return 2LL * PAGE_BINS * (1024 + top - binade_offset(dtype));
 }

@@ -1,5 +1,5 @@
-// Quantiles. Each lies between the elements of two ranks, which counting passes find digit by
-// digit.
+// Quantiles by radix select. A quantile lies between the elements of two ranks, and each histogram
+// pass finds one more digit of those elements' sort keys.
 #pragma once
 
 #include "core/base/status.h"

@@ -16,7 +16,7 @@ typedef enum {
     ARITHMETIC_XNNPACK,
 } Arithmetic;
 
-typedef struct {
+struct Requantizer {
     Arithmetic arithmetic;
     DType dtype;
     double scale, out_scale;
@@ -30,7 +30,7 @@ typedef struct {
     int32_t multiplier; // TFLite's factor: this times 2^(left_shift - right_shift - 31)
     int left_shift, right_shift;
     int64_t short_slice, short_channels; // TFLite's first slices are shorter by one channel
-} Requantizer;
+};
 
 // False if the arithmetic overflows 32 bits upstream, whatever the elements are.
 bool prepare_requantizer(Requantizer *to);

@@ -9,7 +9,7 @@ static Limbs limbs_for(int unit, int top) {
 
 StateShape state_shape(DType dtype) {
     int unit = is_float(dtype) ? unit_exponent(dtype) : 0;
-    int top = is_float(dtype) ? (1 << (exponent_bits(dtype) - 1)) + 1 : 8 * dtype_size(dtype);
+    int top = is_float(dtype) ? top_exponent(dtype) + 1 : 8 * dtype_size(dtype);
     StateShape shape = {dtype, limbs_for(unit, top), limbs_for(2 * unit, 2 * top)};
     shape.bytes = sizeof(State) + round_up(shape.sum.count + shape.squares.count, 2) * 4;
     return shape;

@@ -1,7 +1,7 @@
-// The exact totals of one output, in a form that can be kept, merged and stored: a Tally, then the
-// sum and the sum of squares as two's complement integers of 32-bit limbs, least first. The type of
-// the elements fixes their units and lengths. Equal totals have equal bytes, and none are all
-// zeros.
+// A state is the exact totals of one output, in a form that can be merged and stored: a Tally, then
+// the sum and the sum of squares as two's complement integers of 32-bit limbs, lowest first. The
+// elements' type fixes the units and lengths of the sums. Equal totals have equal bytes, and the
+// state of no elements is all zeros.
 #pragma once
 
 #include "core/ops/totals.h"

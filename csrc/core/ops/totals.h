@@ -1,11 +1,12 @@
-// The exact state of one output, which both back ends produce, and the statistics that follow
-// from it.
+// The exact totals of one output, which every back end produces, and the statistics that follow
+// from them.
 #pragma once
 
 #include "core/base/status.h"
 #include "core/number/long_accumulator.h"
 #include "core/ops/reduction.h"
 
+// Counts and extrema.
 typedef struct {
     int64_t size; // selected elements
     int64_t nan_count, posinf_count, neginf_count;
@@ -13,7 +14,7 @@ typedef struct {
     uint64_t least, greatest; // finite elements; meaningless when there are none
 } Tally;
 
-// Over the finite elements.
+// Exact sums over the finite elements.
 typedef struct {
     LongAccumulator values; // of their magnitudes, under NEED_ABSOLUTE
     LongAccumulator squares;

@@ -24,7 +24,7 @@ static bool is_owner(void) {
     return atomic_compare_exchange_strong(&owner, &first, getpid()) || first == getpid();
 }
 
-bool vulkan_is_in_call(void) {
+static bool vulkan_is_in_call(void) {
     return holds_lock;
 }
 
@@ -85,7 +85,7 @@ static bool leave_device(Device *device, bool succeeded, Fault *fault) {
     return succeeded;
 }
 
-int vulkan_list_devices(DeviceInfo infos[MAX_VULKAN_DEVICES], Fault *fault) {
+static int vulkan_list_devices(DeviceInfo infos[MAX_VULKAN_DEVICES], Fault *fault) {
     if (!enter(fault))
         return 0;
     int count = instance.adapter_count;
@@ -95,17 +95,17 @@ int vulkan_list_devices(DeviceInfo infos[MAX_VULKAN_DEVICES], Fault *fault) {
     return count;
 }
 
-bool vulkan_reduce(int index, const Reduction *reduction, Fault *fault) {
+static bool vulkan_reduce(int index, const Reduction *reduction, Fault *fault) {
     Device *device = enter_device(index, fault);
     return device && leave_device(device, reduce_on_device(device, reduction, fault), fault);
 }
 
-bool vulkan_histogram(int index, const Histogram *histogram, Fault *fault) {
+static bool vulkan_histogram(int index, const Histogram *histogram, Fault *fault) {
     Device *device = enter_device(index, fault);
     return device && leave_device(device, histogram_on_device(device, histogram, fault), fault);
 }
 
-Resident *vulkan_allocate(int index, int64_t bytes, bool as_accumulator, Fault *fault) {
+static Resident *vulkan_allocate(int index, int64_t bytes, bool as_accumulator, Fault *fault) {
     Device *device = enter_device(index, fault);
     Resident *resident =
         device ? (as_accumulator ? allocate_accumulator : allocate_resident)(device, bytes, fault)
@@ -113,7 +113,7 @@ Resident *vulkan_allocate(int index, int64_t bytes, bool as_accumulator, Fault *
     return device && leave_device(device, resident, fault) ? resident : NULL;
 }
 
-void vulkan_free(Resident *resident) {
+static void vulkan_free(Resident *resident) {
     if (is_owner())
         free_resident(resident);
 }
@@ -122,35 +122,47 @@ static Device *enter_home(const Resident *resident, Fault *fault) {
     return enter_device((int)(resident->device - devices), fault);
 }
 
-bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
+static bool vulkan_upload(const Resident *resident, int64_t first_byte, const Input *input,
+                          Fault *fault) {
     Device *device = enter_home(resident, fault);
     return device && leave_device(device, upload(resident, first_byte, input, fault), fault);
 }
 
-bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
+static bool vulkan_download(const Resident *resident, char *target, Fault *fault) {
     Device *device = enter_home(resident, fault);
     return device && leave_device(device, download(resident, target, fault), fault);
 }
 
-bool vulkan_write_arange(const Resident *resident, const Arange *range, Fault *fault) {
+static bool vulkan_arange(const Arange *range, char *data __attribute__((unused)),
+                          const Resident *resident, Fault *fault) {
     Device *device = enter_home(resident, fault);
     return device && leave_device(device, write_arange(resident, range, fault), fault);
 }
 
-bool vulkan_run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) {
+// The options: whether to sum the array or only read it, and the 16-byte steps of each thread.
+static bool vulkan_run_baseline(const Resident *resident, const int *options, Fault *fault) {
     Device *device = enter_home(resident, fault);
-    return device && leave_device(device, run_baseline(resident, sums, steps, fault), fault);
+    return device &&
+           leave_device(device, run_baseline(resident, options[0], options[1], fault), fault);
 }
 
-bool vulkan_shrink_limits(const Limits *lower, Fault *fault) {
+static bool vulkan_set_limit(const char *name, int64_t ceiling, Fault *fault) {
+#define LIMIT_IF_NAMED(field) strcmp(name, #field) == 0 ? &ceilings.field:
+    int64_t *limit = !name ? NULL : FOR_EACH_LIMIT(LIMIT_IF_NAMED) NULL;
+    if (name && !limit)
+        return refuse(fault, STATUS_BAD_VALUE, "there is no limit %s", name);
     if (!enter(fault))
         return false;
-    ceilings = *lower;
+    if (limit)
+        *limit = ceiling;
+    else
+        ceilings = (Limits){0};
     leave();
     return true;
 }
 
-void vulkan_shut_down(void) {
+// Some drivers crash at exit unless this runs before their own destructors.
+static void vulkan_shut_down(void) {
     if (!is_owner() || holds_lock)
         return;
     refuse_further_work();
@@ -164,3 +176,21 @@ void vulkan_shut_down(void) {
     close_instance(&instance);
     pthread_mutex_unlock(&lock);
 }
+
+const Backend VULKAN_BACKEND = {
+    "vulkan",
+    .list_devices = vulkan_list_devices,
+    .reduce = vulkan_reduce,
+    .histogram = vulkan_histogram,
+    .arange = vulkan_arange,
+    .allocate = vulkan_allocate,
+    .free = vulkan_free,
+    .upload = vulkan_upload,
+    .download = vulkan_download,
+    .accumulator_bytes = vulkan_accumulator_bytes,
+    .read_accumulator = vulkan_read_accumulator,
+    .is_in_call = vulkan_is_in_call,
+    .shut_down = vulkan_shut_down,
+    .set_limit = vulkan_set_limit,
+    .run_baseline = vulkan_run_baseline,
+};

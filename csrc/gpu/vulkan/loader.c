@@ -1,7 +1,6 @@
 #include "gpu/vulkan/loader.h"
 
 #include <dlfcn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -16,19 +15,6 @@
     "Intel, and one in software), or use device=\"cpu\""
 
 VulkanFunctions vk;
-
-bool fail(Fault *fault, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(fault->message, sizeof fault->message, format, arguments);
-    va_end(arguments);
-    return stop(fault, STATUS_DEVICE_ERROR);
-}
-
-bool stop(Fault *fault, Status status) {
-    fault->status = status;
-    return false;
-}
 
 bool succeeded(VkResult result, const char *function, Fault *fault) {
     switch (result) {

@@ -53,10 +53,6 @@ void close_instance(Instance *instance);
 
 bool has_extension(const VkExtensionProperties *extensions, uint32_t count, const char *name);
 
-// These two fill in the fault, and return false.
-__attribute__((format(printf, 2, 3))) bool fail(Fault *fault, const char *format, ...);
-bool stop(Fault *fault, Status status);
-
 bool succeeded(VkResult result, const char *function, Fault *fault);
 
 // Whether vk<function>(...) succeeded. If not, the fault says so.

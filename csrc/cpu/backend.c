@@ -1,0 +1,132 @@
+// The CPU's table of functions, and its settings from the environment.
+#define _GNU_SOURCE // NOLINT(*-reserved-identifier, cert-dcl*): for the affinity mask
+#include "core/backend.h"
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "core/base/cancel.h"
+#include "cpu/cpu.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/pool.h"
+#include "cpu/runtime/scratch.h"
+
+#define UNUSED __attribute__((unused))
+
+static int list_devices(DeviceInfo devices[MAX_DEVICES], UNUSED Fault *fault) {
+    struct utsname system;
+    uname(&system);
+    devices[0].kind = "cpu";
+    (void)snprintf(devices[0].description, sizeof devices[0].description, "%.64s, %s kernels",
+                   system.machine, active_kernels()->name);
+    return 1;
+}
+
+static bool reduce(UNUSED int device, const Reduction *reduction, Fault *fault) {
+    Status status = cpu_reduce(reduction);
+    return status == STATUS_OK || stop(fault, status);
+}
+
+static bool histogram(UNUSED int device, const Histogram *request, Fault *fault) {
+    return stop(fault, cpu_histogram(request));
+}
+
+static bool arange(const Arange *range, char *data, UNUSED const Resident *resident, Fault *fault) {
+    cpu_write_arange(range, data);
+    return !is_interrupted() || stop(fault, STATUS_INTERRUPTED);
+}
+
+static bool quantiles(const Quantiles *request, Fault *fault) {
+    return stop(fault, cpu_select(request));
+}
+
+static bool measure_cast(const Input *input, uint64_t axes, const Cast *cast, Fault *fault) {
+    return stop(fault, cpu_measure_cast(input, axes, cast));
+}
+
+static bool compare(const Input *actual, const Input *reference, uint64_t axes,
+                    const Comparison *comparison, Fault *fault) {
+    return stop(fault, cpu_compare(actual, reference, axes, comparison));
+}
+
+static bool call_out(bool (*callback)(void)) {
+    Scratch *scratch = set_scratch_aside();
+    bool answer = callback();
+    take_scratch_back(scratch);
+    return answer;
+}
+
+static const char *isa_name(int rank) {
+    const Kernels *supported[MAX_ISAS];
+    if (rank < 0)
+        return active_kernels()->name;
+    return rank < supported_kernels(supported) ? supported[rank]->name : NULL;
+}
+
+static bool choose_isa(const char *name, const char *setting, Fault *fault) {
+    const Kernels *supported[MAX_ISAS];
+    char names[64] = "";
+    for (int i = 0, count = supported_kernels(supported), length = 0; i < count; i++) {
+        if (!*name || strcasecmp(name, supported[i]->name) == 0) {
+            activate_kernels(supported[i]);
+            return true;
+        }
+        length += snprintf(names + length, sizeof names - length, ", %s", supported[i]->name);
+    }
+    return refuse(fault, STATUS_BAD_VALUE, "%s is '%s', but this processor runs only %s", setting,
+                  name, names + 2);
+}
+
+static bool set_isa(const char *name, Fault *fault) {
+    return choose_isa(name, "the instruction set", fault);
+}
+
+static long usable_processors(void) {
+#ifdef __linux__
+    cpu_set_t allowed[64]; // room for 65,536 processors
+    if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
+        return CPU_COUNT_S(sizeof allowed, allowed);
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+// An environment variable without the spaces around it. Empty if it is not set.
+static void read_variable(const char *name, char value[64]) {
+    const char *text = getenv(name) ?: "";
+    int length = snprintf(value, 64, "%.63s", text + strspn(text, " \t\r\n"));
+    while (length > 0 && isspace((unsigned char)value[length - 1]))
+        value[--length] = 0;
+}
+
+static bool start(Fault *fault) {
+    char value[64], *end = value;
+    read_variable("TENSORSTATS_NUM_THREADS", value);
+    long threads = *value ? strtol(value, &end, 10) : clamp(usable_processors(), 1, MAX_THREADS);
+    if (*end || threads < 1 || threads > MAX_THREADS)
+        return refuse(fault, STATUS_BAD_VALUE, "TENSORSTATS_NUM_THREADS must be 1 to %d, not '%s'",
+                      MAX_THREADS, value);
+    tensorstats_set_num_threads((int)threads);
+    read_variable("TENSORSTATS_ISA", value);
+    return choose_isa(value, "TENSORSTATS_ISA", fault);
+}
+
+const Backend CPU_BACKEND = {
+    "cpu",
+    .list_devices = list_devices,
+    .reduce = reduce,
+    .histogram = histogram,
+    .arange = arange,
+    .quantiles = quantiles,
+    .measure_cast = measure_cast,
+    .compare = compare,
+    .start = start,
+    .call_out = call_out,
+    .isa_name = isa_name,
+    .set_isa = set_isa,
+    .allow_shortcuts = cpu_allow_shortcuts,
+};
