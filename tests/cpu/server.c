@@ -34,10 +34,9 @@ static void send(const void *source, size_t bytes) {
         exit(EXIT_FAILURE);
 }
 
-static void serve(const Kernels *best, const Kernels *other) {
+static void serve(void) {
     static char data[8 * MAX_ELEMENTS_SENT], mask[MAX_ELEMENTS_SENT];
     static char outputs[MAX_OUTPUTS][8 * MAX_ELEMENTS_SENT];
-    activate_kernels(word() ? other : best);
     cpu_allow_shortcuts(word());
     tensorstats_set_num_threads((int)word());
 
@@ -82,5 +81,5 @@ int main(void) {
     (void)printf("%s %s\n", supported[0]->name, supported[1]->name);
     send("", 0);
     for (;;)
-        serve(supported[0], supported[1]);
+        serve();
 }

@@ -1,6 +1,5 @@
 """The CPU back end, cross-compiled for Arm and run under qemu, gives the reference's bits."""
 
-import itertools
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,24 +12,26 @@ from samples import SAMPLES, cancelling, sample
 
 ROOT = Path(__file__).parents[2]
 COMPILER = [
+    "ccache",
     "aarch64-linux-gnu-gcc",
     "-O2",
     "-ffp-contract=off",
     "-fno-strict-aliasing",
     f"-I{ROOT}/csrc",
 ]
-ISAS = ["neon", "generic"]
 
 # In the order of the enumerations in csrc/core.
 STATS = reference.STATS_COUNTS + reference.STATS_VALUES
 STATISTICS = [*STATS, "count_nonzero", "sumsq", "norm1", "argmin", "argmax", "prod"]
 STATUS_OF = {OverflowError: 2, ValueError: 3}
 
-pytestmark = pytest.mark.xdist_group("arm")
+pytestmark = pytest.mark.slow
 every_dtype = pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)
 
 
-def build(folder):
+def build(folder, isa):
+    """Compiles one instruction set's kernels, which then stand in for the other's too."""
+    other = "generic" if isa == "neon" else "neon"
     commands = [
         [
             f"-DISA={isa}",
@@ -38,9 +39,8 @@ def build(folder):
             "-c",
             source,
             "-o",
-            f"{isa}_{source.stem}.o",
+            f"{source.stem}.o",
         ]
-        for isa in ISAS
         for source in ROOT.glob("csrc/kernels/**/*.c")
     ]
     with ThreadPoolExecutor(2) as pool:
@@ -51,6 +51,7 @@ def build(folder):
     link = [
         "-static",
         "-pthread",
+        f"-Wl,--defsym=kernels_{other}=kernels_{isa}",
         Path(__file__).with_name("server.c"),
         *sources,
         "-lm",
@@ -61,11 +62,14 @@ def build(folder):
     return folder / "server"
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    command = ["qemu-aarch64", build(tmp_path_factory.mktemp("arm"))]
+# Arm never chooses the generic kernels by itself, and every other test runs them on the host.
+@pytest.fixture(
+    scope="module", params=["neon", pytest.param("generic", marks=pytest.mark.full_only)]
+)
+def server(request, tmp_path_factory):
+    command = ["qemu-aarch64", build(tmp_path_factory.mktemp("arm"), request.param)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline().decode().split() == ISAS
+        assert process.stdout.readline().decode().split() == [request.param] * 2
         yield process
     assert process.returncode == 0
 
@@ -103,7 +107,7 @@ def check(server, op, x, axis=None, where=None, threads=1):
             expected = {statistic: np.zeros((), reference.result_dtype(op, x.dtype))}
             expected_status = STATUS_OF[type(error)]
     outputs = [(name, values.dtype) for name, values in expected.items()]
-    for settings in itertools.product(range(len(ISAS)), (True, False), [threads]):
+    for settings in ((True, threads), (False, threads)):
         status, results = ask(server, settings, op, x, axis, where, outputs)
         assert status == expected_status
         for (name, values), actual in zip(expected.items(), results, strict=True):
