@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
 
 # Every Vulkan test runs under the validation layer, which reports on standard output.
@@ -24,6 +25,11 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
+
+
+def pytest_configure(config):
+    if config.option.quick:
+        settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(config, items):

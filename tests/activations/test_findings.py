@@ -37,6 +37,7 @@ def test_a_healthy_model_with_a_mask_of_minus_infinity_raises_no_alarm(dtype):
     assert "no findings" in repr(run)
 
 
+@pytest.mark.slow
 def test_healthy_training_raises_no_alarm():
     model = mlp().append(nn.Tanh())
     optimizer, x = torch.optim.Adam(model.parameters(), 0.03), randn(128, 8)

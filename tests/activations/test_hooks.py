@@ -374,6 +374,7 @@ def test_no_activation_is_kept(gradients):
         gc.enable()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_without_steps():
     model, held = mlp(), []
     tracemalloc.start()

@@ -224,6 +224,7 @@ def test_an_interrupted_update_is_whole_or_absent():
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
+@pytest.mark.slow
 def test_a_signal_handler_cannot_spoil_an_update(device):
     x, accumulator, done = ts.to_device(np.ones(100, "f4"), device), ts.Accumulator(), []
 

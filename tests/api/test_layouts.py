@@ -133,6 +133,7 @@ def test_masked_arrays_count_their_mask_as_where(dtype):
     assert ts.stats(np.ma.array(x)) == ts.stats(x)
 
 
+@pytest.mark.slow
 def test_any_nonzero_byte_is_true():
     flags = np.array([0, 1, 2, 128, 255] * 40, np.uint8).view(bool)
     check_all(flags)

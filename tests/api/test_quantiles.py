@@ -146,6 +146,7 @@ def test_bad_arguments(arguments, error, message):
         ts.quantile(**{"x": [1.0, 2.0], "q": 0.5} | arguments)
 
 
+@pytest.mark.slow
 def test_the_input_is_not_copied():
     set_up = "x = np.random.default_rng(0).standard_normal((2**13, 2**12), 'f4')"
     call = "ts.quantile(x, [0.01, 0.5, 0.99]); ts.histogram(x.T[::-1], 256)"

@@ -119,6 +119,7 @@ def xnnpack_formulas(q, axis, scale, zero_point, out_scale, out_zero_point, **_)
     return np.trunc(fused + np.copysign(0.5, fused)), np.rint(f32(sums) * factor + bias)
 
 
+@pytest.mark.slow
 def test_the_newer_xnnpack_differs_only_as_documented():
     rng, differences = np.random.default_rng(1), []
     for _ in range(500):

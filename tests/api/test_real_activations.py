@@ -11,6 +11,7 @@ import tensorstats as ts
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", ["hidden states", "attention weights"])
+@pytest.mark.slow
 def test_the_same_bits_on_every_device(name, dtype):
     tensor = activations(dtype, batch=2, tokens=128)[name]
     widened = tensor.float().numpy()

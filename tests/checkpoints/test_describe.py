@@ -199,6 +199,7 @@ def test_a_real_file_agrees_with_the_safetensors_package():
     assert {name: each.stats for name, each in ts.describe(path).items()} == expected
 
 
+@pytest.mark.slow
 def test_an_npz_file_is_read_a_member_at_a_time(tmp_path):
     member = np.ones(1 << 22, np.float32)
     np.savez_compressed(tmp_path / "a.npz", *[member] * 10)

@@ -159,6 +159,7 @@ def test_the_callers_float_mode_is_neither_used_nor_changed(kind, dtype):
         "ts.argmax(x.T)",
     ],
 )
+@pytest.mark.slow
 def test_extra_memory_stays_under_16_mib(call):
     set_up = """
         import numpy.ma

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from checks import run_script
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import ctypes, itertools, os, pytest
 loader = ctypes.CDLL("libvulkan.so.1")

@@ -9,6 +9,8 @@ from samples import sample
 
 import tensorstats as ts
 
+pytestmark = pytest.mark.slow
+
 
 def test_devices():
     cpu, best, *_ = found = ts.devices()

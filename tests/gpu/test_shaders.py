@@ -79,6 +79,7 @@ def test_a_host_array_crosses_once_in_pieces():
     assert taken["submissions"] >= x.nbytes // 2**18
 
 
+@pytest.mark.slow
 def test_an_array_larger_than_a_binding():
     x = np.resize(sample("with_specials", np.float32, 1_000_003), (2**12 + 3, 2**13 + 1))
     x[-1, -1] = 1e30
@@ -87,6 +88,7 @@ def test_an_array_larger_than_a_binding():
         check_against_cpu("stats", x, axis)
 
 
+@pytest.mark.slow
 def test_a_million_short_rows_are_rounded_on_the_device():
     x = sample("long_tailed", np.float32, (2**20 + 5, 3))
     assert check_against_cpu("std", x, 1)["shader_results"] == len(x)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from checks import run_script
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 PRELUDE = f"""
 import ctypes, itertools, os, traceback

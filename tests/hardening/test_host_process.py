@@ -15,6 +15,8 @@ from workloads import workloads
 
 import tensorstats as ts
 
+pytestmark = pytest.mark.slow
+
 ROUNDING_UNIT = {"x86_64": 0x400, "aarch64": 0x400000}
 
 

@@ -198,6 +198,7 @@ def test_fuzzed_tensor_files(make, tmp_path):
 @pytest.mark.fuzz
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_fuzzed_runs(version, tmp_path):
     def use(run):
         show(run)

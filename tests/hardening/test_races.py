@@ -3,6 +3,7 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from checks import settings
 from workloads import X, workloads
 
@@ -17,6 +18,7 @@ def test_eight_callers_share_the_pool():
         assert list(callers.map(lambda work: work(), works * 3)) == expected * 3
 
 
+@pytest.mark.slow
 def test_eight_callers_share_accumulators():
     left, right, expected = (ts.Accumulator(1, distribution=True) for _ in range(3))
 

@@ -8,6 +8,8 @@ from checks import extra_memory, run_script
 
 import tensorstats as ts
 
+pytestmark = pytest.mark.slow
+
 
 def test_past_2_to_the_32_elements_along_one_axis():
     size = 2**32 + 9

@@ -101,6 +101,7 @@ def test_a_failed_copy_is_raised_and_leaves_out_alone(device):
     assert out.tolist() == [7] * 9
 
 
+@pytest.mark.slow
 def test_extra_memory_stays_under_256_mib():
     x = "from stand_ins import Accelerator; x = Accelerator(np.broadcast_to(1.0, (8192, 16384)))"
     assert extra_memory(x, "assert ts.sum(x, 0)[0] == 8192") < 256 * 2**20

@@ -21,7 +21,6 @@ CALLS = [(op, {}) for op in (*reference.REDUCTIONS, "minmax") if "prod" not in o
     ("var", {"ddof": 1, "dtype": "f8"}),
     ("max", {"initial": 1}),
 ]
-in_the_cluster = pytest.mark.xdist_group("cluster")
 
 
 @pytest.mark.parametrize(
@@ -98,8 +97,8 @@ def client():
         yield client
 
 
-@in_the_cluster
 @pytest.mark.parametrize("chunks", [(1000, 60), (333, 7), ((1, 998, 1), (59, 1))], ids=str)
+@pytest.mark.slow
 def test_two_worker_processes(client, chunks):
     x = cancelling(np.float32, 30_000).reshape(1000, 60)
     lazy = da.from_array(x, chunks)
@@ -113,7 +112,7 @@ def test_two_worker_processes(client, chunks):
     assert remote.to_bytes() == local.to_bytes()
 
 
-@in_the_cluster
+@pytest.mark.slow
 def test_a_killed_worker(client, tmp_path):
     x, victim = cancelling(np.float64, 20_000), tmp_path / "victim"
 
@@ -128,6 +127,7 @@ def test_a_killed_worker(client, tmp_path):
     assert int(victim.read_text()) not in client.run(os.getpid).values()
 
 
+@pytest.mark.slow
 def test_two_gloo_ranks(tmp_path):
     def rank(number):
         script = f"""

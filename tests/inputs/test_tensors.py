@@ -37,6 +37,7 @@ def test_jax_arrays_are_read_in_place(dtype):
     assert unpack(tensor, None).data.ctypes.data == tensor.unsafe_buffer_pointer()
 
 
+@pytest.mark.slow
 def test_a_jax_array_spread_over_devices():
     result = run_script(
         """

@@ -101,6 +101,7 @@ def test_one_large_tensor_shows_progress_too(command, monkeypatch):
     assert shares[:4] == [0.25, 0.5, 0.75, 1]
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_and_a_closed_pipe(tmp_path):
     np.savez(path := tmp_path / "many.npz", *np.ones((2000, 1)))
     assert "arr_1999" in run_python("-m", "tensorstats", path, PYTHONIOENCODING="ascii").stdout
@@ -110,6 +111,7 @@ def test_an_ascii_terminal_and_a_closed_pipe(tmp_path):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@pytest.mark.slow
 def test_files_larger_than_the_memory_allowed_are_mapped(tmp_path):
     size = 1 << 28
     np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (size // 4,))

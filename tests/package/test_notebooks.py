@@ -19,6 +19,7 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_notebook(path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=tmp_path, timeout=600)

@@ -116,7 +116,7 @@ def script_in(page, first_word):
     return re.search(f"```python\n({first_word}.*?)```", (ROOT / page).read_text(), re.S)[1]
 
 
-@pytest.mark.xdist_group("models")
+@pytest.mark.slow
 def test_the_example_that_watches_a_model():
     from activations import MODEL, AutoModel, AutoTokenizer
 
@@ -145,6 +145,7 @@ def path_without_glslc(tmp_path):
     return str(folder)
 
 
+@pytest.mark.slow
 def test_a_source_distribution_builds_without_the_vulkan_sdk(tmp_path, path_without_glslc):
     build = ["-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
     demanding = run_python(

@@ -117,9 +117,9 @@ def test_mse_keeps_a_grid_that_is_already_exact():
     assert ts.calibrate(levels.astype("f4") / 4, method="mse").scale == 0.25
 
 
-@pytest.mark.xdist_group("models")
 @pytest.mark.parametrize("model", ["distilbert/distilgpt2", "microsoft/resnet-50"])
 @pytest.mark.parametrize(("dtype", "symmetric"), [("uint8", False), ("int8", True)])
+@pytest.mark.slow
 def test_mse_on_real_layers(model, dtype, symmetric):
     scheme = "per_tensor_symmetric" if symmetric else "per_tensor_affine"
     for name, x in layer_outputs(model).items():
@@ -141,6 +141,7 @@ def onnx_runtimes_threshold(x):
 
 
 @pytest.mark.parametrize("law", ["standard_normal", "laplace", "logistic"])
+@pytest.mark.slow
 def test_entropy_is_near_onnx_runtimes_on_smooth_data(law):
     """docs/quantization.md explains the rest."""
     x = getattr(np.random.default_rng(0), law)(size=10**6).astype("f4")

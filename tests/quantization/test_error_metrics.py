@@ -193,6 +193,7 @@ def test_compare_refuses_other_shapes_and_devices():
         ts.compare([1], [1], device="vulkan")
 
 
+@pytest.mark.slow
 def test_there_is_no_temporary_of_the_inputs_size():
     set_up = "x = np.ones((2**12, 2**12), 'f4'); y = x.astype('f2')"
     call = "ts.compare(y.T, x, 0); ts.cast_report(x, 'float8_e4m3fn', block_size=32)"

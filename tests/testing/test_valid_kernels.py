@@ -95,6 +95,7 @@ def test_torch_multiplies_float16_in_float16():
 
 
 @pytest.mark.parametrize(("op", "dtype"), [("sum", "bfloat16"), ("var", "float32")])
+@pytest.mark.slow
 def test_jax(op, dtype):
     """Few operations, since it compiles each shape anew. The survey runs the others."""
     for seed in SEEDS:
@@ -120,6 +121,7 @@ LOOPS = [
 
 
 @pytest.mark.parametrize(("make", "ops", "order"), LOOPS)
+@pytest.mark.slow
 def test_textbook_loops(make, ops, order):
     for seed in SEEDS:
         for op, dtype in zip(
