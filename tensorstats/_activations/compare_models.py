@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorstats import compare, norm
-from tensorstats._activations.capture.hooks import Call, Hooks
+from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
 from tensorstats._activations.comparison import LayerError, ModelComparison
@@ -22,15 +22,11 @@ _LEAST_ROUNDING = 1e-5  # float32 kernels that add in another order differ by ab
 _FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
 
 
-class _Outputs:
+class _Outputs(Observer):
     """An observer that hands each floating output to a function."""
 
     def __init__(self, receive: Callable[[str, Any], object]) -> None:
         self._receive = receive
-
-    def begin_pass(self) -> None: ...
-    def enter(self, call: Call, args: object, kwargs: object) -> None: ...
-    def recomputed(self, module: object, output: object) -> None: ...
 
     def leave(self, call: Call, output: object) -> None:
         for name, tensor in named_tensors(call.label, output).items():

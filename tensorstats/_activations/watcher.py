@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
-from tensorstats._activations.capture.hooks import Call, Hooks
+from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
 from tensorstats._activations.findings.nonfinite import plan_origin
@@ -18,18 +18,13 @@ from tensorstats._checkpoints.include import Include
 from tensorstats._display.words import all_named, printable
 
 
-class Watcher:
+class Watcher(Observer):
     """The observer of `watch`."""
 
     def __init__(
-        self,
-        recording: Recording,
-        padding: CurrentMask,
-        model: Any,
-        include: Include,
-        gradients: bool,
+        self, run: Recording, padding: CurrentMask, model: Any, include: Include, gradients: bool
     ) -> None:
-        self._recording, self._padding = recording, padding
+        self._recording, self._padding = run, padding
         self._gradients, self._open = gradients, True
         self._hooks = Hooks(model, include, "watch")
         self._tracer = Tracer(sees_all=include is None)

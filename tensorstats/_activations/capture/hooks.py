@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from tensorstats._activations.capture.fusion import fused_output
 from tensorstats._checkpoints.include import Include, Selection
@@ -33,8 +33,8 @@ class Call:
     """Filled by an observer that wants them after the call."""
 
 
-class Observer(Protocol):
-    """What `Hooks` tells of each call of an included module."""
+class Observer:
+    """What `Hooks` tells of each call of an included module. By default it is ignored."""
 
     def begin_pass(self) -> None: ...
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...

@@ -14,12 +14,8 @@ from tensorstats import Stats, stats
 from tensorstats._activations.capture.hooks import Call
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
-from tensorstats._activations.findings.nonfinite import (
-    contents,
-    first_index,
-    is_additive_mask,
-    is_faulty,
-)
+from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.findings.nonfinite import is_additive_mask, is_faulty
 from tensorstats._activations.store.recording import Origin
 from tensorstats._activations.store.series import Totals
 from tensorstats._display.words import named, number
@@ -131,8 +127,8 @@ class Tracer(threading.local):
         return None
 
     def _origin(self, call: Call, where: str, seen: Seen) -> Origin:
-        index = first_index(seen.batch, seen.stats)
-        values = contents(seen.stats, str(dtype_name(seen.tensor.dtype)), index)
+        index = nonfinite.first_index(seen.batch, seen.stats)
+        values = nonfinite.contents(seen.stats, str(dtype_name(seen.tensor.dtype)), index)
         if where == "output":
             message = f"The first NaN or infinity was made by {_titled(call)}: {values}."
             message += self._cause(call)

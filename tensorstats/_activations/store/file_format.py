@@ -140,24 +140,17 @@ def _read_series(entry: Any, blocks: _BlockReader, recording: Recording) -> None
         series.recent[step], series.recent_channel_count = blocks.channels(blocks.take())
 
 
-def _are_names(values: object) -> TypeGuard[list[str]]:
+def _are_strings(values: object) -> TypeGuard[list[str]]:
     return isinstance(values, list) and all(isinstance(value, str) for value in values)
 
 
 def _read_origin(entry: Any, recording: Recording) -> None:
     match entry:
-        case [
-            bool(is_gradient),
-            str(name),
-            str(tensor),
-            str(message),
-            "input" | "output" as where,
-            int(step),
-            index,
-            list(related),
-        ] if 0 <= step <= recording.step and _are_names(related):
+        case [bool(is_gradient), *texts, "input" | "output" as where, int(step), index, related]:
+            _expect(len(texts) == 3 and _are_strings(texts) and _are_strings(related), "findings")
+            _expect(0 <= step <= recording.step, "findings")
             _expect(index is None or files.is_shape(index), "findings")
-            index = None if index is None else tuple(index)
+            (name, tensor, message), index = texts, None if index is None else tuple(index)
             origin = Origin(name, tensor, message, where, step, index, tuple(related))
             recording.origins[is_gradient] = origin
         case _:
@@ -166,7 +159,7 @@ def _read_origin(entry: Any, recording: Recording) -> None:
 
 def _read_note(entry: Any, recording: Recording) -> None:
     match entry:
-        case [code, str(detail), names] if code in get_args(NoteCode) and _are_names(names):
+        case [code, str(detail), names] if code in get_args(NoteCode) and _are_strings(names):
             recording.notes |= dict.fromkeys(Note(code, name, detail) for name in names)
         case _:
             raise ValueError("it is damaged in its notes")

@@ -136,16 +136,10 @@ class Snapshot(NamedTuple):
     @classmethod
     def of(cls, name: str, series: Series, current_step: int) -> Snapshot:
         total = series.total()
-        return cls(
-            name,
-            series.module,
-            series.is_gradient,
-            series.shape,
-            series.dtype,
-            total.pooled.stats(),
-            total.channels.stats() if total.channels else None,
-            dict(zip(COLUMNS, series.rows(current_step).T, strict=True)),
-        )
+        channels = total.channels.stats() if total.channels else None
+        steps = dict(zip(COLUMNS, series.rows(current_step).T, strict=True))
+        kind = series.module, series.is_gradient, series.shape, series.dtype
+        return cls(name, *kind, total.pooled.stats(), channels, steps)
 
     @property
     def is_float(self) -> bool:

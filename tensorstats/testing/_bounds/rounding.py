@@ -66,9 +66,8 @@ class Rounded(Rule):
     def terms(self) -> int:
         """The most elements that one output combines."""
         problem = self.problem
-        return max(
-            problem.length if problem.selected is None else int(problem.count.max(initial=0)), 1
-        )
+        most = problem.length if problem.selected is None else int(problem.count.max(initial=0))
+        return max(most, 1)
 
     @cached_property
     def depth(self) -> int:

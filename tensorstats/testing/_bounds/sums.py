@@ -6,13 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from tensorstats._inputs.types import FLOAT64
-from tensorstats.testing._bounds.rounding import (
-    EXTRA_ROUNDINGS,
-    WIDEST_BOUND,
-    Centred,
-    Hazards,
-    Rounded,
-)
+from tensorstats.testing._bounds import rounding
+from tensorstats.testing._bounds.rounding import EXTRA_ROUNDINGS, Centred, Hazards, Rounded
 from tensorstats.testing._problems.types import Array
 
 
@@ -46,13 +41,10 @@ class Sum(Centred):
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude * (1 + self.error) > self.format.largest
-        problem = self.problem
         if not overflows.any():
             return Hazards(lo, hi, False, False)
-        positive, negative = (
-            problem.reduce("max", initial=0) > 0,
-            problem.reduce("min", initial=0) < 0,
-        )
+        positive = self.problem.reduce("max", initial=0) > 0
+        negative = self.problem.reduce("min", initial=0) < 0
         return Hazards(lo, hi, overflows, overflows & positive, overflows & negative)
 
     def natural_size(self, part: slice) -> Array:
@@ -219,7 +211,7 @@ class Range(Centred):
 
     def is_too_wide(self, part: slice) -> Array:
         radius = self.radius(part) - self.result_format.smallest_normal
-        return np.asarray(radius > self.natural_size(part) * WIDEST_BOUND)
+        return np.asarray(radius > self.natural_size(part) * rounding.WIDEST_BOUND)
 
     def hazards(self, lo: Array, hi: Array) -> Hazards:
         overflows = self.magnitude + (hi - lo) > self.format.largest

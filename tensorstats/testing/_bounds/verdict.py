@@ -120,11 +120,8 @@ def _answers(problem: Problem, actual: object) -> list[Array]:
 def describe(problem: Problem) -> str:
     """Such as "sum of float32[2, 3] over axis 1"."""
     if problem.op == "arange":
-        ends = (
-            f"{name}={problem.args[name]}"
-            for name in ("start", "stop", "step")
-            if name in problem.args
-        )
+        given = [name for name in ("start", "stop", "step") if name in problem.args]
+        ends = (f"{name}={problem.args[name]}" for name in given)
         return f"arange({', '.join(ends)}) of {problem.result}"
     x, axes = problem.x, problem.axes
     over = "" if len(axes) == x.ndim else f" over axis {axes[0] if len(axes) == 1 else axes}"

@@ -1,5 +1,6 @@
 """`cases`: seeded inputs, each with the means to check a result."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -72,24 +73,19 @@ def _range_cases(dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[
     if keywords.get("dtype") is not None:
         raise TypeError("dtype contradicts dtypes, which names the types of the ranges")
     typed = keywords | {"dtype": dtype.name}
+
+    def case(name: str, args: dict[str, Any]) -> Case:
+        problem = make_problem("arange", None, None, args | typed)
+        names = f"arange-{dtype}-{name}", name.partition("-")[0]
+        return Case(*names, None, None, args, _keywords=args | typed, _problem=problem)
+
     if keywords.keys() & {"start", "stop", "step"}:
-        problem = make_problem("arange", None, None, typed)
-        yield Case(
-            f"arange-{dtype}-given", "given", None, None, {}, _keywords=typed, _problem=problem
-        )
+        yield case("given", {})
         return
     template = make_problem("arange", None, None, typed | {"stop": 0})
     for name, start, stop, step in ranges(template, np.random.default_rng(seed)):
-        args = {"start": start, "stop": stop, "step": step, "dtype": dtype}
-        complete = args | typed
-        try:
-            problem = make_problem("arange", None, None, complete)
-        except ValueError:  # the template passed, so this range does not fit the type
-            continue
-        family = name.partition("-")[0]
-        yield Case(
-            f"arange-{dtype}-{name}", family, None, None, args, _keywords=complete, _problem=problem
-        )
+        with contextlib.suppress(ValueError):  # the template passed, so the range does not fit
+            yield case(name, {"start": start, "stop": stop, "step": step, "dtype": dtype})
 
 
 def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[Case]:
@@ -99,16 +95,9 @@ def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any])
     values = Values(template, np.random.default_rng(seed))
     for family in families(values):
         for name, x, axis in family(values):
-            problem = make_problem(op, x, axis, keywords)
-            yield Case(
-                f"{op}-{dtype}-{family.__name__}-{name}",
-                family.__name__,
-                x,
-                axis,
-                {},
-                _keywords=keywords,
-                _problem=replace(problem, x=strided_copy(x)),
-            )
+            problem = replace(make_problem(op, x, axis, keywords), x=strided_copy(x))
+            names = f"{op}-{dtype}-{family.__name__}-{name}", family.__name__
+            yield Case(*names, x, axis, {}, _keywords=keywords, _problem=problem)
 
 
 @np.errstate(all="ignore")

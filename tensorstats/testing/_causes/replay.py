@@ -45,11 +45,8 @@ def _suspects(row: Problem, exact: float, actual: float) -> list[int]:
     is_root = row.base in ("norm", "std") and not is_linear
     gap = abs(actual * actual - exact * exact if is_root else actual - exact)
     misfit = np.abs((np.abs(x) if is_linear else x * x) - gap * (n if row.base in _DIVIDED else 1))
-    return [
-        n - 1,
-        *sorted(np.argpartition(misfit, _SUSPECTS)[:_SUSPECTS]),
-        int(np.argmax(np.abs(x))),
-    ]
+    nearest = sorted(np.argpartition(misfit, _SUSPECTS)[:_SUSPECTS])
+    return [n - 1, *nearest, int(np.argmax(np.abs(x)))]
 
 
 def _lost_ends(row: Problem) -> Mistakes:

@@ -52,6 +52,8 @@ class Conventions:
     negative_strides: bool = True
     backward_ranges: bool = True
 
+    _flushes_denormals = False  # the default of the keyword flush_denormals
+
     def __post_init__(self) -> None:
         for rule, value in asdict(self).items():
             if value not in CHOICES[rule]:
@@ -73,6 +75,8 @@ class Conventions:
 
 class FlushingConventions(Conventions):
     """Those of a framework whose kernels flush denormals, as XLA's do on the CPU."""
+
+    _flushes_denormals = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Conventions.of, "jax", **asdict(self)), ()  # no private name

@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorstats._inputs.types import DType
-from tensorstats.testing._problems.conventions import (
-    Conventions,
-    FlushingConventions,
-    as_conventions,
-)
+from tensorstats.testing._problems.conventions import Conventions, as_conventions
 from tensorstats.testing._problems.types import as_dtype
 
 KEYWORDS = ("accumulate", "order", "flush_denormals", "conventions")
@@ -47,12 +43,8 @@ def _order(given: Any) -> str | int:
 def as_kernel(keywords: dict[str, Any]) -> Kernel:
     accumulate = keywords.get("accumulate")
     conventions = as_conventions(keywords.get("conventions"))
-    flush = keywords.get("flush_denormals", isinstance(conventions, FlushingConventions))
+    flush = keywords.get("flush_denormals", conventions._flushes_denormals)
     if not isinstance(flush, bool | np.bool):
         raise TypeError(f"flush_denormals is {flush!r}, not True or False")
-    return Kernel(
-        None if accumulate is None else as_dtype("accumulate", accumulate),
-        _order(keywords.get("order", "any")),
-        bool(flush),
-        conventions,
-    )
+    accumulate = None if accumulate is None else as_dtype("accumulate", accumulate)
+    return Kernel(accumulate, _order(keywords.get("order", "any")), bool(flush), conventions)

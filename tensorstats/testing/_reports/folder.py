@@ -74,10 +74,8 @@ def _entry(case: Case, folder: Path) -> dict[str, Any]:
             layout |= {"offset": offset // size, "strides": [s // size for s in case.x.strides]}
     files = {name: f"{case.id}.{name}.npy" for name in arrays}
     for name, array in arrays.items():
-        np.save(
-            folder / files[name],
-            array.view(f"u{array.itemsize}") if _is_foreign(array.dtype) else array,
-        )
+        stored = array.view(f"u{array.itemsize}") if _is_foreign(array.dtype) else array
+        np.save(folder / files[name], stored)
     result = {"result_dtype": problem.result.name, "result_shape": arrays["exact"].shape}
     return entry | layout | result | {"keywords": _keywords(problem), "files": files}
 
