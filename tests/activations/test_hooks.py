@@ -183,6 +183,7 @@ def test_results_gradients_and_random_numbers_do_not_change():
 
 @pytest.mark.filterwarnings("ignore:.*nested")
 @pytest.mark.parametrize("norm_first", [False, True])
+@pytest.mark.slow
 def test_the_stock_encoder_keeps_its_bits(norm_first):
     """It makes nested tensors without norm_first, and with it, hooks change its rounding."""
     torch.manual_seed(0)
@@ -198,6 +199,7 @@ def test_the_stock_encoder_keeps_its_bits(norm_first):
     assert re.fullmatch("No hook fired.*layers.0.self_attn.out_proj and .*", *run.notes())
 
 
+@pytest.mark.slow
 def test_jagged_tensors():
     rows = [randn(2, 8), randn(5, 8)]
     run = watched(nn.ReLU(), torch.nested.nested_tensor(rows, layout=torch.jagged), channel_axis=2)
@@ -287,6 +289,7 @@ def test_a_checkpoint_around_the_whole_model():
 
 
 @pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.slow
 def test_a_compiled_model_goes_on_and_says_what_was_missed(warm):
     torch.compiler.reset()
     plain, x = Wired(lambda m, x: m.mlp(x), mlp=mlp()), randn(3, 8)

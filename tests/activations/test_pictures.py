@@ -78,6 +78,7 @@ def test_data_frames():
     assert ts.Run().to_dataframe().empty
 
 
+@pytest.mark.slow
 def test_the_report_loads_nothing_and_keeps_names_as_text(tmp_path):
     run = sample_run(HOSTILE)
     run.record(HOSTILE + "!", np.float16([60000]))

@@ -114,6 +114,7 @@ def test_sums_cancel_across_batches():
 
 
 @pytest.mark.parametrize("channel_axis", [None, -1])
+@pytest.mark.slow
 def test_mixed_types(channel_axis):
     batches = [sample("with_specials", dtype, (200, 3)) for dtype in DTYPES]
     joined = np.concatenate([batch.astype(float) for batch in batches])

@@ -54,6 +54,7 @@ def test_short_rows_which_often_tie(dtype, kind, width):
 
 
 @every_dtype
+@pytest.mark.slow
 def test_every_tail_length(dtype):
     x = sample("ordinary", dtype, 260)
     for length in range(len(x) + 1):

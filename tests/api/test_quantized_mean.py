@@ -102,6 +102,7 @@ def interpret(q, axis, **args):
 
 
 @pytest.mark.parametrize("arithmetic", ["tflite-optimized", "tflite-reference"])
+@pytest.mark.slow
 def test_new_models_in_the_real_interpreter(arithmetic):
     rng = np.random.default_rng(1)
     for _ in range(500):
@@ -169,6 +170,7 @@ def test_large_images_on_several_threads(dtype, kind):
     check_mean(q, (1, 2), expected, threads=(1, 2, 64), scale=0.02, zero_point=7)
 
 
+@pytest.mark.slow
 def test_the_optimized_kernel_follows_the_channel_and_not_the_layout_or_our_threads():
     q = sample("few_values", np.int8, (40, 3, 2, 5003)) - 1
     args = UNIT | {"out_scale": 1, "out_zero_point": 0}

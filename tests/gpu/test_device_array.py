@@ -116,6 +116,7 @@ def test_errors(call, error, cause):
         call(ts.to_device(X))
 
 
+@pytest.mark.slow
 def test_memory_is_freed_with_the_last_array_and_running_out_does_no_harm():
     result = run_script("""
         import pytest

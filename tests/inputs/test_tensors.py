@@ -81,6 +81,7 @@ def test_a_torch_dtype_names_the_result_type():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.slow
 def test_inside_a_compiled_model():
     seen, out = [], np.empty((), np.float32)
 

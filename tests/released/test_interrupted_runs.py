@@ -59,6 +59,7 @@ def at_each_point(make, change, handler, unit="opcode"):
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_change_whole_or_absent(name, saved):
     make, change = CHANGES[name]
     before, after = make(), make()

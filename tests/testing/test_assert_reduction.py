@@ -261,6 +261,7 @@ def test_questions_without_an_answer():
         assert_reduction(1j, "sum", X)
 
 
+@pytest.mark.slow
 def test_a_large_input_is_not_copied():
     set_up = "from tensorstats import testing; x = np.ones(2**24 - 1, 'f4')"
     call = "testing.assert_reduction(x.sum(), 'sum', x); testing.interval('var', x)"
