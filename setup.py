@@ -47,6 +47,12 @@ def files(*patterns: str) -> list[str]:
 
 class BuildExtension(build_ext):
     def build_extension(self, ext: Extension) -> None:
+        self.prepare(ext)
+        self.force = True  # timestamps cannot tell that the SDK has come or gone
+        super().build_extension(ext)
+
+    def prepare(self, ext: Extension) -> None:
+        """Compiles the shaders and the kernels, and adds a GPU back end to the sources."""
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         if sdk := os.environ.get("VULKAN_SDK"):
             ext.include_dirs.append(f"{sdk}/include")
@@ -60,8 +66,6 @@ class BuildExtension(build_ext):
             ext.sources += [path for path in files("csrc/gpu/**/*.c") if path != NO_VULKAN]
             ext.include_dirs += ["shaders", self.build_temp]
         ext.extra_objects = self.compile_kernels()
-        self.force = True  # timestamps cannot tell that the SDK has come or gone
-        super().build_extension(ext)
 
     def missing_vulkan_part(self, ext: Extension) -> str | None:
         if not shutil.which("glslc"):
@@ -100,11 +104,29 @@ class BuildExtension(build_ext):
         return [build.result() for build in builds]
 
 
+class BuildLibrary(BuildExtension):
+    description = "build libtensorstats.a, the C library alone"
+
+    def build_extension(self, ext: Extension) -> None:
+        self.compiler.set_include_dirs([])  # Python's
+        ext.include_dirs = ["csrc"]
+        ext.sources = [path for path in ext.sources if not path.startswith("csrc/python")]
+        self.prepare(ext)
+        objects = self.compiler.compile(
+            ext.sources,
+            self.build_temp,
+            include_dirs=ext.include_dirs,
+            extra_postargs=ext.extra_compile_args,
+        )
+        Path(self.build_lib, "libtensorstats.a").unlink(missing_ok=True)
+        self.compiler.create_static_lib(objects + ext.extra_objects, "tensorstats", self.build_lib)
+
+
 setup(
     ext_modules=[
         Extension(
             "tensorstats._tensorstats",
-            sources=files("csrc/core/**/*.c", "csrc/cpu/**/*.c", "csrc/python/*.c"),
+            sources=files(*(f"csrc/{layer}/**/*.c" for layer in ("api", "core", "cpu", "python"))),
             include_dirs=["csrc", np.get_include()],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=[*FLAGS, "-O3"],
@@ -113,6 +135,6 @@ setup(
             py_limited_api=True,
         )
     ],
-    cmdclass={"build_ext": BuildExtension},
+    cmdclass={"build_ext": BuildExtension, "build_library": BuildLibrary},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -50,6 +50,7 @@ from tensorstats._functions.quantiles import median, nanquantile, quantile
 from tensorstats._functions.quantized_mean import quantized_mean
 from tensorstats._functions.ranges import arange, arange_length
 from tensorstats._functions.stats import Stats, stats
+from tensorstats._inputs import arguments as _arguments  # noqa: F401 (registers the adapter)
 from tensorstats._inputs.device_array import DeviceArray, to_device
 from tensorstats._inputs.devices import Device, devices
 

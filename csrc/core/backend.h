@@ -46,8 +46,9 @@ typedef struct {
     bool (*is_in_call)(void); // whether this thread holds a lock that others may wait for
     void (*shut_down)(void);  // frees everything, for good
 
-    // The instruction sets that the processor can run, best first and then NULL. Rank -1 is the one
-    // in use. Only for the CPU.
+    // The CPU's settings, as tensorstats.h describes them.
+    int (*get_threads)(void);
+    bool (*set_threads)(int64_t count, Fault *fault);
     const char *(*isa_name)(int rank);
     bool (*set_isa)(const char *name, Fault *fault);
 

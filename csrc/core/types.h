@@ -110,9 +110,9 @@ enum {
 // address. Elements count in C order with the reduced axes last, so one thread reads them in turn.
 typedef struct Pager Pager;
 struct Pager {
-    int64_t first, end;       // the elements in the current page
+    int64_t first, end;       // the elements in the current page; `end` is -1 after a failure
     const char *data, *flags; // those elements, and their mask if the input has one
-    bool (*turn_to)(Pager *pager, int64_t element); // after a failure the results are void
+    bool (*turn_to)(Pager *pager, int64_t element); // false ends the call, as an interrupt does
 };
 
 // Booleans, broadcast to the input's shape.
@@ -143,7 +143,7 @@ typedef struct {
 // Reductions.
 
 typedef enum {
-    // The fields of ts.Stats, in its order. One reduction can have any of them together.
+    // The fields of ts.Stats, in its order.
     STAT_SIZE,
     STAT_COUNT,
     STAT_NAN_COUNT,

@@ -86,6 +86,14 @@ static bool set_isa(const char *name, Fault *fault) {
     return choose_isa(name, "the instruction set", fault);
 }
 
+static bool set_threads(int64_t count, Fault *fault) {
+    if (count < 1 || count > MAX_THREADS)
+        return refuse(fault, STATUS_BAD_VALUE, "the number of threads must be 1 to %d, not %lld",
+                      MAX_THREADS, (long long)count);
+    tensorstats_set_num_threads((int)count);
+    return true;
+}
+
 static long usable_processors(void) {
 #ifdef __linux__
     cpu_set_t allowed[64]; // room for 65,536 processors
@@ -107,10 +115,9 @@ static bool start(Fault *fault) {
     char value[64], *end = value;
     read_variable("TENSORSTATS_NUM_THREADS", value);
     long threads = *value ? strtol(value, &end, 10) : clamp(usable_processors(), 1, MAX_THREADS);
-    if (*end || threads < 1 || threads > MAX_THREADS)
+    if (*end || !set_threads(threads, fault))
         return refuse(fault, STATUS_BAD_VALUE, "TENSORSTATS_NUM_THREADS must be 1 to %d, not '%s'",
                       MAX_THREADS, value);
-    tensorstats_set_num_threads((int)threads);
     read_variable("TENSORSTATS_ISA", value);
     return choose_isa(value, "TENSORSTATS_ISA", fault);
 }
@@ -126,6 +133,8 @@ const Backend CPU_BACKEND = {
     .compare = compare,
     .start = start,
     .call_out = call_out,
+    .get_threads = tensorstats_get_num_threads,
+    .set_threads = set_threads,
     .isa_name = isa_name,
     .set_isa = set_isa,
     .allow_shortcuts = cpu_allow_shortcuts,

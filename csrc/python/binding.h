@@ -13,81 +13,61 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "core/backend.h"
-#include "core/base/cancel.h"
-#include "core/ops/reduction.h"
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensorstats.h"
 
 // Raises, and returns false.
 #define RAISE(type, ...) (PyErr_Format(type, __VA_ARGS__), false)
 
-#define WITHOUT_GIL(statement)                       \
-    do {                                             \
+// Makes a quick call to the library, which names `fault`, and raises if it fails.
+#define CHECK(call)                    \
+    ({                                 \
+        Fault fault;                   \
+        (call) || raise_fault(&fault); \
+    })
+
+// The same without the GIL, for a call that may be long, or wait for a thread that needs the GIL.
+#define RUN(call) CHECK(WITHOUT_GIL(call))
+
+#define WITHOUT_GIL(expression)                      \
+    ({                                               \
         PyThreadState *thread = PyEval_SaveThread(); \
-        statement;                                   \
+        bool succeeded = (expression);               \
         PyEval_RestoreThread(thread);                \
-    } while (0)
+        succeeded;                                   \
+    })
 
-// The same, and if `may_stop`, a signal's handler may end the work with its exception.
-#define INTERRUPTIBLY(may_stop, statement)            \
-    do {                                              \
-        CancelToken token = signal_cancel_token();    \
-        set_cancel_token((may_stop) ? &token : NULL); \
-        WITHOUT_GIL(statement);                       \
-        set_cancel_token(NULL);                       \
-    } while (0)
+// Marks a reference that is released when it goes out of scope.
+#define OWNED __attribute__((cleanup(release_reference)))
 
-// Makes a call to a back end, which fills in `fault` if it returns false.
-#define RETURN_NONE_IF(may_stop, call)      \
-    Fault fault;                            \
-    bool done;                              \
-    INTERRUPTIBLY(may_stop, done = (call)); \
-    return done || raise_fault(&fault) ? Py_NewRef(Py_None) : NULL
+static inline void release_reference(void *reference) {
+    Py_XDECREF(*(PyObject **)reference);
+}
+
+// A new reference to the result, if the work was done.
+static inline PyObject *result_if(bool done, void *result) {
+    return done ? Py_NewRef(result) : NULL;
+}
+
+// A function of the module.
+#define FUNCTION(name) \
+    static PyObject *name(PyObject *Py_UNUSED(module), __attribute__((unused)) PyObject *arguments)
 
 // module.c
+
+extern PyObject *AxisError, *may_share_memory; // NumPy's
+
+bool raise_fault(const Fault *fault);
 
 // Takes the item's reference. After a failure the list is NULL.
 void append(PyObject **list, PyObject *item);
 
 // signals.c
 
-bool load_signals(void);
-CancelToken signal_cancel_token(void);
-
-// devices.c
-
-extern PyObject *DeviceError;
-extern PyMethodDef device_methods[];
-
-bool load_devices(void);
-bool raise_fault(const Fault *fault);
-
-// What a capsule from allocate() holds.
-Resident *resident_in(PyObject *capsule);
-
-// arguments.c
-
-bool is_text(PyObject *value, const char *text);
-
-// NaN for anything but a real number.
-double number_or_nan(PyObject *value);
-
-// quantization.c
-
-bool read_scale(PyObject *value, const char *name, double *scale);
-bool read_zero_point(PyObject *value, const char *name, DType dtype, int *zero_point);
-
-// The private functions of arange.c, states.c, histogram.c and error_metrics.c.
-extern PyMethodDef arange_methods[], state_methods[], histogram_methods[], error_metrics_methods[];
-
-// inputs.c
-
-// As a whole array on the host, with no mask.
-bool describe_array(Input *input, PyArrayObject *array);
-
-// package.c
-
-// Calls a function of the Python package. The format is Py_BuildValue's, for a tuple.
-PyObject *call_package(const char *module, const char *function, const char *format, ...);
+bool watch_signals(void);
 
 // dtypes.c
 
@@ -98,11 +78,122 @@ PyArray_Descr *descriptor_of(DType dtype); // borrowed
 bool dtype_from_descriptor(PyArray_Descr *descriptor, const char *role, DType *dtype);
 bool raise_unsupported_type(const char *role, PyObject *type);
 
+// Its elements are not set.
+PyArrayObject *new_array(DType dtype, int ndim, const npy_intp *shape);
+
 // dlpack.c
 
 // A read-only array over a DLPack capsule's host memory.
 PyObject *array_from_capsule(PyObject *module, PyObject *capsule);
 
-// functions.c
+// arguments.c. Those named to_* are converters for PyArg_ParseTuple.
 
-extern PyMethodDef reduction_methods[];
+enum { DATAS_OWN_DEVICE = -1 }; // what device=None means
+
+bool is_text(PyObject *value, const char *text);
+
+// A number that no double holds becomes NaN, for the library to refuse.
+bool read_number(PyObject *value, const char *name, double *number);
+
+// `axis` may be NULL or None, for all axes.
+bool read_axes(PyObject *axis, int ndim, uint64_t *axes);
+bool read_channel_axis(PyObject *axis, int ndim, uint64_t *other_axes);
+
+int to_device(PyObject *value, void *device);
+int to_dtype(PyObject *value, void *dtype);
+
+// These borrow a dense array: of float64, and of long double.
+int to_fractions(PyObject *array, void *fractions);
+int to_edges(PyObject *array, void *edges);
+bool check_dense(PyObject *array, int type);
+
+// inputs.c
+
+// An array with its masks and reduced axes, and the objects that keep them alive.
+typedef struct {
+    Pager pager;
+    PyObject *operands; // from the adapter; NULL for a plain array
+    PyObject *page;
+    Reduction reduction; // of which only the input and the axes are set
+} Source;
+
+// Declares a source that is closed at the end of the block. It is kilobytes long, so only what
+// closing reads is cleared.
+#define SOURCE(name)                                    \
+    __attribute__((cleanup(close_source))) Source name; \
+    name.operands = name.page = NULL
+
+extern PyMethodDef input_methods[];
+
+// As a whole array on the host, with no mask. `role` names the argument in errors.
+bool describe_array(Input *input, PyArrayObject *array, const char *role);
+
+// `where` may be NULL. For a lazy array, `deferred` is set to a function that takes the whole call,
+// and nothing else is; or if that is NULL, the array is refused.
+bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
+                 PyObject **deferred);
+void close_source(Source *source);
+
+// Must come before any work on the source.
+void set_axes(Source *source, uint64_t reduced_axes);
+
+// Sets the axes from an argument. Then it writes the result's shape, and returns its length or -1.
+int reduce_over(Source *source, PyObject *axis, bool keepdims, npy_intp *shape);
+
+// Calls a function that the adapter supplied.
+PyObject *call_adapter(PyObject *function, const char *format, ...);
+
+// outputs.c
+
+// Whether results of this shape can safely be written to `out`. `inputs` is NULL, or an array, or
+// a tuple in which the arrays count.
+bool check_out(PyObject *out, int ndim, const npy_intp *shape, PyObject *inputs);
+bool check_apart(PyObject *a, PyObject *b, const char *message);
+
+// devices.c
+
+extern PyMethodDef device_methods[];
+
+// From a capsule that allocate() made.
+int to_memory(PyObject *capsule, void *memory);
+
+// accumulator.c
+
+extern PyObject *AccumulatorType;
+
+bool load_accumulator_type(void);
+
+// NULL, with nothing raised, for any other object.
+Accumulator *accumulator_in(PyObject *object);
+
+// reduce.c
+
+typedef enum {
+    ARG_X,
+    ARG_AXIS,
+    ARG_KEEPDIMS,
+    ARG_WHERE,
+    ARG_DEVICE,
+    ARG_OUT,
+    ARG_DTYPE,
+    ARG_OVERFLOW,
+    ARG_DDOF,
+    ARG_ORD,
+    ARG_INITIAL,
+    ARG_COUNT,
+} Argument;
+
+typedef struct {
+    const char *name;
+    Statistic first, last; // the outputs are these and all between
+    Skip skip;
+    unsigned arguments; // a bit for each Argument that it takes
+} Function;
+
+bool intern_argument_names(void);
+PyObject *call_reduction(const Function *function, PyObject *const *values, Py_ssize_t positional,
+                         PyObject *keywords);
+
+// functions.c and operations.c
+
+extern PyMethodDef reduction_methods[], operation_methods[];

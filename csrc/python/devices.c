@@ -1,138 +1,124 @@
-// What tensorstats/_devices.py and _device_array.py need of the Vulkan back end. The GIL is let go
-// around every call, since the holder of the back end's lock may be waiting for it.
+// Devices, and memory on them.
 #include "python/binding.h"
 
-static const char CAPSULE_NAME[] = "tensorstats.resident";
+static const char CAPSULE_NAME[] = "tensorstats.memory";
 
-PyObject *DeviceError;
-
-bool load_devices(void) {
-    DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError",
-                                            "A device is missing, or could not do the work.",
-                                            PyExc_RuntimeError, NULL);
-    return DeviceError;
+FUNCTION(device_id) {
+    DeviceId device;
+    if (arguments == Py_None)
+        return PyErr_Format(PyExc_TypeError, "device must be a name such as 'cpu', not None");
+    return to_device(arguments, &device) ? PyLong_FromLong(device) : NULL;
 }
 
-bool raise_fault(const Fault *fault) {
-    switch (fault->status) {
-    case STATUS_INTERRUPTED: return false; // the signal's handler has raised
-    case STATUS_NO_MEMORY: return RAISE(PyExc_MemoryError, "tensorstats ran out of working memory");
-    case STATUS_EMPTY_SLICE:
-        return RAISE(PyExc_ValueError,
-                     "no element is selected in some slice, and the result type has no NaN");
-    default: return RAISE(DeviceError, "%s", fault->message);
-    }
+FUNCTION(device_name) {
+    DeviceId device;
+    char name[DEVICE_NAME_BYTES];
+    if (!PyArg_Parse(arguments, "i", &device))
+        return NULL;
+    ts_device_name(device, name);
+    return PyUnicode_FromString(name);
 }
 
-static PyObject *vulkan_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+// (name, description, kind) of each device of a back end.
+FUNCTION(list_devices) {
+    int backend, count;
     DeviceInfo devices[MAX_DEVICES];
-    Fault fault;
-    int count;
-    if (VULKAN_BACKEND.absence)
-        return PyErr_Format(DeviceError, "%s", VULKAN_BACKEND.absence);
-    WITHOUT_GIL(count = VULKAN_BACKEND.list_devices(devices, &fault));
-    PyObject *list = count > 0 || raise_fault(&fault) ? PyList_New(0) : NULL;
-    for (int i = 0; list && i < count; i++)
-        append(&list, Py_BuildValue("ss", devices[i].description, devices[i].kind));
+    if (!PyArg_Parse(arguments, "i", &backend) ||
+        !RUN(count = ts_list_devices(backend, devices, &fault)))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < count; i++) {
+        char name[DEVICE_NAME_BYTES];
+        ts_device_name(backend * MAX_DEVICES + i, name);
+        append(&list, Py_BuildValue("sss", name, devices[i].description, devices[i].kind));
+    }
     return list;
 }
 
-Resident *resident_in(PyObject *capsule) {
-    return PyCapsule_GetPointer(capsule, CAPSULE_NAME);
-}
-
-// A converter for PyArg_ParseTuple.
-static int to_resident(PyObject *capsule, void *resident) {
-    *(Resident **)resident = resident_in(capsule);
-    return *(Resident **)resident != NULL;
+int to_memory(PyObject *capsule, void *memory) {
+    *(DeviceMemory **)memory = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    return *(DeviceMemory **)memory != NULL;
 }
 
 static void free_capsule(PyObject *capsule) {
-    VULKAN_BACKEND.free(resident_in(capsule));
+    DeviceMemory *memory = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    ts_free(memory);
+    PyMem_Free(memory);
 }
 
-static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    int device, as_accumulator = false;
+FUNCTION(allocate) {
+    DeviceId device;
     long long bytes;
-    if (!PyArg_ParseTuple(arguments, "iL|p", &device, &bytes, &as_accumulator))
+    if (!PyArg_ParseTuple(arguments, "iL", &device, &bytes))
         return NULL;
-    Fault fault;
-    Resident *resident;
-    WITHOUT_GIL(resident = VULKAN_BACKEND.allocate(device, bytes, as_accumulator, &fault));
-    if (!resident && !raise_fault(&fault))
-        return NULL;
-    PyObject *capsule = PyCapsule_New(resident, CAPSULE_NAME, free_capsule);
+    DeviceMemory *memory = PyMem_Calloc(1, sizeof *memory);
+    OWNED PyObject *capsule =
+        memory ? PyCapsule_New(memory, CAPSULE_NAME, free_capsule) : PyErr_NoMemory();
     if (!capsule)
-        VULKAN_BACKEND.free(resident);
-    return capsule;
+        PyMem_Free(memory);
+    return result_if(capsule && RUN(ts_allocate(memory, device, bytes, &fault)), capsule);
 }
 
-static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Resident *resident;
+FUNCTION(upload) {
+    const DeviceMemory *memory;
     long long first_byte;
     PyArrayObject *array;
     int negated;
     Input input;
-    if (!PyArg_ParseTuple(arguments, "O&LO!p", to_resident, &resident, &first_byte, &PyArray_Type,
+    if (!PyArg_ParseTuple(arguments, "O&LO!p", to_memory, &memory, &first_byte, &PyArray_Type,
                           &array, &negated) ||
-        !describe_array(&input, array))
+        !describe_array(&input, array, "x"))
         return NULL;
     input.negated = negated;
-    RETURN_NONE_IF(true, VULKAN_BACKEND.upload(resident, first_byte, &input, &fault));
+    return result_if(RUN(ts_upload(memory, first_byte, &input, &fault)), Py_None);
 }
 
-// Into a new array of the resident one's size.
-static PyObject *download(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Resident *resident;
+// Into a new array of the memory's size.
+FUNCTION(download) {
+    const DeviceMemory *memory;
     PyArrayObject *array;
-    if (!PyArg_ParseTuple(arguments, "O&O!", to_resident, &resident, &PyArray_Type, &array))
-        return NULL;
-    RETURN_NONE_IF(true, VULKAN_BACKEND.download(resident, PyArray_BYTES(array), &fault));
+    return result_if(
+        PyArg_ParseTuple(arguments, "O&O!", to_memory, &memory, &PyArray_Type, &array) &&
+            RUN(ts_download(memory, PyArray_DATA(array), &fault)),
+        Py_None);
 }
 
-static PyObject *run_baseline(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Resident *resident;
-    int sums, steps;
-    if (!PyArg_ParseTuple(arguments, "O&pi", to_resident, &resident, &sums, &steps))
-        return NULL;
-    RETURN_NONE_IF(true, VULKAN_BACKEND.run_baseline(resident, (int[]){sums, steps}, &fault));
+FUNCTION(run_baseline) {
+    const DeviceMemory *memory;
+    int o[8] = {0};
+    return result_if(PyArg_ParseTuple(arguments, "O&|iiiiiiii", to_memory, &memory, o, o + 1, o + 2,
+                                      o + 3, o + 4, o + 5, o + 6, o + 7) &&
+                         RUN(ts_run_baseline(memory, o, &fault)),
+                     Py_None);
 }
 
-static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *arguments,
-                               PyObject *keywords) {
-    (void)arguments;
-    Fault fault;
-    bool done;
-    WITHOUT_GIL(done = VULKAN_BACKEND.set_limit(NULL, 0, &fault));
+// Restores every limit, and then lowers those that are named.
+static PyObject *shrink_limits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none),
+                               PyObject *ceilings) {
+    bool done = RUN(ts_set_limit(NULL, 0, &fault));
     PyObject *key, *value;
-    for (Py_ssize_t at = 0; done && keywords && PyDict_Next(keywords, &at, &key, &value);) {
+    for (Py_ssize_t at = 0; done && ceilings && PyDict_Next(ceilings, &at, &key, &value);) {
         const char *name;
         long long ceiling;
-        if (!PyArg_Parse(key, "s", &name) || !PyArg_Parse(value, "L", &ceiling))
-            return NULL;
-        WITHOUT_GIL(done = VULKAN_BACKEND.set_limit(name, ceiling, &fault));
+        done = PyArg_Parse(key, "s", &name) && PyArg_Parse(value, "L", &ceiling) &&
+               RUN(ts_set_limit(name, ceiling, &fault));
     }
-    return done || raise_fault(&fault) ? Py_NewRef(Py_None) : NULL;
+    return result_if(done, Py_None);
 }
 
-static PyObject *shut_down_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    if (VULKAN_BACKEND.shut_down)
-        WITHOUT_GIL(VULKAN_BACKEND.shut_down());
-    Py_RETURN_NONE;
-}
-
-static PyObject *is_inside_vulkan(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return PyBool_FromLong(VULKAN_BACKEND.is_in_call && VULKAN_BACKEND.is_in_call());
+FUNCTION(shut_down) {
+    return result_if(WITHOUT_GIL((ts_shut_down(), true)), Py_None);
 }
 
 PyMethodDef device_methods[] = {
-    {"is_inside_vulkan", is_inside_vulkan, METH_NOARGS},
-    {"vulkan_devices", vulkan_devices, METH_NOARGS},
+    {"device_id", device_id, METH_O},
+    {"device_name", device_name, METH_O},
+    {"list_devices", list_devices, METH_O},
     {"allocate", allocate, METH_VARARGS},
     {"upload", upload, METH_VARARGS},
     {"download", download, METH_VARARGS},
     {"run_baseline", run_baseline, METH_VARARGS},
     {"shrink_limits", (PyCFunction)(void (*)(void))shrink_limits, METH_VARARGS | METH_KEYWORDS},
-    {"shut_down_vulkan", shut_down_vulkan, METH_NOARGS},
+    {"shut_down", shut_down, METH_NOARGS},
     {NULL},
 };

@@ -36,15 +36,16 @@ static const char *const TYPE_NAMES[] = {
 };
 
 static bool dtype_of(const Tensor *tensor, DType *dtype) {
-    const char *pattern =
-        tensor->type_code < LENGTH(TYPE_NAMES) ? TYPE_NAMES[tensor->type_code] : "unknown*";
+    const char *pattern = tensor->type_code < sizeof TYPE_NAMES / sizeof *TYPE_NAMES
+                              ? TYPE_NAMES[tensor->type_code]
+                              : "unknown*";
     int stem = (int)strcspn(pattern, "*");
     char name[48];
     PyOS_snprintf(name, sizeof name, pattern[stem] ? "%.*s%d" : "%.*s", stem, pattern,
                   tensor->type_bits);
     for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
         if (strcmp(DTYPES[*dtype].name, name) == 0 && tensor->type_lanes == 1 &&
-            tensor->type_bits == 8 * dtype_size(*dtype))
+            tensor->type_bits == 8 * DTYPES[*dtype].size)
             return true;
     PyObject *type =
         PyUnicode_FromFormat(tensor->type_lanes == 1 ? "%s" : "%s x %d", name, tensor->type_lanes);
@@ -86,7 +87,7 @@ static bool describe_layout(const Tensor *tensor, DType dtype, npy_intp *shape, 
         reach += (step < 0 ? -(__int128)step : step) * (shape[axis] - (__int128)1);
         if (reach >> 56)
             return RAISE(PyExc_BufferError, "the tensor's strides reach outside any memory");
-        strides[axis] = step * dtype_size(dtype);
+        strides[axis] = step * DTYPES[dtype].size;
         empty |= shape[axis] == 0;
     }
     return tensor->data || empty || RAISE(PyExc_BufferError, "the tensor has no data in memory");

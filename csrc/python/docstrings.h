@@ -24,10 +24,10 @@
 #define ABOUT_DTYPE            \
     "dtype : type, optional\n" \
     "    The result's type. The elements are not cast to it first.\n"
-#define ABOUT_OVERFLOW                   \
-    ABOUT_DTYPE                          \
-        "overflow : 'raise' or 'wrap'\n" \
-        "    Whether an integer result that does not fit is an OverflowError, or wraps around.\n"
+#define ABOUT_OVERFLOW               \
+    ABOUT_DTYPE                      \
+    "overflow : 'raise' or 'wrap'\n" \
+    "    Whether an integer result that does not fit is an OverflowError, or wraps around.\n"
 #define ABOUT_DDOF               \
     ABOUT_DTYPE "ddof : float\n" \
                 "    The divisor is the number of elements less this.\n"
@@ -119,3 +119,5 @@
 #define DOC_nanargmax                                                                   \
     DOCSTRING("As argmax, leaving NaNs out. If all are NaN, that is a ValueError.", "", \
               RETURNS_POSITION, "nanargmax([np.nan, 2, 4])", "np.int64(2)")
+
+#define DOC_DeviceError "A device is missing, or could not do the work."

@@ -3,36 +3,46 @@
 
 static PyArray_Descr *descriptors[DTYPE_COUNT];
 
+// For each of NumPy's own types, 1 more than ours, or 0. It spares a small call a search.
+static uint8_t by_number[NPY_NTYPES_LEGACY];
+
 bool load_dtypes(void) {
-    PyObject *ml_dtypes = PyImport_ImportModule("ml_dtypes"); // teaches NumPy its types' names
-    if (!ml_dtypes)
-        return false;
-    Py_DECREF(ml_dtypes);
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        PyObject *name = PyUnicode_FromString(DTYPES[dtype].name);
-        bool found = name && PyArray_DescrConverter(name, &descriptors[dtype]);
-        Py_XDECREF(name);
-        if (!found)
+    OWNED PyObject *ml_dtypes =
+        PyImport_ImportModule("ml_dtypes"); // teaches NumPy its types' names
+    for (int dtype = 0; ml_dtypes && dtype < DTYPE_COUNT; dtype++) {
+        OWNED PyObject *name = PyUnicode_FromString(DTYPES[dtype].name);
+        if (!name || !PyArray_DescrConverter(name, &descriptors[dtype]))
             return false;
+        if (descriptors[dtype]->type_num < NPY_NTYPES_LEGACY)
+            by_number[descriptors[dtype]->type_num] = dtype + 1;
     }
-    return true;
+    // C's long and long long are separate NumPy types of one width.
+    by_number[NPY_LONGLONG] = by_number[NPY_INT64];
+    by_number[NPY_ULONGLONG] = by_number[NPY_UINT64];
+    return ml_dtypes;
 }
 
 PyArray_Descr *descriptor_of(DType dtype) {
     return descriptors[dtype];
 }
 
+PyArrayObject *new_array(DType dtype, int ndim, const npy_intp *shape) {
+    return (PyArrayObject *)PyArray_Empty(
+        ndim, shape, (PyArray_Descr *)Py_NewRef((PyObject *)descriptors[dtype]), 0);
+}
+
 bool raise_unsupported_type(const char *role, PyObject *type) {
-    return RAISE(PyExc_TypeError,
-                 "%s has the unsupported type %S; tensorstats takes bool, int8-64, uint8-64, "
-                 "float16, bfloat16, float32, float64, float8_e4m3fn and float8_e5m2",
-                 role, type);
+#define LISTED(context, id, name, ...) ", " name
+    return RAISE(PyExc_TypeError, "%s has the unsupported type %S; tensorstats takes %s", role,
+                 type, &(FOR_EACH_DTYPE(LISTED, ))[2]);
 }
 
 bool dtype_from_descriptor(PyArray_Descr *descriptor, const char *role, DType *dtype) {
-    // C's long and long long are separate NumPy types of one width.
     int number = descriptor->type_num;
-    number = number == NPY_LONGLONG ? NPY_INT64 : number == NPY_ULONGLONG ? NPY_UINT64 : number;
+    if ((unsigned)number < NPY_NTYPES_LEGACY && by_number[number]) {
+        *dtype = by_number[number] - 1;
+        return true;
+    }
     for (*dtype = 0; *dtype < DTYPE_COUNT; ++*dtype)
         if (descriptors[*dtype]->type_num == number)
             return true;

@@ -1,19 +1,44 @@
-// Describes x and its masks to the back ends. tensorstats/_arguments.py turns anything but a plain
-// array into Operands first.
-#include "python/call.h"
+// Describes x and its masks to the library. A plain NumPy array is read here. Anything else goes to
+// the adapter that the package registers, which returns NumPy views as Operands.
+#include "python/binding.h"
 
-enum {
-    FIELD_DATA,
-    FIELD_NEGATED,
-    FIELD_MASKS, // `where` itself, then the two that hide
-    FIELD_DEVICE = FIELD_MASKS + MAX_MASKS,
-    FIELD_MEMORY,
-    FIELD_MASK_MEMORY,
-    FIELD_PAGES,
-    FIELD_STATES,
-};
+// The fields of Operands, in tensorstats/_inputs/arguments.py.
+enum { DATA, NEGATED, DEVICE, WHERE, HIDDEN_BY_X, HIDDEN_BY_WHERE, MEMORY, WHERE_MEMORY, PAGES };
 
-bool describe_array(Input *input, PyArrayObject *array) {
+static PyObject *unpack, *page_at; // the adapter's two functions
+static _Thread_local bool turning; // a page, during which the thread's working memory is in use
+
+// Inside a compiled model, torch.compile would take over any Python frame, even a wrapper's, and
+// run it on stand-in arrays.
+static PyObject *hide_from_torch_compile(PyObject *function) {
+    static PyObject *hidden; // by function
+    PyObject *modules = PyImport_GetModuleDict();
+    PyObject *compiler = PyDict_GetItemString(modules, "torch.compiler");
+    if (!compiler || !PyDict_GetItemString(modules, "torch._dynamo"))
+        return Py_NewRef(function);
+    hidden = hidden ?: PyDict_New();
+    PyObject *wrapper = hidden ? Py_XNewRef(PyDict_GetItem(hidden, function)) : NULL;
+    if (hidden && !wrapper) {
+        wrapper = PyObject_CallMethod(compiler, "disable", "O", function);
+        if (wrapper && PyDict_SetItem(hidden, function, wrapper) < 0)
+            Py_CLEAR(wrapper);
+    }
+    return wrapper;
+}
+
+PyObject *call_adapter(PyObject *function, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    OWNED PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    if (arguments && !function)
+        return PyErr_Format(PyExc_RuntimeError, "no adapter is registered; import tensorstats");
+    OWNED PyObject *callable = arguments ? hide_from_torch_compile(function) : NULL;
+    return callable ? PyObject_CallObject(callable, arguments) : NULL;
+}
+
+bool describe_array(Input *input, PyArrayObject *array, const char *role) {
+    input->device = CPU_DEVICE;
     input->data = PyArray_BYTES(array);
     input->resident = NULL;
     input->pager = NULL;
@@ -25,84 +50,157 @@ bool describe_array(Input *input, PyArrayObject *array) {
         input->shape[axis] = PyArray_DIM(array, axis);
         input->strides[axis] = PyArray_STRIDE(array, axis);
     }
-    return dtype_from_descriptor(PyArray_DESCR(array), "x", &input->dtype);
+    return dtype_from_descriptor(PyArray_DESCR(array), role, &input->dtype);
 }
 
-static bool describe_data(Call *call, PyArrayObject *array) {
-    Input *input = &call->reduction.input;
-    if (!describe_array(input, array))
-        return false;
-    call->elements = 1;
-    for (int axis = 0; axis < input->ndim; axis++)
-        call->elements *= input->shape[axis];
-    return call->elements <= MAX_ELEMENTS ||
-           RAISE(PyExc_ValueError, "x has %lld elements; the limit is 2**48",
-                 (long long)call->elements);
-}
-
-// The mask is boolean. Unless it is a stand-in, it is already broadcast to the shape of x.
-static void describe_mask(Input *input, PyArrayObject *array, bool hides) {
-    Mask *mask = &input->masks[input->mask_count++];
-    mask->data = PyArray_BYTES(array);
-    mask->resident = NULL;
-    mask->hides = hides;
-    for (int axis = 0; axis < input->ndim; axis++)
-        mask->strides[axis] = PyArray_STRIDE(array, axis);
-}
-
-// Strides in C order, or 0 along axes where the stand-in has one element.
-static void lay_out_densely(ptrdiff_t *strides, PyArrayObject *stand_in) {
-    ptrdiff_t stride = PyArray_ITEMSIZE(stand_in);
-    for (int axis = PyArray_NDIM(stand_in) - 1; axis >= 0; axis--) {
-        strides[axis] = PyArray_DIM(stand_in, axis) > 1 ? stride : 0;
-        stride *= PyArray_DIM(stand_in, axis);
-    }
-}
-
-static void *field(const Call *call, int index) {
-    PyObject *item = PyTuple_GetItem(call->arrays, index);
+static void *field(PyObject *tuple, int index) {
+    PyObject *item = PyTuple_GetItem(tuple, index);
     return item == Py_None ? NULL : item;
 }
 
-static void describe_places(Call *call) {
-    Input *input = &call->reduction.input;
-    call->device = (int)PyLong_AsLong(field(call, FIELD_DEVICE));
-    if (field(call, FIELD_MEMORY)) {
-        input->resident = resident_in(field(call, FIELD_MEMORY));
-        lay_out_densely(input->strides, field(call, FIELD_DATA));
-    }
-    if (field(call, FIELD_MASK_MEMORY)) {
-        input->masks[0].resident = resident_in(field(call, FIELD_MASK_MEMORY));
-        lay_out_densely(input->masks[0].strides, field(call, FIELD_MASKS));
-    }
-    call->states = field(call, FIELD_STATES) ? PyArray_DATA(field(call, FIELD_STATES)) : NULL;
-    call->turner.pages = field(call, FIELD_PAGES);
-    input->pager = call->turner.pages ? &call->turner.pager : NULL;
-}
-
-bool describe_operands(Call *call, PyObject *operands) {
-    Input *input = &call->reduction.input;
-    call->arrays = operands;
-    if (!describe_data(call, field(call, FIELD_DATA)))
+// With device memory, the array is only a stand-in for the shape and the type.
+static bool describe_operand(Input *input, PyArrayObject *array, PyObject *capsule,
+                             const char *role) {
+    const DeviceMemory *memory;
+    if (!describe_array(input, array, role) || (capsule && !to_memory(capsule, (void *)&memory)))
         return false;
-    input->negated = field(call, FIELD_NEGATED) == Py_True;
-    for (int i = 0; i < MAX_MASKS; i++)
-        if (field(call, FIELD_MASKS + i))
-            describe_mask(input, field(call, FIELD_MASKS + i), i > 0);
-    describe_places(call);
+    if (capsule) {
+        ts_view(input, NULL, input->dtype, input->ndim, (const int64_t *)PyArray_DIMS(array));
+        input->device = memory->device;
+        input->resident = memory->resident;
+    }
     return true;
 }
 
-bool read_input(Call *call) {
-    PyObject *x = call->arguments[ARG_X];
-    PyObject *where = call->arguments[ARG_WHERE];
-    if (PyArray_CheckExact(x) && !where) {
-        call->device = (int)larger(call->device, CPU_INDEX);
-        return describe_data(call, (PyArrayObject *)x);
+static bool describe_operands(Input *input, PyObject *operands, const char *role) {
+    if (!describe_operand(input, field(operands, DATA), field(operands, MEMORY), role))
+        return false;
+    input->negated = field(operands, NEGATED) == Py_True;
+    input->device = (DeviceId)PyLong_AsLong(field(operands, DEVICE));
+    for (int i = WHERE; i <= HIDDEN_BY_WHERE; i++) {
+        Input mask;
+        if (field(operands, i) &&
+            !(describe_operand(&mask, field(operands, i),
+                               i == WHERE ? field(operands, WHERE_MEMORY) : NULL, "where") &&
+              CHECK(ts_add_mask(input, &mask, i != WHERE, &fault))))
+            return false;
     }
-    PyObject *device =
-        call->device == WHERE_THE_DATA_LIVES ? Py_NewRef(Py_None) : PyLong_FromLong(call->device);
-    PyObject *operands = call_package("tensorstats._inputs.arguments", "unpack", "(OON)", x,
-                                      where ? where : Py_None, device);
-    return operands && describe_operands(call, operands);
+    return true;
 }
+
+bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
+                 PyObject **deferred) {
+    Input *input = &source->reduction.input;
+    if (turning)
+        return RAISE(
+            PyExc_RuntimeError,
+            "tensorstats was called again while it was copying a tensor from an accelerator");
+    if (PyArray_CheckExact(x) && (!where || where == Py_None)) {
+        bool described = describe_array(input, (PyArrayObject *)x, role);
+        input->device = device == DATAS_OWN_DEVICE ? CPU_DEVICE : device;
+        return described;
+    }
+    source->operands =
+        call_adapter(unpack, "(OON)", x, where ?: Py_None,
+                     device == DATAS_OWN_DEVICE ? Py_NewRef(Py_None) : PyLong_FromLong(device));
+    if (!source->operands || PyTuple_Check(source->operands))
+        return source->operands && describe_operands(input, source->operands, role);
+    if (!deferred)
+        return RAISE(
+            PyExc_TypeError,
+            "%s is a Dask array, which only stats, the reductions and Accumulator.update read in "
+            "chunks; pass %s.compute(), or use an Accumulator with distribution=True",
+            role, role);
+    *deferred = source->operands;
+    return true;
+}
+
+void close_source(Source *source) {
+    Py_XDECREF(source->operands);
+    Py_XDECREF(source->page);
+}
+
+// A page is (first, data, flags). An exception stays set on this thread until the call returns.
+static bool turn_to(Pager *pager, int64_t element) {
+    Source *source = (Source *)pager;
+    PyGILState_STATE lock = PyGILState_Ensure();
+    Py_CLEAR(source->page);
+    turning = true;
+    if (!PyErr_Occurred())
+        source->page = call_adapter(page_at, "(OKL)", field(source->operands, PAGES),
+                                    source->reduction.reduced_axes, element);
+    turning = false;
+    if (source->page) {
+        PyArrayObject *data = field(source->page, 1), *flags = field(source->page, 2);
+        int64_t first = PyLong_AsLongLong(field(source->page, 0));
+        *pager = (Pager){first, first + PyArray_SIZE(data), PyArray_BYTES(data),
+                         flags ? PyArray_BYTES(flags) : NULL, turn_to};
+    }
+    PyGILState_Release(lock);
+    return source->page;
+}
+
+void set_axes(Source *source, uint64_t reduced_axes) {
+    source->reduction.reduced_axes = reduced_axes;
+    if (source->operands && field(source->operands, PAGES)) {
+        source->pager = (Pager){.turn_to = turn_to};
+        ts_use_pager(&source->reduction.input, &source->pager, reduced_axes);
+    }
+}
+
+int reduce_over(Source *source, PyObject *axis, bool keepdims, npy_intp *shape) {
+    const Input *input = &source->reduction.input;
+    uint64_t axes = ALL_AXES;
+    if (axis && !read_axes(axis, input->ndim, &axes))
+        return -1;
+    set_axes(source, axes);
+    int ndim = 0;
+    for (int i = 0; i < input->ndim; i++)
+        if (!(axes >> i & 1) || keepdims)
+            shape[ndim++] = axes >> i & 1 ? 1 : input->shape[i];
+    return ndim;
+}
+
+FUNCTION(register_adapter) {
+    bool done = PyArg_ParseTuple(arguments, "OO", &unpack, &page_at);
+    Py_XINCREF(unpack);
+    Py_XINCREF(page_at);
+    return result_if(done, Py_None);
+}
+
+// Checks an input, and returns what can stand for x, where and device in several calls.
+FUNCTION(check_input) {
+    PyObject *x, *where = Py_None;
+    DeviceId device = DATAS_OWN_DEVICE;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "O|OO&", &x, &where, to_device, &device) ||
+        !open_source(&source, x, where, device, "x", NULL) ||
+        !CHECK(ts_check_input(&source.reduction.input, &fault)))
+        return NULL;
+    return Py_XNewRef(source.operands)
+               ?: call_adapter(unpack, "(OOi)", x, Py_None, source.reduction.input.device);
+}
+
+// The axes that an `axis` or else a `channel_axis` reduces, as a tuple.
+FUNCTION(reduced_axes) {
+    int ndim;
+    PyObject *axis, *channel_axis = NULL;
+    uint64_t axes;
+    if (!PyArg_ParseTuple(arguments, "iO|O", &ndim, &axis, &channel_axis) ||
+        !(channel_axis ? read_channel_axis(channel_axis, ndim, &axes)
+                       : read_axes(axis, ndim, &axes)))
+        return NULL;
+    OWNED PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < ndim && i < MAX_DIMS; i++)
+        if (axes >> i & 1)
+            append(&list, PyLong_FromLong(i));
+    return list ? PyList_AsTuple(list) : NULL;
+}
+
+PyMethodDef input_methods[] = {
+    {"register_adapter", register_adapter, METH_VARARGS},
+    {"check_input", check_input, METH_VARARGS},
+    {"reduced_axes", reduced_axes, METH_VARARGS},
+    {"array_from_capsule", array_from_capsule, METH_O},
+    {NULL},
+};

@@ -1,12 +1,23 @@
-// The extension module: its start-up, and the settings that the Python package wraps.
+// The extension module: its start-up, its exceptions and the settings.
 #define DEFINES_ARRAY_API
-#include "python/call.h"
+#include "python/binding.h"
 
-#include "core/base/counters.h"
-#include "core/base/float_mode.h"
-#include "cpu/cpu.h"
-#include "cpu/runtime/isa.h"
-#include "cpu/runtime/pool.h"
+#include "python/docstrings.h"
+
+PyObject *AxisError, *may_share_memory;
+static PyObject *DeviceError;
+
+bool raise_fault(const Fault *fault) {
+    PyObject *const types[] = {
+        [STATUS_NO_MEMORY] = PyExc_MemoryError,  [STATUS_OVERFLOW] = PyExc_OverflowError,
+        [STATUS_EMPTY_SLICE] = PyExc_ValueError, [STATUS_INTERRUPTED] = PyExc_KeyboardInterrupt,
+        [STATUS_DEVICE_ERROR] = DeviceError,     [STATUS_BAD_TYPE] = PyExc_TypeError,
+        [STATUS_BAD_VALUE] = PyExc_ValueError,   [STATUS_BAD_AXIS] = AxisError,
+        [STATUS_IN_USE] = PyExc_RuntimeError,
+    };
+    // What a signal's handler or a pager has raised is the real cause.
+    return !PyErr_Occurred() && RAISE(types[fault->status], "%s", fault->message);
+}
 
 void append(PyObject **list, PyObject *item) {
     if (!item || PyList_Append(*list, item) < 0)
@@ -14,70 +25,61 @@ void append(PyObject **list, PyObject *item) {
     Py_XDECREF(item);
 }
 
-static PyObject *get_num_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return PyLong_FromLong(tensorstats_get_num_threads());
+// name_at(0), name_at(1) and so on, up to the first NULL. Empty names are left out.
+static PyObject *all_names(const char *(*name_at)(int)) {
+    OWNED PyObject *names = PyList_New(0);
+    for (int i = 0; names && name_at(i); i++)
+        if (*name_at(i))
+            append(&names, PyUnicode_FromString(name_at(i)));
+    return names ? PyList_AsTuple(names) : NULL;
 }
 
-static PyObject *set_num_threads(PyObject *Py_UNUSED(module), PyObject *argument) {
-    int count;
-    if (!PyArg_Parse(argument, "i", &count))
-        return NULL;
-    tensorstats_set_num_threads(count);
-    Py_RETURN_NONE;
+FUNCTION(get_num_threads) {
+    return PyLong_FromLong(ts_get_num_threads());
 }
 
-static PyObject *supported_isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    const Kernels *supported[MAX_ISAS];
-    int count = supported_kernels(supported);
-    PyObject *names = PyList_New(0);
-    for (int i = 0; names && i < count; i++)
-        append(&names, PyUnicode_FromString(supported[i]->name));
-    return names;
+FUNCTION(set_num_threads) {
+    Py_ssize_t count = PyNumber_AsSsize_t(arguments, NULL);
+    return result_if(!PyErr_Occurred() && CHECK(ts_set_num_threads(count, &fault)), Py_None);
 }
 
-static PyObject *get_isa(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-    return PyUnicode_FromString(active_kernels()->name);
+FUNCTION(supported_isas) {
+    OWNED PyObject *names = all_names(ts_isa_name);
+    return names ? PySequence_List(names) : NULL;
 }
 
-static PyObject *set_isa(PyObject *Py_UNUSED(module), PyObject *argument) {
+FUNCTION(get_isa) {
+    return PyUnicode_FromString(ts_isa_name(-1));
+}
+
+FUNCTION(set_isa) {
     const char *name;
-    if (!PyArg_Parse(argument, "s", &name))
-        return NULL;
-    const Kernels *supported[MAX_ISAS];
-    for (int i = supported_kernels(supported) - 1; i >= 0; i--) {
-        if (strcmp(supported[i]->name, name) == 0) {
-            activate_kernels(supported[i]);
-            Py_RETURN_NONE;
-        }
-    }
-    return PyErr_Format(PyExc_ValueError, "this processor cannot run %R", argument);
+    return result_if(PyArg_Parse(arguments, "s", &name) && CHECK(ts_set_isa(name, &fault)),
+                     Py_None);
 }
 
-static PyObject *allow_shortcuts(PyObject *Py_UNUSED(module), PyObject *allow) {
-    cpu_allow_shortcuts(allow == Py_True);
+FUNCTION(allow_shortcuts) {
+    ts_allow_shortcuts(arguments == Py_True);
     Py_RETURN_NONE;
 }
 
-static PyObject *read_counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
-#define COUNTER_FORMAT(id, name) "sL"
-#define COUNTER_ITEM(id, name) , name, (long long)counters[COUNTER_##id]
-    return Py_BuildValue("{" FOR_EACH_COUNTER(COUNTER_FORMAT) "}" FOR_EACH_COUNTER(COUNTER_ITEM));
+FUNCTION(counters) {
+    OWNED PyObject *items = PyList_New(0);
+    int64_t value;
+    const char *name;
+    for (int i = 0; items && (name = ts_read_counter(i, &value)); i++)
+        append(&items, Py_BuildValue("sL", name, (long long)value));
+    return items ? PyObject_CallFunction((PyObject *)&PyDict_Type, "O", items) : NULL;
 }
 
-static PyObject *check_type(PyObject *Py_UNUSED(module), PyObject *argument) {
-    PyArrayObject *array;
-    DType dtype;
-    if (!PyArg_Parse(argument, "O!", &PyArray_Type, &array) ||
-        !dtype_from_descriptor(PyArray_DESCR(array), "x", &dtype))
-        return NULL;
-    Py_RETURN_NONE;
+// Replaces a function by its result.
+static void call_in_place(void *function) {
+    *(PyObject **)function = PyObject_CallNoArgs(*(PyObject **)function);
 }
 
-static PyObject *call_in_default_float_mode(PyObject *Py_UNUSED(module), PyObject *function) {
-    FloatMode mode = enter_default_float_mode();
-    PyObject *result = PyObject_CallNoArgs(function);
-    restore_float_mode(mode);
-    return result;
+FUNCTION(call_in_default_float_mode) {
+    ts_in_default_float_mode(call_in_place, (void *)&arguments);
+    return arguments;
 }
 
 static PyMethodDef setting_methods[] = {
@@ -88,37 +90,53 @@ static PyMethodDef setting_methods[] = {
     {"get_isa", get_isa, METH_NOARGS},
     {"set_isa", set_isa, METH_O},
     {"allow_shortcuts", allow_shortcuts, METH_O},
-    {"counters", read_counters, METH_NOARGS},
-    {"check_type", check_type, METH_O},
-    {"array_from_capsule", array_from_capsule, METH_O},
+    {"counters", counters, METH_NOARGS},
     {NULL},
 };
+
+static bool import_from(const char *module, const char *name, PyObject **value) {
+    OWNED PyObject *imported = PyImport_ImportModule(module);
+    *value = imported ? PyObject_GetAttrString(imported, name) : NULL;
+    return *value;
+}
+
+static const char *dtype_name(int dtype) {
+    return dtype < DTYPE_COUNT ? DTYPES[dtype].name : NULL;
+}
+
+static const char *cast_target_name(int dtype) {
+    return dtype == DTYPE_COUNT || ts_is_cast_target(dtype) ? dtype_name(dtype) : "";
+}
+
+static bool add_names(PyObject *module, const char *constant, const char *(*name_at)(int)) {
+    OWNED PyObject *names = all_names(name_at);
+    return PyModule_AddObjectRef(module, constant, names) == 0;
+}
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): Python looks it up
 PyMODINIT_FUNC PyInit__tensorstats(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensorstats._tensorstats", NULL, -1,
                                      reduction_methods};
-    if (PyArray_ImportNumPyAPI() < 0 || !load_dtypes() || !load_devices() || !load_signals() ||
-        !intern_argument_names())
+    DeviceError = PyErr_NewExceptionWithDoc("tensorstats.DeviceError", DOC_DeviceError,
+                                            PyExc_RuntimeError, NULL);
+    if (!DeviceError || PyArray_ImportNumPyAPI() < 0 ||
+        !import_from("numpy.exceptions", "AxisError", &AxisError) ||
+        !import_from("numpy", "may_share_memory", &may_share_memory) || !load_dtypes() ||
+        !load_accumulator_type() || !watch_signals() || !intern_argument_names() ||
+        !CHECK(ts_start(&fault)))
         return NULL;
-#define DTYPE_FORMAT(...) "s"
-#define DTYPE_NAME(context, id, name, ...) , name
-    PyObject *names = Py_BuildValue(FOR_EACH_DTYPE(DTYPE_FORMAT, ) FOR_EACH_DTYPE(DTYPE_NAME, ));
-    PyObject *module = names ? PyModule_Create(&definition) : NULL;
-    PyMethodDef *groups[] = {setting_methods, device_methods,    arange_methods,
-                             state_methods,   histogram_methods, error_metrics_methods};
-    for (int i = 0; module && i < LENGTH(groups); i++)
+    OWNED PyObject *module = PyModule_Create(&definition);
+    PyMethodDef *groups[] = {setting_methods, input_methods, device_methods, operation_methods,
+                             NULL};
+    for (int i = 0; module && groups[i]; i++)
         if (PyModule_AddFunctions(module, groups[i]) < 0)
-            Py_CLEAR(module);
-    if (module && (PyModule_AddObjectRef(module, "DeviceError", DeviceError) < 0 ||
-                   PyModule_AddObjectRef(module, "DTYPE_NAMES", names) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_THREADS) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_QUANTILES) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_HISTOGRAM_BINS) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_UNBROKEN_HISTOGRAM) < 0 ||
-                   PyModule_AddIntMacro(module, MAX_CAST_BLOCK) < 0 ||
-                   PyModule_AddStringConstant(module, "COMPILER", __VERSION__) < 0))
-        Py_CLEAR(module);
-    Py_XDECREF(names);
-    return module;
+            return NULL;
+    return result_if(module && PyModule_AddObjectRef(module, "DeviceError", DeviceError) == 0 &&
+                         PyModule_AddObjectRef(module, "Accumulator", AccumulatorType) == 0 &&
+                         add_names(module, "DTYPE_NAMES", dtype_name) &&
+                         add_names(module, "CAST_TARGETS", cast_target_name) &&
+                         add_names(module, "BACKENDS", ts_backend_name) &&
+                         PyModule_AddIntMacro(module, CPU_DEVICE) == 0 &&
+                         PyModule_AddStringConstant(module, "COMPILER", __VERSION__) == 0,
+                     module);
 }

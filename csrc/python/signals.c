@@ -1,9 +1,8 @@
 // Python runs signal handlers on its main thread only, so only that thread asks about them.
 #include "python/binding.h"
 
+#include <pthread.h>
 #include <unistd.h>
-
-#include "cpu/runtime/scratch.h"
 
 static pthread_t main_thread;
 
@@ -16,27 +15,21 @@ static bool has_signal_raised(void) {
         return false;
     PyGILState_STATE lock = PyGILState_Ensure();
     pid_t process = getpid();
-    Scratch *scratch = set_scratch_aside(); // a handler may make a call of its own
     bool raised = PyErr_CheckSignals() < 0;
-    take_scratch_back(scratch);
     if (!raised && getpid() != process) // the other threads' work did not come along
         raised = !RAISE(PyExc_RuntimeError, "a signal handler forked in the middle of a call");
     PyGILState_Release(lock);
     return raised;
 }
 
-bool load_signals(void) {
-    PyObject *thread = call_package("threading", "main_thread", "()");
-    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
-    Py_XDECREF(thread);
+bool watch_signals(void) {
+    OWNED PyObject *threading = PyImport_ImportModule("threading");
+    OWNED PyObject *thread = threading ? PyObject_CallMethod(threading, "main_thread", NULL) : NULL;
+    OWNED PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
     if (!ident)
         return false;
     main_thread = (pthread_t)PyLong_AsUnsignedLong(ident); // NOLINT(performance-no-int-to-ptr)
-    Py_DECREF(ident);
+    ts_set_interrupt_check(has_signal_raised);
     pthread_atfork(NULL, NULL, become_main_thread);
     return true;
-}
-
-CancelToken signal_cancel_token(void) {
-    return (CancelToken){has_signal_raised, pthread_self()};
 }

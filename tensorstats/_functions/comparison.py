@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +9,10 @@ import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._functions.stats import stats
-from tensorstats._inputs.devices import CPU_INDEX, device_index
-from tensorstats._inputs.sources import Source, open_source
-from tensorstats._inputs.types import FLOAT64
 
 if TYPE_CHECKING:
     from tensorstats._inputs.devices import Device
     from tensorstats._tensorstats import _Axis
-
-_SUMS, _MAX_ABS, _MAX_ULP, _POSITION, _MISMATCHES = slice(4), 4, 5, 6, 7  # as in C's Differences
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +44,6 @@ def decibels(signal: Any, noise: Any) -> Any:
         return np.where(noise == 0, np.inf, 10 * (np.log10(signal) - np.log10(noise)))
 
 
-def gain_for(*sources: Source) -> float:
-    """A power of two that keeps sums of squares in range. Only float64 elements need one."""
-    wide = [source.over(None).states() for source in sources if source.dtype == FLOAT64]
-    peak = np.nanmax([0, *(stats(states, ()).absmax for states in wide)])
-    if len(wide) < len(sources):
-        peak = max(peak, 1)
-    return math.ldexp(1, min(400 - math.frexp(peak)[1], 1000)) if wide else 1
-
-
 @in_default_float_mode
 def compare(
     actual: object,
@@ -70,31 +54,19 @@ def compare(
     device: str | Device | None = None,
 ) -> Comparison:
     """The error of a tensor against a reference of its shape and of any type. Runs on the CPU."""
-    if device is not None and device_index(device) != CPU_INDEX:
-        raise _tensorstats.DeviceError("compare has no Vulkan kernel; pass device='cpu' or None")
-    ours, theirs = open_source(actual, where, "cpu"), open_source(reference, None, "cpu")
-    if ours.shape != theirs.shape:
-        raise ValueError(f"actual has shape {ours.shape}, but reference has shape {theirs.shape}")
-    ours, theirs = ours.over(axis), theirs.over(axis)
-    findings = np.zeros((ours.outputs, _tensorstats.deviation_parts(ours.length), 8))
-    findings[..., _MAX_ABS] = findings[..., _POSITION] = -1
-    if ours.operands.data.size:
-        _tensorstats.measure_differences(ours, theirs, gain_for(ours, theirs), findings)
-
-    signal, noise, actual_signal, products = _tensorstats.sum(findings[..., _SUMS], 1).T
-    worst = findings[np.arange(ours.outputs), findings[..., _MAX_ABS].argmax(axis=1)]
+    found = _tensorstats.compare(actual, reference, axis, where, device)
+    signal, noise = found["signal"], found["noise"]
     with np.errstate(all="ignore"):
-        norms = np.sqrt(signal) * np.sqrt(actual_signal)
-        cosine = np.where(norms == 0, 0, np.clip(products / norms, -1, 1))
+        norms = np.sqrt(signal) * np.sqrt(found["actual_signal"])
+        cosine = np.where(norms == 0, 0, np.clip(found["products"] / norms, -1, 1))
         rel_l2 = np.where(noise == 0, 0, np.sqrt(noise) / np.sqrt(signal))
     fields = (
-        np.maximum(worst[:, _MAX_ABS], 0),
-        findings[..., _MAX_ULP].max(axis=1),
+        np.maximum(found["max_abs"], 0),
+        found["max_ulp"].copy(),
         rel_l2,
         decibels(signal, noise),
         np.where(noise == 0, 1, cosine),
-        worst[:, _POSITION].astype(np.int64),
-        findings[..., _MISMATCHES].sum(axis=1).astype(np.int64),
+        found["worst_position"].astype(np.int64),
+        found["mismatches"].astype(np.int64),
     )
-    shape = ours.kept_shape
-    return Comparison(*(field.reshape(shape) if shape else field.item() for field in fields))
+    return Comparison(*(field if found.ndim else field.item() for field in fields))

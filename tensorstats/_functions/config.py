@@ -1,14 +1,12 @@
-"""Threads, the instruction set, and a report of both."""
+"""The number of threads, and a report of the build and the machine."""
 
-import operator
-import os
 import sys
 
 import numpy as np
 import threadpoolctl
 
 from tensorstats import _tensorstats
-from tensorstats._inputs.devices import vulkan_devices
+from tensorstats._inputs.devices import devices_of
 
 __version__ = "0.1.0"
 
@@ -20,18 +18,11 @@ def get_num_threads() -> int:
 
 def set_num_threads(n: int) -> None:
     """Sets the most threads that one call uses, for the whole process. No result depends on it."""
-    count = operator.index(n)
-    if not 1 <= count <= _tensorstats.MAX_THREADS:
-        raise ValueError(f"the number of threads must be 1 to {_tensorstats.MAX_THREADS}, not {n}")
-    _tensorstats.set_num_threads(count)
+    _tensorstats.set_num_threads(n)
 
 
 def show_config() -> None:
     """Prints the versions, instruction sets, threads and Vulkan devices, or why there is none."""
-    try:
-        vulkan = [str(device) for device in vulkan_devices()]
-    except _tensorstats.DeviceError as error:
-        vulkan = [f"unavailable: {error}"]
     rows = [
         ("tensorstats", __version__),
         ("Python", sys.version.split()[0]),
@@ -40,8 +31,12 @@ def show_config() -> None:
         ("instruction set", _tensorstats.get_isa()),
         ("  available", ", ".join(_tensorstats.supported_isas())),
         ("threads", str(get_num_threads())),
-        *(("Vulkan", line) for line in vulkan),
     ]
+    for backend, name in enumerate(_tensorstats.BACKENDS[1:], 1):
+        try:
+            rows += [(name.capitalize(), str(device)) for device in devices_of(backend)]
+        except _tensorstats.DeviceError as error:
+            rows.append((name.capitalize(), f"unavailable: {error}"))
     print("\n".join(f"{label:<17}{value}" for label, value in rows))
 
 
@@ -62,30 +57,4 @@ class _PoolController(threadpoolctl.LibController):  # type: ignore[misc]
         return __version__
 
 
-def _choose_threads() -> None:
-    if setting := os.environ.get("TENSORSTATS_NUM_THREADS", "").strip():
-        try:
-            set_num_threads(int(setting))
-        except ValueError:
-            raise ValueError(
-                f"TENSORSTATS_NUM_THREADS must be 1 to {_tensorstats.MAX_THREADS}, not {setting!r}"
-            ) from None
-    elif sys.platform == "linux":
-        _tensorstats.set_num_threads(len(os.sched_getaffinity(0)))
-    else:
-        _tensorstats.set_num_threads(os.cpu_count() or 1)
-
-
-def _choose_isa() -> None:
-    supported = _tensorstats.supported_isas()
-    setting = os.environ.get("TENSORSTATS_ISA", "").strip() or supported[0]
-    if setting.lower() not in supported:
-        raise ValueError(
-            f"TENSORSTATS_ISA is {setting!r}, but this processor runs only {', '.join(supported)}"
-        )
-    _tensorstats.set_isa(setting.lower())
-
-
-_choose_threads()
-_choose_isa()
 threadpoolctl.register(_PoolController)

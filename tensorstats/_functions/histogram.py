@@ -10,9 +10,9 @@ import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._inputs.sources import Source, open_source
+from tensorstats._functions.stats import stats
 from tensorstats._inputs.tensors import view
-from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, is_float, limits, values_in_key_order
+from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, is_float, limits
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -20,22 +20,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorstats._inputs.devices import Device
-
-MAX_BINS = _tensorstats.MAX_HISTOGRAM_BINS - 2  # one more bin lies on either side
-
-
-def _check_count(count: int) -> None:
-    if not 1 <= count <= MAX_BINS:
-        raise ValueError(f"bins must give 1 to {MAX_BINS} bins, not {count}")
-
-
-def _given_edges(edges: NDArray[Any]) -> NDArray[Any]:
-    if edges.ndim != 1:
-        raise ValueError(f"bins must be a count or a row of edges, not of shape {edges.shape}")
-    _check_count(len(edges) - 1)
-    if not np.all(edges[:-1] <= edges[1:]):
-        raise ValueError("the edges in bins must rise, and none may be NaN")
-    return edges.copy()
 
 
 def _read_range(span: Any) -> tuple[Any, Any]:
@@ -73,69 +57,26 @@ def choose_edges(
     given = view(bins)[0]
     if given.dtype.kind not in ("iu" if given.ndim == 0 else "iuf"):
         raise TypeError(f"bins must be a whole number or a row of edges, not {bins!r}")
-    if given.ndim > 0:
-        return _given_edges(given)
-    _check_count(int(given))
+    if given.ndim > 1:
+        raise ValueError(f"bins must be a count or a row of edges, not of shape {given.shape}")
+    if given.ndim == 1:
+        return given.copy()
+    _tensorstats.check_bin_count(int(given))
     span = None if span is None else _read_range(span)
     ends = [] if span else find_ends()
     wide = FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else np.promote_types(dtype, np.uint8)
     return _even_edges(np.array(ends, wide), int(given), span)
 
 
-def count_between_edges(
-    values: NDArray[Any], counts: NDArray[Any], edges: NDArray[Any]
-) -> NDArray[np.int64]:
-    """The histogram of rising values, each of which occurs so many times."""
-    places = np.searchsorted(values, edges)
-    places[-1] = np.searchsorted(values, edges[-1], side="right")
-    return np.diff(np.append(0, counts.cumsum())[places])
-
-
-def _finite_ends(source: Source) -> list[Any]:
-    with contextlib.suppress(ValueError):  # of no element
-        ends = [end.item() for end in _tensorstats.minmax(source.operands)]
-        if all(map(math.isfinite, ends)):
-            return ends
-    states = source.states()
-    bits = np.array([states.array["least"], states.array["greatest"]], f"u{source.dtype.itemsize}")
-    return bits.view(source.dtype).tolist() if states.finite_counts() else []
-
-
-def _integer_bounds(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    lowest, highest = limits(dtype)
-    *starts, end = (min(max(edge, lowest - 1), highest + 1) for edge in edges.tolist())
-    bounds = [*map(math.ceil, starts), math.floor(end) + 1]
-    return np.array([max(bound, lowest) for bound in bounds if bound <= highest], dtype)
-
-
-def _float_bounds(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    with np.errstate(over="ignore", under="ignore"):
-        bounds = edges.astype(dtype)
-        # Python compares an int with a float exactly, and NumPy does not.
-        near, exact = (a if edges.dtype.kind == "f" else a.astype(object) for a in (bounds, edges))
-        too_low = near < exact
-        too_low[-1] = near[-1] <= exact[-1]
-        bounds[too_low] = np.nextafter(bounds[too_low], np.inf)
-    bounds[bounds == 0] = -0.0
-    return bounds
-
-
-def _count(source: Source, edges: NDArray[Any], spans_all: bool) -> NDArray[np.int64]:
-    dtype = source.dtype
-    if dtype.itemsize <= 2:
-        values = values_in_key_order(dtype)
-        counts = np.zeros(len(values) + 1, np.int64)
-        _tensorstats.count_patterns(source, counts)
-        finite = np.isfinite(values)
-        return count_between_edges(values[finite], counts[:-1][finite], edges.astype(FLOAT64))
-    # A bound is the least element in a bin, or past the last bin. Those past the type are left out.
-    bounds = (_float_bounds if is_float(dtype) else _integer_bounds)(edges, dtype)
-    counts = np.zeros(len(edges) + 1, np.int64)
-    _tensorstats.count_between(source, bounds.view(f"u{dtype.itemsize}").astype(np.uint64), counts)
-    if spans_all and not is_float(dtype):  # a float64 edge may just miss the last int64
-        counts[1] += counts[0]
-        counts[-2] += counts[-1]
-    return counts[1:-1]
+def _finite_ends(operands: object) -> list[Any]:
+    try:
+        ends = [end.item() for end in _tensorstats.minmax(operands)]
+    except ValueError:  # of no element
+        return []
+    if all(map(math.isfinite, ends)):
+        return ends
+    found = stats(operands)
+    return [found.min, found.max] if found.count else []
 
 
 @in_default_float_mode
@@ -152,6 +93,10 @@ def histogram(
     `bins` is a number of even bins or a row of rising edges. `range` defaults to the least and
     greatest finite element. A bin holds its left edge, and the last one its right edge too.
     """
-    source = open_source(x, where, device)
-    edges = choose_edges(bins, range, source.dtype, lambda: _finite_ends(source))
-    return _count(source, edges, range is None and view(bins)[0].ndim == 0), edges
+    operands = _tensorstats.check_input(x, where, device)
+    edges = choose_edges(bins, range, operands.data.dtype, lambda: _finite_ends(operands))
+    exact = edges.astype(np.longdouble)
+    if edges.dtype.kind in "iu" and not np.array_equal(exact.astype(edges.dtype), edges):
+        raise ValueError("this platform's long double cannot hold the edges in bins; pass floats")
+    span_all = range is None and view(bins)[0].ndim == 0
+    return _tensorstats.histogram(operands, exact, span_all), edges

@@ -32,14 +32,7 @@ def quantized_mean(
     is the exact mean, rounded once with ties away from zero, and saturated. The other arithmetics
     reproduce TFLite's int8 kernels; "tflite-optimized" depends on the interpreter's thread count.
     """
-    quantization = (
-        scale,
-        zero_point,
-        scale if out_scale is None else out_scale,
-        zero_point if out_zero_point is None else out_zero_point,
-        arithmetic,
-        tflite_threads,
-    )
-    return _tensorstats.quantized_mean(
-        q, axis, keepdims=keepdims, device=device, quantization=quantization
-    )
+    out_scale = scale if out_scale is None else out_scale
+    out_zero_point = zero_point if out_zero_point is None else out_zero_point
+    numbers = scale, zero_point, out_scale, out_zero_point, tflite_threads
+    return _tensorstats.quantized_mean(q, axis, keepdims, device, arithmetic, *numbers)

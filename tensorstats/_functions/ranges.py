@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tensorstats import _tensorstats
-from tensorstats._inputs.arguments import check_out
 from tensorstats._inputs.device_array import DeviceArray, allocate
-from tensorstats._inputs.devices import CPU_INDEX, device_index
 from tensorstats._inputs.tensors import dtype_name, view
 
 if TYPE_CHECKING:
@@ -28,8 +26,8 @@ if TYPE_CHECKING:
 _TERM_BITS = 64
 
 
-class Progression(NamedTuple):
-    """csrc/python/arange.c reads these by position."""
+class Arange(NamedTuple):
+    """csrc/python/operations.c reads the fields by position."""
 
     dtype: np.dtype[Any]
     length: int
@@ -80,9 +78,9 @@ def _length(start: Number, stop: Number, step: Number) -> int:
     return max(-((a * d - c * b) * f // (b * d * e)), 0)
 
 
-def _progression(
+def _describe(
     start: object, stop: object, step: object, dtype: Any, scale: object, zero_point: object
-) -> Progression:
+) -> Arange:
     if stop is None:
         start, stop = 0, start
     given = {"start": start, "stop": stop, "step": 1 if step is None else step}
@@ -103,14 +101,14 @@ def _progression(
         raise ValueError("step is too small for start and stop: no array has 2**63 elements")
     first = _term("start", numbers["start"] if length > 0 else 0)
     stride = _term("step", numbers["step"] if length > 1 else 0)
-    progression = Progression(dtype, length, first, stride, scale, zero_point)
+    request = Arange(dtype, length, first, stride, scale, zero_point)
     for name, index in (("start", 0), ("stop", length - 1)):
-        if not _tensorstats.element_fits(progression, index):
+        if not _tensorstats.arange_fits(request, index):
             quantized = "" if scale is None else f" at scale {scale} and zero_point {zero_point}"
             raise ValueError(
                 f"{name} is {numbers[name]}, which puts element {index} outside {dtype}{quantized}"
             )
-    return progression
+    return request
 
 
 def arange_length(
@@ -123,32 +121,30 @@ def arange_length(
     zero_point: SupportsIndex = 0,
 ) -> int:
     """The length of `arange` with these arguments, after all its checks. Nothing is allocated."""
-    return _progression(start, stop, step, dtype, scale, zero_point).length
+    return _describe(start, stop, step, dtype, scale, zero_point).length
 
 
-def _check_out(out: Any, progression: Progression, index: int) -> None:
+def _check_out(out: Any, request: Arange, device_id: int) -> None:
     if not isinstance(out, DeviceArray):
-        check_out((out,), 1, (progression.length,), ())
-    elif out.shape != (progression.length,):
-        raise ValueError(
-            f"out has shape {out.shape}, but the range has {progression.length} elements"
-        )
-    elif out._index != index:
+        _tensorstats.check_arange_out(out, request.length)
+    elif out.shape != (request.length,):
+        raise ValueError(f"out has shape {out.shape}, but the range has {request.length} elements")
+    elif out._device != device_id:
         raise ValueError(f"out is on {out.device}, so device must be that one or None")
-    if out.dtype.name != progression.dtype.name:
-        raise TypeError(f"out has type {out.dtype}, but dtype is {progression.dtype}")
+    if out.dtype.name != request.dtype.name:
+        raise TypeError(f"out has type {out.dtype}, but dtype is {request.dtype}")
 
 
-def _on_cpu(progression: Progression, out: Any) -> NDArray[Any]:
+def _on_cpu(request: Arange, out: Any) -> NDArray[Any]:
     """In `out` itself, if that is dense and in native byte order."""
-    dtype = progression.dtype.newbyteorder("=")
+    dtype = request.dtype.newbyteorder("=")
     is_new = out is None or not out.flags.c_contiguous or not out.dtype.isnative
     if is_new:
-        needed = progression.length * dtype.itemsize
+        needed = request.length * dtype.itemsize
         if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
             raise MemoryError(f"the range needs {needed:,} bytes, more than this machine has")
-        out = np.empty(progression.length, dtype)
-    _tensorstats.write_progression(progression, out, is_new)
+        out = np.empty(request.length, dtype)
+    _tensorstats.arange(request, out, is_new)
     return out  # type: ignore[no-any-return]
 
 
@@ -170,18 +166,18 @@ def arange(
     """
     if dtype is None and isinstance(out, np.ndarray | DeviceArray):
         dtype = out.dtype
-    progression = _progression(start, stop, step, dtype, scale, zero_point)
-    home = out._index if isinstance(out, DeviceArray) else CPU_INDEX
-    index = home if device is None else device_index(device)
+    request = _describe(start, stop, step, dtype, scale, zero_point)
+    home = out._device if isinstance(out, DeviceArray) else _tensorstats.CPU_DEVICE
+    device_id = home if device is None else _tensorstats.device_id(device)
     if out is not None:
-        _check_out(out, progression, index)
+        _check_out(out, request, device_id)
     result: NDArray[Any] | DeviceArray
-    if index == CPU_INDEX:
-        result = _on_cpu(progression, out)
+    if device_id == _tensorstats.CPU_DEVICE:
+        result = _on_cpu(request, out)
     else:
-        shape = (progression.length,)
-        result = out if isinstance(out, DeviceArray) else allocate(index, shape, progression.dtype)
-        _tensorstats.write_progression(progression, result._memory, result is not out)
+        shape = (request.length,)
+        result = out if isinstance(out, DeviceArray) else allocate(device_id, shape, request.dtype)
+        _tensorstats.arange(request, result._memory, result is not out)
     if isinstance(out, np.ndarray) and result is not out:
         out[...] = np.asarray(result)
     return result if out is None else out

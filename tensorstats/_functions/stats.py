@@ -111,4 +111,8 @@ def stats(
     For a Dask array the result is a `Delayed` that computes to Stats.
     """
     found = _tensorstats.stats(x, axis, keepdims=keepdims, where=where, ddof=ddof, device=device)
-    return Stats(*found) if isinstance(found, tuple) else found
+    if isinstance(found, tuple):
+        return Stats(*found)
+    from tensorstats._inputs.dask import dask
+
+    return dask.delayed(lambda fields: Stats(*fields))(found)  # type: ignore[no-any-return]

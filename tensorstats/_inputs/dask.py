@@ -1,215 +1,212 @@
-"""Reduces Dask arrays lazily, through Dask's tree reduction over mergeable states."""
+"""Reduces Dask arrays lazily, through Dask's tree reduction over partial results.
+
+A chunk need not have the type that its array declares, and Dask itself makes such arrays. So a
+partial result is an object that knows its own type, and no chunk is ever cast.
+"""
 
 from __future__ import annotations
 
-import copy
 import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from tensorstats import _tensorstats
-from tensorstats._functions.stats import stats
-from tensorstats._inputs.device_array import mask_of
 from tensorstats._inputs.optional import require
-from tensorstats._inputs.sources import is_lazy, open_source
-from tensorstats._inputs.states import MAX_ELEMENTS, States, state_type
-from tensorstats._inputs.tensors import view
+from tensorstats._inputs.tensors import is_lazy, mask_of, stand_in, view
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from tensorstats._functions.accumulator import Accumulator
-    from tensorstats._inputs.types import DType
+    from collections.abc import Callable
 
 dask = require("dask", "a Dask array")
 da = require("dask.array", "a Dask array")
+
+Axes = tuple[int, ...]
 
 
 def _with_mask(x: Any, where: Any) -> list[Any]:
     """x, and its mask in the same chunks if it has one."""
     if math.isnan(x.size):
         raise ValueError("the chunks of x have unknown sizes; call x.compute_chunk_sizes() first")
-    if x.size > MAX_ELEMENTS:
-        raise ValueError(f"x has {x.size} elements; the limit is 2**48")
+    # Stand-ins raise the usual errors, now instead of in a worker.
     if where is None or where is True:
+        _tensorstats.check_input(stand_in(x.shape, x.dtype))
         return [x]
-    mask = (
-        where
-        if is_lazy(where)
-        else da.from_array(where if mask_of(where) is not None else view(where)[0])
-    )
-    # A stand-in for each raises the usual errors, now instead of in a worker.
-    open_source(
-        np.broadcast_to(False, x.shape), np.broadcast_to(np.zeros((), mask.dtype), mask.shape)
-    )
-    return [x, da.broadcast_to(mask, x.shape).rechunk(x.chunks)]
+    if not is_lazy(where):
+        where = da.from_array(where if mask_of(where) is not None else view(where)[0])
+    _tensorstats.check_input(stand_in(x.shape, x.dtype), stand_in(where.shape, where.dtype))
+    return [x, da.broadcast_to(where, x.shape).rechunk(x.chunks)]
 
 
-def _joined(inputs: list[Any], axes: tuple[int, ...]) -> list[Any]:
-    """With one chunk along each of these axes."""
+def _unchanged(chunk: Any, axis: Axes, keepdims: bool) -> Any:
+    return chunk
+
+
+def _joined(inputs: list[Any], axes: Axes) -> list[Any]:
+    """With one chunk along each of these axes.
+
+    `rechunk` would cast the chunks that it joins to the type of the first, so it only splits here.
+    `reduction` joins them in a type that holds them all.
+    """
     x = inputs[0]
-    if any(x.numblocks[axis] > 1 for axis in axes):
-        x = x.rechunk({axis: -1 if axis in axes else "auto" for axis in range(x.ndim)})
-    return [array.rechunk(x.chunks) for array in inputs]
+    if x.size and any(x.numblocks[axis] > 1 for axis in axes):
+        goal = x.rechunk({axis: -1 if axis in axes else "auto" for axis in range(x.ndim)}).chunks
+        cuts = map(np.union1d, map(np.cumsum, x.chunks), map(np.cumsum, goal))
+        x = x.rechunk(tuple(tuple(np.diff(ends, prepend=0).tolist()) for ends in cuts))
+        for axis in axes:
+            join = {"split_every": x.numblocks[axis] + 1, "output_size": x.shape[axis]}
+            x = da.reduction(x, _unchanged, _unchanged, axis, True, x.dtype, meta=x._meta, **join)
+    x = x if x.size else x.rechunk(dict.fromkeys(axes, -1))
+    return [x, *(mask.rechunk(x.chunks) for mask in inputs[1:])]
 
 
-def _map(function: Any, inputs: list[Any], axes: tuple[int, ...], dtype: DType) -> Any:
-    """Applies a function that leaves one element of each chunk along these axes."""
+def _tree(of_chunk: Any, merge: Callable[[list[Any]], Any], inputs: list[Any], axes: Axes) -> Any:
+    """Makes a partial result of each chunk, and merges them along these axes.
+
+    Each chunk of the result is an array that holds one object.
+    """
     x = inputs[0]
-    chunks = [(1,) * len(sizes) if i in axes else sizes for i, sizes in enumerate(x.chunks)]
-    return da.map_blocks(function, *inputs, chunks=chunks, meta=np.empty((0,) * x.ndim, dtype))
+
+    def boxed(value: object) -> Any:
+        box = np.empty((1,) * ndim, object)
+        box.fill(value)
+        return box
+
+    def merge_boxes(boxes: Any, axis: Axes, keepdims: bool) -> Any:
+        return boxed(merge(list(boxes.flat))) if boxes.size else boxes
+
+    def box_of(*chunks: Any, block_info: Any = None) -> Any:
+        location = block_info[0]["array-location"]
+        if np.shape(chunks[0]) != tuple(stop - start for start, stop in location):
+            raise ValueError(f"a chunk of x has shape {np.shape(chunks[0])}, not what x declares")
+        return boxed(of_chunk(location, *chunks))
+
+    ndim, meta = x.ndim, np.empty((0,) * x.ndim, object)
+    boxes = da.map_blocks(box_of, *inputs, chunks=[(1,) * n for n in x.numblocks], meta=meta)
+    return da.reduction(boxes, _unchanged, merge_boxes, axes, True, object, meta=meta)
 
 
-def _tree(parts: Any, merge: Any, axes: tuple[int, ...]) -> Any:
-    def merge_along(some: NDArray[Any], axis: tuple[int, ...], keepdims: bool) -> Any:
-        return merge(some)
-
-    return da.reduction(
-        parts,
-        lambda part, axis, keepdims: part,
-        merge_along,
-        axes,
-        keepdims=True,
-        dtype=parts.dtype,
-        meta=parts._meta,
-    )
+def _merged(accumulators: list[_tensorstats.Accumulator]) -> _tensorstats.Accumulator:
+    total = _tensorstats.Accumulator(*accumulators[0].options())
+    for accumulator in accumulators:
+        total.merge(accumulator)
+    return total
 
 
-def _states(inputs: list[Any], axes: tuple[int, ...], device: Any, of_magnitudes: bool) -> Any:
-    dtype = inputs[0].dtype.newbyteorder("=")
+def _totals(inputs: list[Any], axes: Axes, device: Any, of_magnitudes: bool) -> Any:
+    """Accumulators with a channel for each output of a chunk."""
 
-    def of_chunk(x: Any, where: Any = None) -> Any:
-        states = open_source(x, where, device).over(axes).states(of_magnitudes)
-        return np.expand_dims(states.array, axes)
+    def of_chunk(_: object, x: Any, where: Any = None) -> _tensorstats.Accumulator:
+        totals = _tensorstats.Accumulator(0, False)
+        totals.update(x, where, device, axes, of_magnitudes)
+        return totals
 
-    parts = _map(of_chunk, inputs, axes, state_type(dtype))
-    return _tree(parts, lambda some: States(some, dtype).merged(axes).array, axes)
+    return _tree(of_chunk, _merged, inputs, axes)
 
 
-def _positions(name: str, inputs: list[Any], axes: tuple[int, ...], device: Any) -> Any:
-    """Each chunk puts up its best element. Of those that are best again, the first one wins."""
-    shape, dtype = inputs[0].shape, inputs[0].dtype.newbyteorder("=")
-    candidate = np.dtype([("bits", f"u{dtype.itemsize}"), ("position", np.int64)], align=True)
-    seek = getattr(_tensorstats, name.removeprefix("nan"))
+def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
+    """Each output's best element and its position, which is -1 if no element is selected."""
+    seek, shape = getattr(_tensorstats, name.removeprefix("nan")), inputs[0].shape
     kept = [axis for axis in range(len(shape)) if axis not in axes]
 
     def rows(array: Any) -> Any:
         moved = array.transpose(*kept, *axes)
         return moved.reshape(*moved.shape[: len(kept)], math.prod(moved.shape[len(kept) :]))
 
-    def best(values: Any, selected: Any, positions: Any, device: Any = None) -> Any:
+    def best(values: Any, selected: Any, position_of: Any, device: Any = None) -> tuple[Any, Any]:
         found = selected.any(axis=-1, keepdims=True)
-        winners = np.zeros(found.shape, candidate)
-        winners["position"] = -1
-        if selected.size:
-            places = seek(values, -1, keepdims=True, where=selected | ~found, device=device)
-            winners["bits"] = np.take_along_axis(values, places, -1).view(candidate["bits"])
-            winners["position"] = np.where(found, positions(places), -1)
-        return np.expand_dims(winners[..., 0], axes)
+        if not selected.size:
+            return np.zeros(found.shape, values.dtype), np.full(found.shape, -1)
+        places = seek(values, -1, keepdims=True, where=selected | ~found, device=device)
+        return np.take_along_axis(values, places, -1), np.where(found, position_of(places), -1)
 
-    def of_chunk(x: Any, where: Any = True, *, block_info: Any = None) -> Any:
+    def of_chunk(location: Any, x: Any, where: Any = True) -> tuple[Any, Any]:
         selected = np.ma.filled(where, False) & ~np.ma.getmaskarray(x)
-        x = np.asarray(x, dtype)
-        starts = [start for start, _ in block_info[0]["array-location"]]
+        x = np.asarray(x)
 
-        def positions(places: Any) -> Any:
+        def position_of(places: Any) -> Any:
             local = np.unravel_index(places, [x.shape[axis] for axis in axes])
-            indices = [index + starts[axis] for index, axis in zip(local, axes, strict=True)]
+            indices = [index + location[axis][0] for index, axis in zip(local, axes, strict=True)]
             return np.ravel_multi_index(indices, [shape[axis] for axis in axes])
 
         selected &= x == x if name.startswith("nan") else True
-        return best(rows(x), rows(selected), positions, device)
+        return best(rows(x), rows(selected), position_of, device)
 
-    def merge(some: Any) -> Any:
-        ordered = np.sort(rows(some), order="position")
-        positions = partial(np.take_along_axis, ordered["position"], axis=-1)
-        return best(ordered["bits"].view(dtype), ordered["position"] >= 0, positions)
+    def merge(winners: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+        """Of those that are best again, the first one wins."""
+        values, positions = (np.concatenate(part, -1) for part in zip(*winners, strict=True))
+        order = positions.argsort()
+        values, positions = (np.take_along_axis(part, order, -1) for part in (values, positions))
+        return best(values, positions >= 0, partial(np.take_along_axis, positions, axis=-1))
 
-    def finish(winners: Any) -> Any:
-        if np.any(winners["position"] < 0):
-            raise ValueError(f"{name} of an empty or all-NaN slice: no element is selected")
-        return winners["position"].copy()
+    return _tree(of_chunk, merge, inputs, axes)
 
-    return _map(
-        finish,
-        [_tree(_map(of_chunk, inputs, axes, candidate), merge, axes)],
-        (),
-        np.dtype(np.int64),
-    )
+
+def _as_record(fields: tuple[Any, ...]) -> Any:
+    return np.asarray(np.rec.fromarrays(fields))
+
+
+def _fields_of(record: Any) -> tuple[Any, ...]:
+    fields = (np.array(record[name]) for name in record.dtype.names)
+    return tuple(field if field.ndim else field.item() for field in fields)
 
 
 def reduce(name: str, arguments: dict[str, Any]) -> Any:
-    """The extension calls this with the arguments that were given, by name."""
-    if name == "quantized_mean":
-        raise TypeError("quantized_mean does not take a Dask array; pass x.compute()")
+    """Takes a reduction's arguments by name. For stats, the result is a Delayed tuple."""
     if arguments.pop("out", None) is not None:
         raise TypeError("out cannot hold the lazy result for a Dask array")
     x, axis = arguments.pop("x"), arguments.pop("axis", None)
     keepdims, device = arguments.pop("keepdims", False), arguments.pop("device", None)
     where = arguments.pop("where", None)
-    function: Any = partial(stats if name == "stats" else getattr(_tensorstats, name), **arguments)
+    function = partial(getattr(_tensorstats, name), **arguments)
     sample = function(np.ones((1,) * x.ndim, x.dtype), axis)  # checks the arguments
-    axes = tuple(
-        range(x.ndim) if axis is None or not x.ndim else sorted(normalize_axis_tuple(axis, x.ndim))
-    )
-    inputs = _with_mask(x, where)
-    dtype = x.dtype.newbyteorder("=")
-
-    def shaped(result: Any) -> Any:
-        return result[
-            tuple(0 if i in axes and not keepdims else slice(None) for i in range(x.ndim))
-        ]
-
-    def from_states(states: Any) -> Any:
-        return function(States(np.asarray(states, order="C"), dtype), ())
-
-    def directly(x: Any, where: Any = None) -> Any:
-        return function(x, axes, keepdims=True, where=where, device=device)
-
-    if name == "stats":
-        return dask.delayed(from_states)(shaped(_states(inputs, axes, device, False)))
+    axes, inputs = _tensorstats.reduced_axes(x.ndim, axis), _with_mask(x, where)
     if name.endswith("prod"):  # a product has no exact state of bounded size
         inputs = _joined(inputs, axes)
+    chunks = [(1,) if i in axes else sizes for i, sizes in enumerate(inputs[0].chunks)]
+
+    def from_chunk(x: Any, where: Any = None) -> Any:
+        return function(x, axes, keepdims=True, where=where, device=device)
+
+    def from_winners(box: Any) -> Any:
+        _, positions = box.item()
+        if np.any(positions < 0):
+            raise ValueError(f"{name} of an empty or all-NaN slice: no element is selected")
+        return positions
+
+    finish: Any
     if all(inputs[0].numblocks[i] == 1 for i in axes):
-        finish: Any = directly
+        finish = from_chunk
     elif "arg" in name:
-        return shaped(_positions(name, inputs, axes, device))
+        inputs, finish = [_winners(name, inputs, axes, device)], from_winners
     else:
-        inputs, finish = [_states(inputs, axes, device, arguments.get("ord") == 1)], from_states
+        inputs = [_totals(inputs, axes, device, arguments.get("ord") == 1)]
+        finish = lambda box: function(box.item())  # noqa: E731
 
     def result(pick: Any) -> Any:
-        return shaped(
-            _map(
-                lambda *chunks: np.asarray(pick(finish(*chunks))), inputs, axes, pick(sample).dtype
-            )
-        )
+        def of_block(*blocks: Any, block_info: Any = None) -> Any:
+            return np.reshape(pick(finish(*blocks)), block_info[None]["chunk-shape"])
 
+        meta = np.empty((0,) * x.ndim, pick(sample).dtype)
+        whole = da.map_blocks(of_block, *inputs, chunks=chunks, meta=meta)
+        return whole[tuple(0 if i in axes and not keepdims else slice(None) for i in range(x.ndim))]
+
+    if name == "stats":
+        return dask.delayed(_fields_of)(result(_as_record))
     if name == "minmax":
         return result(lambda pair: pair[0]), result(lambda pair: pair[1])
     return result(lambda value: value)
 
 
-def accumulate(empty: Accumulator, x: Any, where: Any, device: Any) -> Accumulator:
-    """Computes an accumulator like `empty` of all the chunks."""
-    axis = empty.channel_axis
-    open_source(np.ones((1,) * x.ndim, x.dtype)).by_channel(axis)  # checks the type and the axis
-    inputs = _with_mask(x, where)
-    if axis is not None:
-        inputs = _joined(inputs, (axis % x.ndim,))
-    axes = tuple(range(x.ndim))
+def accumulate(options: tuple[int | None, bool], x: Any, where: Any, device: Any) -> Any:
+    """Computes the extension's accumulator of all the chunks."""
+    others = _tensorstats.reduced_axes(x.ndim, None, options[0])
+    inputs = _joined(_with_mask(x, where), tuple(set(range(x.ndim)) - set(others)))
 
-    def of_chunk(x: Any, where: Any = None) -> Any:
-        accumulator = copy.copy(empty)
+    def of_chunk(_: object, x: Any, where: Any = None) -> _tensorstats.Accumulator:
+        accumulator = _tensorstats.Accumulator(*options)
         accumulator.update(x, where, device)
-        return np.full((1,) * len(axes), accumulator, object)
+        return accumulator
 
-    def merge(some: Any) -> Any:
-        return np.full((1,) * len(axes), sum(some.flat, empty), object)
-
-    total: Accumulator = (
-        _tree(_map(of_chunk, inputs, axes, np.dtype(object)), merge, axes).compute().item()
-    )
-    return total
+    return _tree(of_chunk, _merged, inputs, tuple(range(x.ndim))).compute().item()

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard
 
 import numpy as np
 
 from tensorstats import _tensorstats
-from tensorstats._inputs.devices import CPU_INDEX, device_index
 from tensorstats._inputs.pages import Pages, needs_pages
-from tensorstats._inputs.tensors import stand_in, view
+from tensorstats._inputs.tensors import mask_of, stand_in, view
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,8 +25,8 @@ class DeviceArray:
     last array that uses it.
     """
 
-    __slots__ = ("__weakref__", "_index", "_memory", "_stand_in")
-    _index: int
+    __slots__ = ("__weakref__", "_device", "_memory", "_stand_in")
+    _device: int
     _memory: object
     _stand_in: NDArray[Any]
 
@@ -63,12 +61,12 @@ class DeviceArray:
     @property
     def device(self) -> str:
         """The device's name, such as "vulkan:0"."""
-        return f"vulkan:{self._index}"
+        return _tensorstats.device_name(self._device)
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> DeviceArray:
         """The same memory in another shape, given as to NumPy's `reshape`."""
         reshaped = self._stand_in.reshape(*shape)  # type: ignore[arg-type]
-        return _wrap(self._index, self._memory, reshaped)
+        return _wrap(self._device, self._memory, reshaped)
 
     def __len__(self) -> int:
         return len(self._stand_in)
@@ -90,27 +88,20 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
 
-def _wrap(index: int, memory: object, described: NDArray[Any]) -> DeviceArray:
+def _wrap(device_id: int, memory: object, described: NDArray[Any]) -> DeviceArray:
     array = object.__new__(DeviceArray)
-    array._index, array._memory, array._stand_in = index, memory, described
+    array._device, array._memory, array._stand_in = device_id, memory, described
     return array
 
 
-def allocate(index: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+def allocate(device_id: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
     """Its elements are not set."""
     described = stand_in(shape, dtype.newbyteorder("="))
-    return _wrap(index, _tensorstats.allocate(index, described.nbytes), described)
+    return _wrap(device_id, _tensorstats.allocate(device_id, described.nbytes), described)
 
 
-def is_on(x: object, index: int) -> TypeGuard[DeviceArray]:
-    return isinstance(x, DeviceArray) and x._index == index
-
-
-def mask_of(x: object) -> NDArray[np.bool] | None:
-    # Nothing is a masked array until numpy.ma has been imported, which takes a while.
-    if "numpy.ma" not in sys.modules or not isinstance(x, np.ma.MaskedArray):
-        return None
-    return x.mask if isinstance(x.mask, np.ndarray) else None
+def is_on(x: object, device_id: int) -> TypeGuard[DeviceArray]:
+    return isinstance(x, DeviceArray) and x._device == device_id
 
 
 def to_device(x: object, device: str | Device = "vulkan") -> Any:
@@ -118,17 +109,17 @@ def to_device(x: object, device: str | Device = "vulkan") -> Any:
 
     For "cpu" the result is a NumPy array. Data that is already on the device is not copied.
     """
-    index = device_index(device)
-    if is_on(x, index):
+    device_id = _tensorstats.device_id(device)
+    if is_on(x, device_id):
         return x
     if mask_of(x) is not None:
         raise TypeError("x is a masked array; move x.data, and pass where=~x.mask to reductions")
-    pages = Pages(x) if index != CPU_INDEX and needs_pages(x) else None
+    pages = Pages(x) if device_id != _tensorstats.CPU_DEVICE and needs_pages(x) else None
     data, negated = (pages.stand_in, False) if pages else view(x)
-    _tensorstats.check_type(data)
-    if index == CPU_INDEX:
+    _tensorstats.check_input(data)
+    if device_id == _tensorstats.CPU_DEVICE:
         return -data if negated else data
-    array = allocate(index, data.shape, data.dtype)
+    array = allocate(device_id, data.shape, data.dtype)
     for first, part, _ in pages or [(0, data, None)]:
         _tensorstats.upload(array._memory, first * data.itemsize, part, negated)
     return array

@@ -18,7 +18,7 @@ PAGE_ELEMENTS = 1 << 22
 
 
 class Page(NamedTuple):
-    """Dense elements from `first` on, and which are selected. csrc/python/pages.c reads these."""
+    """Dense elements from `first` on, and which are selected. csrc/python/inputs.c reads these."""
 
     first: int
     data: NDArray[Any]

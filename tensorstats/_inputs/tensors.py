@@ -37,6 +37,18 @@ def is_torch(x: object) -> bool:
     return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
 
 
+def is_lazy(x: object) -> bool:
+    """Whether it is a Dask array."""
+    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def mask_of(x: object) -> NDArray[np.bool] | None:
+    # Nothing is a masked array until numpy.ma has been imported, which takes a while.
+    if "numpy.ma" not in sys.modules or not isinstance(x, np.ma.MaskedArray):
+        return None
+    return x.mask if isinstance(x.mask, np.ndarray) else None
+
+
 def _check_torch(tensor: Any) -> None:
     # Checked here since DLPack would pass off such types as uint4 for their 8-bit containers.
     if dtype_name(tensor.dtype) not in _tensorstats.DTYPE_NAMES:

@@ -1,4 +1,4 @@
-"""Facts about the 15 element types."""
+"""Facts about the element types, whose one list is the table in csrc/core/types.h."""
 
 from typing import Any, TypeAlias
 
@@ -6,13 +6,14 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorstats import _tensorstats
 from tensorstats._inputs.tensors import dtype_name
 
 DType: TypeAlias = np.dtype[Any]
 Reals: TypeAlias = NDArray[np.float64]
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-FLOAT8_TYPES = ("float8_e4m3fn", "float8_e5m2")
+TYPES: tuple[DType, ...] = tuple(map(np.dtype, _tensorstats.DTYPE_NAMES))
 
 
 def is_float(dtype: DType) -> bool:
@@ -38,14 +39,3 @@ def choose_type(dtype: Any, names: tuple[str, ...]) -> DType:
     if name not in names:
         raise TypeError(f"dtype must be one of {', '.join(names)}, not {name!r}")
     return np.dtype(name)
-
-
-def values_in_key_order(dtype: DType) -> Reals:
-    """What each pattern of an 8- or 16-bit type stands for, in the order of csrc/core/ops/histogram.h."""
-    keys = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
-    if dtype.kind in "bu":
-        return keys.astype(FLOAT64)
-    sign = len(keys) // 2
-    bits = np.where(keys < sign, ~keys, keys ^ sign) if is_float(dtype) else keys ^ sign
-    with np.errstate(invalid="ignore"):  # some are signalling NaNs
-        return bits.view(dtype).astype(FLOAT64)

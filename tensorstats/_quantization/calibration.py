@@ -8,22 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorstats import _tensorstats
 from tensorstats._functions.accumulator import Accumulator
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._inputs.sources import is_lazy, open_source
-from tensorstats._inputs.types import FLOAT8_TYPES, DType, Reals, choose_type, limits
+from tensorstats._inputs.tensors import is_lazy
+from tensorstats._inputs.types import TYPES, DType, Reals, choose_type, limits
 from tensorstats._public import public
-from tensorstats._quantization.cast_report import measure_cast
-from tensorstats._quantization.clipping import entropy_ranges, mse_candidates, percentile_ranges
+from tensorstats._quantization.clipping import (
+    Bins,
+    entropy_ranges,
+    mse_candidates,
+    percentile_ranges,
+)
 from tensorstats._quantization.grid import Grid
 from tensorstats._quantization.sentinels import is_sentinel
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from numpy.typing import DTypeLike
 
     from tensorstats._inputs.devices import Device
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
+_TARGETS = tuple(dtype.name for dtype in TYPES if dtype.itemsize == 1 and dtype != np.bool)
 
 
 @public
@@ -65,15 +73,25 @@ def _as_accumulator(
     return x
 
 
+def _read_bins(accumulator: Accumulator, channels: int) -> Iterator[Bins]:
+    first = 0
+    while first < channels:
+        values, reaches, counts = accumulator._core.bins(first)
+        yield Bins(slice(first, first + len(counts)), values, reaches, counts)
+        first += len(counts)
+
+
 def _least_error(
     x: object, where: object, channel_axis: int | None, grid: Grid, scales: Reals, zeros: Reals
 ) -> tuple[Reals, Reals]:
     """Of [candidate, channel] quantizations, those that really lose the least of x."""
-    source = open_source(x, where, "cpu").by_channel(channel_axis)
+    operands = _tensorstats.check_input(x, where, "cpu")
+    axes = _tensorstats.reduced_axes(operands.data.ndim, None, channel_axis)
     noises = [
-        measure_cast(source, grid.dtype, *pair)[1] for pair in zip(scales, zeros, strict=True)
+        _tensorstats.measure_cast(operands, axes, grid.dtype, scale, zero, None)["noise"].ravel()
+        for scale, zero in zip(scales, zeros, strict=True)
     ]
-    best = np.argmin(noises, axis=0), np.arange(source.outputs)
+    best = np.argmin(noises, axis=0), np.arange(scales.shape[1])
     return scales[best], zeros[best]
 
 
@@ -96,21 +114,26 @@ def calibrate(
     the elements, "mse" seeks the least squared error, and "entropy" the least Kullback-Leibler
     divergence; for these an accumulator needs `distribution=True`. Float8 is always symmetric.
     """
-    grid = Grid(choose_type(dtype, ("int8", "uint8", *FLOAT8_TYPES)), bool(symmetric))
+    grid = Grid(choose_type(dtype, _TARGETS), bool(symmetric))
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
     if not 1 < percentile <= 100:
         raise ValueError(f"percentile is in percent, above 1 and at most 100, not {percentile!r}")
     accumulator = _as_accumulator(x, channel_axis, method != "minmax", where, device)
-    with accumulator._lock.held():
+    if method != "minmax" and not accumulator.distribution:
+        raise ValueError(
+            f"the {method} method needs an Accumulator made with distribution=True; "
+            "of a Run's, only the pooled one has that"
+        )
+    with accumulator._core:
         found = accumulator.stats()
         if not np.any(found.count):
             raise ValueError("there is nothing to calibrate: no finite element has been seen")
         least, greatest = np.atleast_1d(found.min, found.max)
-        _warn_of_sentinel(np.nanmin(least), np.nanmax(greatest), accumulator._fetched().dtype)
+        _warn_of_sentinel(np.nanmin(least), np.nanmax(greatest), accumulator._core.shape()[1])
         ends = np.stack([np.fmin(least, 0), np.fmax(greatest, 0)])
         scales, zeros = grid.fit_as_torch(*ends)
-        blocks = [] if method == "minmax" else accumulator._bins(f"the {method} method")
+        blocks = _read_bins(accumulator, len(least))
         if method == "mse":
             options = [mse_candidates(bins, ends[:, bins.channels], grid) for bins in blocks]
             scales, zeros = np.concatenate(options, axis=-1)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorstats import _tensorstats
-from tensorstats._functions.comparison import decibels, gain_for
+from tensorstats._functions.comparison import decibels
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._functions.stats import stats
-from tensorstats._inputs.sources import Source, open_source
+from tensorstats._functions.stats import Stats, stats
 from tensorstats._inputs.tensors import view
 from tensorstats._inputs.types import (
-    FLOAT8_TYPES,
     FLOAT64,
     DType,
     Reals,
@@ -27,8 +24,6 @@ from tensorstats._public import public
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
-
-_TARGETS = ("float32", "float16", "bfloat16", *FLOAT8_TYPES, "int8", "uint8", "int16", "uint16")
 
 
 @public
@@ -50,45 +45,23 @@ class CastReport:
     """That ratio."""
 
 
-def measure_cast(
-    source: Source, dtype: DType, scales: Reals, zero_points: Reals, block_size: int = 0
-) -> Reals:
-    """Five rows with a column for each output, as CastFindings has them in C."""
-    findings = np.zeros((source.outputs, _tensorstats.deviation_parts(source.length), 5))
-    if source.operands.data.size:
-        row_length = source.shape[-1] if source.shape else 1
-        _tensorstats.measure_cast(
-            source, dtype, scales, zero_points, block_size, row_length, gain_for(source), findings
-        )
-    return np.asarray(_tensorstats.sum(findings, 1).T)
-
-
-def _per_output(name: str, given: object, source: Source) -> Reals:
+def _per_channel(name: str, given: object, shape: tuple[int, ...]) -> Reals:
     values, negated = view(given)
     if values.dtype.name not in _tensorstats.DTYPE_NAMES:
         raise TypeError(f"{name} must be a number, or one for each channel, not {given!r}")
-    if values.size != 1 and np.squeeze(values).shape != source.kept_shape:
-        cure = f"the channel axis has {source.outputs}" if source.kept_shape else "no channel_axis"
+    if values.size != 1 and np.squeeze(values).shape != shape:
+        cure = f"the channel axis has {shape[0]}" if shape else "no channel_axis"
         raise ValueError(f"{name} has shape {values.shape}, but {cure}")
-    return np.full(source.outputs, (-values if negated else values).ravel(), FLOAT64)
+    return np.full(shape or 1, (-values if negated else values).ravel(), FLOAT64)
 
 
-def _fitting_scales(source: Source, dtype: DType, zero_points: Reals) -> Reals:
+def _fitting_scales(found: Stats, dtype: DType, zero_points: Reals) -> Reals:
     """The least that keep the finite elements in an integer type, less its lone lowest value."""
-    found, (lowest, highest) = stats(source.states(), ()), limits(dtype)
-    room = np.stack([highest - zero_points, np.maximum(lowest, -highest) - zero_points])
+    lowest, highest = map(float, limits(dtype))
+    room = np.stack([highest - zero_points, max(lowest, -highest) - zero_points])
     needed = np.reshape([found.max, found.min], room.shape) / np.where(room == 0, np.nan, room)
     scales = np.fmax(*needed)
     return np.where(scales > 0, scales, 1)
-
-
-def _read_block_size(block_size: int, source: Source) -> int:
-    size = operator.index(block_size)
-    if not 1 <= size <= _tensorstats.MAX_CAST_BLOCK:
-        raise ValueError(f"block_size must be 1 to {_tensorstats.MAX_CAST_BLOCK}, not {size}")
-    if source.shape and not source.reduced_axes >> (len(source.shape) - 1) & 1:
-        raise ValueError("blocks lie along the last axis, so channel_axis must be another one")
-    return size
 
 
 @public
@@ -111,28 +84,26 @@ def cast_report(
     each channel. With `block_size`, each run of so many elements along the last axis takes the
     scale that just fits it. Without `saturate`, an overflow makes the SQNR minus infinity.
     """
-    target = choose_type(dtype, _TARGETS)
-    source = open_source(x, where, "cpu").by_channel(channel_axis)
-    zero_points = _per_output("zero_point", zero_point, source)
-    lowest, highest = (0, 0) if is_float(target) or block_size else limits(target)
-    if not np.all(zero_points == np.round(zero_points).clip(lowest, highest)):
-        allowed = f"whole, from {lowest} to {highest}" if highest else "0 for floats and for blocks"
-        raise ValueError(f"zero_point must be {allowed}, not {zero_point!r}")
-    block = 0 if block_size is None else _read_block_size(block_size, source)
-    if scale is not None and block:
+    target = choose_type(dtype, _tensorstats.CAST_TARGETS)
+    operands = _tensorstats.check_input(x, where, "cpu")
+    axes = _tensorstats.reduced_axes(operands.data.ndim, None, channel_axis)
+    shape = tuple(extent for i, extent in enumerate(operands.data.shape) if i not in axes)
+    zero_points = _per_channel("zero_point", zero_point, shape)
+    if scale is not None and block_size is not None:
         raise ValueError("each block takes a scale of its own; pass scale or block_size, not both")
-    if scale is None and not is_float(target) and not block:
-        scale = _fitting_scales(source, target, zero_points)
-    scales = _per_output("scale", 1 if scale is None else scale, source)
-    if not np.all(np.isfinite(scales) & (scales > 0)):
-        raise ValueError(f"scale must be finite and above 0, not {scale!r}")
+    if scale is None and not is_float(target) and block_size is None:
+        scale = _fitting_scales(stats(operands, axes), target, zero_points)
+    scales = _per_channel("scale", 1 if scale is None else scale, shape)
 
-    findings = measure_cast(source, target, scales, zero_points, block)
+    found = _tensorstats.measure_cast(operands, axes, target, scales, zero_points, block_size)
     if not saturate:
-        findings[1, findings[2] > 0] = np.inf
-    signal, noise, overflowed, flushed, subnormal = _tensorstats.sum(findings, 1)
-    by_channel = decibels(findings[0], findings[1])
-    worst = int(by_channel.argmin()) if source.kept_shape and source.outputs else None
+        found["noise"][found["overflowed"] > 0] = np.inf
+    signal, noise, overflowed, flushed, subnormal = (
+        _tensorstats.sum(found[name])
+        for name in ("signal", "noise", "overflowed", "flushed", "subnormal")
+    )
+    by_channel = decibels(found["signal"], found["noise"])
+    worst = int(by_channel.argmin()) if shape and found.size else None
     return CastReport(
         overflow_count=int(overflowed),
         flushed_count=int(flushed),

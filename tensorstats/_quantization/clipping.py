@@ -3,9 +3,11 @@
 Each function takes the bins of some channels, and their [low, high] ends, which enclose 0.
 """
 
-import numpy as np
+from typing import NamedTuple
 
-from tensorstats._functions.distribution import Bins
+import numpy as np
+from numpy.typing import NDArray
+
 from tensorstats._inputs.types import Reals, is_float
 from tensorstats._quantization.grid import Grid
 
@@ -15,6 +17,15 @@ _FLOAT_SHARES = 2 ** np.linspace(1, -1, 129)  # a larger scale also moves a floa
 _NEAR_SHARES = (0.94, 0.97, 0.985, 0.995, 1.005, 1.015, 1.03, 1.06)
 
 _ENTROPY_BINS, _ENTROPY_STEP = 2048, 8
+
+
+class Bins(NamedTuple):
+    """The counts of some channels in rising bins. A bin's elements lie around its value."""
+
+    channels: slice
+    values: Reals
+    reaches: Reals  # how far from its value an element can be
+    counts: NDArray[np.int64]  # [channel, bin]
 
 
 def percentile_ranges(bins: Bins, ends: Reals, symmetric: bool, share: float) -> Reals:

@@ -9,7 +9,6 @@ from tensorstats._inputs.types import (
     Reals,
     is_float,
     limits,
-    values_in_key_order,
 )
 
 
@@ -23,7 +22,10 @@ class Grid:
     def __init__(self, dtype: DType, symmetric: bool) -> None:
         self.dtype, self.symmetric = dtype, symmetric or is_float(dtype)
         self.lowest, self.highest = limits(dtype)
-        values = values_in_key_order(dtype) if is_float(dtype) else np.arange(256.0)
+        values = np.arange(256.0)
+        if is_float(dtype):
+            with np.errstate(invalid="ignore"):  # some patterns are signalling NaNs
+                values = values.astype(np.uint8).view(dtype).astype(FLOAT64)
         self.magnitudes = values[np.isfinite(values) & ~np.signbit(values)]  # from 0 up
 
     def fit(self, low: Reals, high: Reals, least_scale: float = 0) -> tuple[Reals, Reals]:

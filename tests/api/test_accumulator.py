@@ -1,14 +1,21 @@
 import contextlib
 import copy
 import signal
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import reference
 import torch
-from checks import ISAS, assert_same_bits, assert_same_stats, counting, every_place, settings
+from checks import (
+    ISAS,
+    allocated_bytes,
+    assert_same_bits,
+    assert_same_stats,
+    counting,
+    every_place,
+    settings,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import calls
@@ -181,6 +188,25 @@ def test_updates_on_a_device_move_nothing_until_the_first_read(channel_axis):
     assert stored == accumulated([x] * 3, channel_axis, where=x > -1).to_bytes()
 
 
+def test_a_failed_copy_from_an_accelerator_adds_nothing(monkeypatch):
+    class Failing(Accelerator):
+        def __getitem__(self, index):
+            if len(self.copies) == self.failure:
+                raise RuntimeError("the accelerator fell off the bus")
+            return super().__getitem__(index)
+
+    monkeypatch.setattr(_pages, "PAGE_ELEMENTS", 1000)
+    accumulator = ts.Accumulator(0, distribution=True)
+    for failure in (2, 6, 10):  # in each of the three passes
+        tensor = Failing(np.ones((4, 1000)))
+        tensor.failure = failure
+        with pytest.raises(RuntimeError, match="fell off the bus"):
+            accumulator.update(tensor)
+    assert accumulator.to_bytes() == ts.Accumulator(0, distribution=True).to_bytes()
+    accumulator.update(np.ones((2, 5)))  # nor has it fixed the channels
+    assert accumulator.quantile(0.5).tolist() == [1, 1]
+
+
 def test_concurrent_updates_merges_and_reads():
     x = sample("ordinary", np.float32, (64, 2000, 4))
     shared = ts.Accumulator(-1, distribution=True)
@@ -293,11 +319,10 @@ def test_no_total_overflows_up_to_the_limit_of_2_to_the_48(dtype):
 @pytest.mark.parametrize(("distribution", "mebibytes"), [(False, 4), (True, 128)])
 def test_memory_of_4096_channels(distribution, mebibytes):
     rng, held = np.random.default_rng(0), []
-    tracemalloc.start()
+    before = allocated_bytes()
     accumulator = ts.Accumulator(1, distribution)
     for batches in (4, 36):
         for _ in range(batches):
             accumulator.update(rng.standard_normal((256, 4096), "f4"))
-        held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
-    assert held[1] < min(mebibytes * 2**20, 1.25 * held[0])
+        held.append(allocated_bytes() - before)
+    assert 4096 * 184 <= held[1] < min(mebibytes * 2**20, 1.25 * held[0])

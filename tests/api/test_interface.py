@@ -156,8 +156,8 @@ def test_a_failed_call_leaves_out_alone(call, error):
         (X, {"axis": -(10**30)}, np.exceptions.AxisError, "out of bounds"),
         (X, {"axis": (1, -1)}, ValueError, "axis 1 is repeated"),
         (X, {"axis": 1.0}, TypeError, "axis must be"),
-        (X, {"axis": True}, TypeError, "axis must be"),
-        (X, {"axis": [0]}, TypeError, "axis must be"),
+        (X, {"axis": "0"}, TypeError, "axis must be"),
+        (X, {"axis": [[0]]}, TypeError, "axis must be"),
         (X, {"where": np.ones(3, bool)}, ValueError, "where has shape \\(3,\\)"),
         (X, {"where": np.ones((2, 3, 4), bool)}, ValueError, "does not broadcast"),
         (X, {"where": np.ones(4, int)}, TypeError, "where must be boolean"),
@@ -221,6 +221,25 @@ def test_other_errors(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
     assert X.ravel().tolist() == list(range(12))
+
+
+@pytest.mark.parametrize(
+    ("axis", "plain"),
+    [(True, 1), ([0], 0), ([1, 0], None), (np.array(-1), 1), (np.array([0]), 0), ([], ())],
+    ids=repr,
+)
+def test_every_function_reads_an_axis_alike(axis, plain):
+    for function in (ts.sum, ts.argmax, ts.median, lambda x, a: ts.compare(x, N, a).worst_index):
+        assert_same_bits(function(X, axis), function(X, plain))
+
+
+@pytest.mark.parametrize("function", [ts.sum, ts.median, lambda x, axis: ts.compare(x, x, axis)])
+def test_every_function_refuses_an_axis_alike(function):
+    with pytest.raises(np.exceptions.AxisError) as raised:
+        function(X, (0, 2))
+    assert (raised.value.axis, raised.value.ndim) == (2, 2)
+    with pytest.raises(ValueError, match="axis 0 is repeated"):
+        function(X, [0, -2])
 
 
 @pytest.mark.parametrize("op", FUNCTIONS)

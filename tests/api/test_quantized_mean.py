@@ -237,7 +237,11 @@ IMAGE = np.ones((1, 2, 2, 3), np.int8)
         ({"zero_point": 128}, ValueError, "^zero_point must be an integer from -128 to 127"),
         ({"zero_point": 0.5}, ValueError, "^zero_point"),
         ({"q": np.uint8([1]), "out_zero_point": -1}, ValueError, "^out_zero_point .* 0 to 255"),
-        ({"arithmetic": "tflite"}, ValueError, "arithmetic must be 'exact', 'tflite-optimized'"),
+        (
+            {"arithmetic": "tflite"},
+            ValueError,
+            "^arithmetic .* 'exact', 'tflite-optimized'",
+        ),
         ({"tflite_threads": 0}, ValueError, "^tflite_threads"),
         ({"q": np.uint8([1]), "arithmetic": "xnnpack"}, ValueError, "only for int8"),
         ({"arithmetic": "tflite-optimized"}, ValueError, "only over axes 1 and 2 of a 4-d"),

@@ -1,11 +1,11 @@
 import pickle
 import struct
-import tracemalloc
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from checks import run_script
 from fuzzing import mutated, seeded_rounds
 
 import tensorstats as ts
@@ -67,7 +67,7 @@ def test_every_cut_and_every_changed_byte_is_named():
         ts.Accumulator.from_bytes(sealed(data[BODY], version=2))
 
 
-def test_a_forged_length_allocates_nothing():
+def test_a_forged_length_asks_for_no_memory(tmp_path):
     body = example("channels").to_bytes()[BODY]
     first_block = 12 + 3 * 184
     forgeries = [sealed(body, length=2**60)] + [
@@ -75,13 +75,17 @@ def test_a_forged_length_allocates_nothing():
         for place in (4, 8, first_block + 4)  # the numbers of channels, of blocks and of rows
         for length in (4000, 2**24, 2**32 - 1)
     ]
-    tracemalloc.start()
-    for forgery in forgeries:
-        with pytest.raises(ValueError, match=r"altered|cut short"):
-            ts.Accumulator.from_bytes(forgery)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 2**18
+    (tmp_path / "forgeries").write_bytes(pickle.dumps(forgeries))
+    script = """
+        import pickle, pytest, resource
+        forgeries = pickle.load(open("forgeries", "rb"))
+        size = int(open("/proc/self/statm").read().split()[0])
+        resource.setrlimit(resource.RLIMIT_AS, (size * resource.getpagesize() + 2**18, -1))
+        for forgery in forgeries:
+            with pytest.raises(ValueError, match="altered|cut short"):
+                ts.Accumulator.from_bytes(forgery)
+    """
+    run_script(script, cwd=tmp_path)
 
 
 @pytest.mark.fuzz

@@ -1,12 +1,11 @@
 """Times histograms, quantiles, accumulators, cast_report and compare, and weighs accumulators."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
 import torch
 from cases import MIB, normal
-from checks import extra_memory
+from checks import allocated_bytes, extra_memory
 from tables import print_header, print_row, verdict
 from timing import best_times
 
@@ -75,11 +74,10 @@ def run_memory(mebibytes):
     for distribution, target in ((False, 4), (True, 128)):
         held = []
         for count in (16, 160):
-            tracemalloc.start()
+            before = allocated_bytes()
             batches = (rng.standard_normal((256, 4096)).astype("f4") for _ in range(count))
             accumulator = accumulate(batches, 1, distribution)
-            held.append(tracemalloc.get_traced_memory()[0] / MIB)
-            tracemalloc.stop()
+            held.append((allocated_bytes() - before) / MIB)
             del accumulator
         print_row(
             f"4,096 channels, 16 batches of 4 MiB{', distribution' * distribution}",

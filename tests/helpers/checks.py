@@ -1,6 +1,7 @@
 """Comparisons with the reference, bit for bit, and ways to watch the package at work."""
 
 import contextlib
+import ctypes
 import math
 import os
 import re
@@ -186,6 +187,18 @@ def check_all(x, axis=None, ops=("stats", *reference.REDUCTIONS), **args):
         if op == "norm":
             check(op, x, axis, ord=1, **args)
             check(op, x, axis, ord=np.inf, **args)
+
+
+def allocated_bytes():
+    """What malloc has handed out. Unlike tracemalloc, it sees the library's own memory."""
+
+    class Totals(ctypes.Structure):
+        _fields_ = (("of", ctypes.c_size_t * 10),)
+
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Totals
+    totals = mallinfo().of
+    return totals[4] + totals[7]  # in mappings of their own, and in the heap
 
 
 def run_python(*arguments, cwd=None, check=True, **environment):

@@ -45,11 +45,12 @@ MAY_INCLUDE = {
     "kernels": {"simd", "core"},
     "cpu": {"kernels", "core"},
     "gpu": {"core"},
-    "python": {"cpu", "gpu", "core"},
+    "api": {"core"},
+    "python": set(),
 }
 
 
-@pytest.mark.parametrize("layer", sorted(path.name for path in (ROOT / "csrc").iterdir()))
+@pytest.mark.parametrize("layer", sorted(path.name for path in ROOT.glob("csrc/*/")))
 def test_includes_point_one_way(layer):
     source = "".join(path.read_text() for path in (ROOT / "csrc" / layer).rglob("*.[ch]"))
     assert set(re.findall(r'#include "(\w+)/', source)) <= MAY_INCLUDE[layer] | {layer}

@@ -189,7 +189,7 @@ def test_compare_refuses_other_shapes_and_devices():
         ValueError, match=r"actual has shape \(2,\), but reference has shape \(1,\)"
     ):
         ts.compare([1, 2], [1])
-    with pytest.raises(ts.DeviceError, match="no Vulkan kernel"):
+    with pytest.raises(ts.DeviceError, match="no kernel for vulkan"):
         ts.compare([1], [1], device="vulkan")
 
 

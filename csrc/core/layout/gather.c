@@ -53,7 +53,10 @@ static void gather_pages(Pager *pager, int operand, int size, Cursor *cursor, in
     ptrdiff_t stride = cursor->nest->loops[0].stride.of[operand];
     for (int64_t done = 0, run; done < count; done += run) {
         int64_t element = cursor->at.of[operand] / size;
-        if ((element < pager->first || element >= pager->end) && !pager->turn_to(pager, element)) {
+        if (pager->end >= 0 && (element < pager->first || element >= pager->end) &&
+            !pager->turn_to(pager, element))
+            pager->end = -1;
+        if (pager->end < 0) {
             memset(tile, 0, count * size);
             return;
         }

@@ -11,8 +11,7 @@ from tensorstats._activations.findings.finding import Finding
 from tensorstats._activations.store.recording import Origin, Recording
 from tensorstats._activations.store.series import Writes
 from tensorstats._display.words import all_named, listed, named, number
-from tensorstats._inputs.device_array import mask_of
-from tensorstats._inputs.tensors import view
+from tensorstats._inputs.tensors import mask_of, view
 
 _SEARCH_ELEMENTS = 1 << 16
 

@@ -8,8 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 import tensorstats as ts
 from tensorstats._inputs.arguments import selection_of
-from tensorstats._inputs.device_array import mask_of
-from tensorstats._inputs.tensors import view
+from tensorstats._inputs.tensors import mask_of, view
 from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, is_float
 from tensorstats.testing._problems.kernel import KEYWORDS, Kernel, as_kernel
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, TOTALS, Problem

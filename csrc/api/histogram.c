@@ -1,0 +1,158 @@
+// Histograms between given edges, and the quantiles that are built on histograms.
+#include <math.h>
+
+#include "api/api.h"
+
+double element_value(uint64_t bits, DType dtype) {
+    Term term = element_term(bits, dtype);
+    double size = is_finite(bits, dtype) ? ldexp((double)term.magnitude, term.exponent)
+                  : is_nan(bits, dtype)  ? NAN
+                                         : INFINITY;
+    return term.negative ? -size : size;
+}
+
+Binning pattern_binning(DType dtype) {
+    int bits = 8 * dtype_size(dtype);
+    return (Binning){BY_DIGIT, (1 << bits) + 1, .key_count = 1, .digit_bits = bits};
+}
+
+bool run_histogram(const Histogram *histogram, Fault *fault) {
+    DeviceId device = histogram->input->device;
+    return backend_of(device)->histogram(index_of(device), histogram, fault) &&
+           check_pager(histogram->input, fault);
+}
+
+bool ts_check_bin_count(int64_t bins, Fault *fault) {
+    int most = MAX_HISTOGRAM_BINS - 2; // one more bin lies on either side
+    return (bins >= 1 && bins <= most) ||
+           BAD_VALUE("bins must give 1 to %d bins, not %lld", most, (long long)bins);
+}
+
+bool check_edges(const Edges *edges, Fault *fault) {
+    if (!ts_check_bin_count(edges->bins, fault))
+        return false;
+    for (int64_t i = 0; i < edges->bins; i++)
+        if (!(edges->values[i] <= edges->values[i + 1]))
+            return BAD_VALUE("the edges in bins must rise, and none may be NaN");
+    return true;
+}
+
+void count_value(const Edges *edges, double value, int64_t times, int64_t *bin, int64_t *counts) {
+    while (*bin < edges->bins - 1 && value >= edges->values[*bin + 1])
+        ++*bin;
+    if (value >= edges->values[0] && value <= edges->values[edges->bins])
+        counts[*bin] += times;
+}
+
+// For types of 8 or 16 bits: counts each bit pattern, and then sorts the patterns into the bins.
+static bool count_patterns(const Input *input, const Edges *edges, int64_t *counts, Fault *fault) {
+    Binning binning = pattern_binning(input->dtype);
+    AUTO_FREE int64_t *table = allocate_zeros(binning.bins, sizeof(int64_t), fault);
+    if (!table || !run_histogram(&(Histogram){input, ALL_AXES, 0, 1, binning, table}, fault))
+        return false;
+    for (int64_t i = 0, bin = 0; i < binning.bins - 1; i++)
+        if (table[i] > 0 && is_finite(pattern_at(i, input->dtype), input->dtype))
+            count_value(edges, element_value(pattern_at(i, input->dtype), input->dtype), table[i],
+                        &bin, counts);
+    return true;
+}
+
+// The least element of 32 or 64 bits that is at an edge or, if `strictly`, above it. False if the
+// type has none.
+static bool least_element_from(long double edge, bool strictly, DType dtype, uint64_t *bits) {
+    if (is_float(dtype)) {
+        bool single = dtype == DTYPE_FLOAT32;
+        double near = single ? (float)edge : (double)edge;
+        if (strictly ? near <= edge : near < edge)
+            near = single ? nextafterf((float)near, INFINITY) : nextafter(near, INFINITY);
+        near = near == 0 ? -0.0 : near;
+        *bits = single ? load_element((const char *)&(float){(float)near}, 4) : double_bits(near);
+        return true;
+    }
+    __int128 highest = largest_integer(dtype), lowest = is_signed_integer(dtype) ? -highest - 1 : 0;
+    edge = fminl(fmaxl(edge, -0x1p65L), 0x1p65L);
+    __int128 least = strictly ? (__int128)floorl(edge) + 1 : (__int128)ceill(edge);
+    *bits = (uint64_t)(least < lowest ? lowest : least);
+    return least <= highest;
+}
+
+// For wider types: turns each edge into a sort key, and counts between those.
+static bool count_between(const Input *input, const Edges *edges, int64_t *counts, Fault *fault) {
+    int64_t bins = edges->bins;
+    AUTO_FREE uint64_t *keys = allocate_zeros(2 * bins + 3, sizeof(int64_t), fault);
+    if (!keys)
+        return false;
+    int64_t *table = (int64_t *)keys + bins + 1; // with one more bin on either side
+    int key_count = 0;
+    for (uint64_t bits;
+         key_count <= bins &&
+         least_element_from(edges->values[key_count], key_count == bins, input->dtype, &bits);
+         key_count++)
+        keys[key_count] = key_of(bits, input->dtype);
+    Binning binning = {BY_BOUNDS, key_count + 1, keys, key_count};
+    if (!run_histogram(&(Histogram){input, ALL_AXES, 0, 1, binning, table}, fault))
+        return false;
+    memcpy(counts, table + 1, bins * sizeof(int64_t));
+    if (edges->span_all && !is_float(input->dtype)) { // a float64 edge may just miss an int64
+        counts[0] += table[0];
+        counts[bins - 1] += table[bins + 1];
+    }
+    return true;
+}
+
+bool ts_histogram(const Input *input, const Edges *edges, int64_t *counts, Fault *fault) {
+    ENTER_SCOPE(!input->pager);
+    if (!ts_check_input(input, fault) || !check_edges(edges, fault))
+        return false;
+    memset(counts, 0, edges->bins * sizeof(int64_t));
+    return (dtype_size(input->dtype) <= 2 ? count_patterns : count_between)(input, edges, counts,
+                                                                            fault);
+}
+
+bool check_fractions(Fractions fractions, Fault *fault) {
+    for (int64_t i = 0; i < fractions.count; i++)
+        if (!(fractions.values[i] >= 0 && fractions.values[i] <= 1))
+            return BAD_VALUE("q must lie between 0 and 1, not at %.16g", fractions.values[i]);
+    return true;
+}
+
+static Status count_for_select(const Histogram *histogram, void *fault) {
+    return run_histogram(histogram, fault) ? STATUS_OK : ((Fault *)fault)->status;
+}
+
+static bool run_quantiles(const Quantiles *quantiles, Fault *fault) {
+    const Backend *backend = backend_of(quantiles->input->device);
+    if (backend->quantiles)
+        return backend->quantiles(quantiles, fault) && check_pager(quantiles->input, fault);
+    return stop(fault, radix_select(quantiles, count_for_select, fault));
+}
+
+bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions,
+                  const char *method, Skip skip, const Output *output, Fault *fault) {
+    static const char *const METHODS[] = {"linear", "lower", "higher", "nearest", "midpoint"};
+    ENTER_SCOPE(!input->pager);
+    int chosen;
+    if (!ts_check_input(input, fault) || !check_fractions(fractions, fault) ||
+        !find_choice("method", method, METHODS, LENGTH(METHODS), &chosen, fault))
+        return false;
+    bool only_picks = chosen != METHOD_LINEAR && chosen != METHOD_MIDPOINT;
+    if (!(only_picks && output->dtype == input->dtype) &&
+        !ts_check_result("a quantile", STAT_MEAN, input->dtype, output->dtype, fault))
+        return false;
+    int64_t outputs = extent_of(input, ~reduced_axes);
+    for (int64_t first = 0; first < fractions.count && outputs > 0; first += MAX_QUANTILES) {
+        Quantiles some = {input,
+                          reduced_axes,
+                          (int)smaller(fractions.count - first, MAX_QUANTILES),
+                          fractions.values + first,
+                          chosen,
+                          skip != SKIP_NOTHING,
+                          outputs,
+                          extent_of(input, reduced_axes),
+                          output->dtype,
+                          output->data + first * outputs * dtype_size(output->dtype)};
+        if (!run_quantiles(&some, fault))
+            return false;
+    }
+    return true;
+}

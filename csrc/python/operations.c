@@ -1,0 +1,220 @@
+// The operations that Python functions wrap: quantized means, histograms, quantiles, ranges and
+// error metrics.
+#include "python/binding.h"
+
+// Any object's text, for the library to look up among a setting's choices. It lasts with `holder`.
+static bool read_choice(PyObject *value, PyObject **holder, const char **text) {
+    *holder = PyUnicode_Check(value) ? Py_NewRef(value) : PyObject_Repr(value);
+    return *holder && PyArg_Parse(*holder, "s", text);
+}
+
+FUNCTION(quantized_mean) {
+    static const char *const NAMES[] = {"scale", "zero_point", "out_scale", "out_zero_point",
+                                        "tflite_threads"};
+    Quantization to;
+    double *const numbers[] = {&to.scale, &to.zero_point, &to.out_scale, &to.out_zero_point,
+                               &to.tflite_threads};
+    PyObject *q, *axis, *arithmetic, *given[5];
+    int keepdims;
+    DeviceId device;
+    OWNED PyObject *name = NULL;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "OOpO&OOOOOO", &q, &axis, &keepdims, to_device, &device,
+                          &arithmetic, &given[0], &given[1], &given[2], &given[3], &given[4]) ||
+        !read_choice(arithmetic, &name, &to.arithmetic) ||
+        !open_source(&source, q, NULL, device, "q", NULL))
+        return NULL;
+    for (int i = 0; i < 5; i++)
+        if (!read_number(given[i], NAMES[i], numbers[i]))
+            return NULL;
+    npy_intp shape[MAX_DIMS];
+    int ndim = reduce_over(&source, axis, keepdims, shape);
+    OWNED PyArrayObject *result =
+        ndim >= 0 ? new_array(source.reduction.input.dtype, ndim, shape) : NULL;
+    source.reduction.outputs[0].data = result ? PyArray_BYTES(result) : NULL;
+    return result && RUN(ts_quantized_mean(&source.reduction, &to, &fault))
+               ? PyArray_Return((PyArrayObject *)Py_NewRef((PyObject *)result))
+               : NULL;
+}
+
+FUNCTION(check_bin_count) {
+    Py_ssize_t count = PyNumber_AsSsize_t(arguments, NULL);
+    return result_if(!PyErr_Occurred() && CHECK(ts_check_bin_count(count, &fault)), Py_None);
+}
+
+FUNCTION(histogram) {
+    PyObject *x;
+    Edges edges;
+    int span_all;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "OO&p", &x, to_edges, &edges, &span_all) ||
+        !open_source(&source, x, NULL, DATAS_OWN_DEVICE, "x", NULL))
+        return NULL;
+    set_axes(&source, ALL_AXES);
+    edges.span_all = span_all;
+    OWNED PyArrayObject *counts = new_array(DTYPE_INT64, 1, &(npy_intp){edges.bins});
+    return result_if(
+        counts && RUN(ts_histogram(&source.reduction.input, &edges, PyArray_DATA(counts), &fault)),
+        counts);
+}
+
+// The axes of the fractions come first in the results.
+FUNCTION(quantiles) {
+    PyObject *x, *axis, *q, *method;
+    int keepdims, skips_nan;
+    Fractions fractions;
+    Output output;
+    const char *text;
+    OWNED PyObject *name = NULL;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "OOpOOpO&", &x, &axis, &keepdims, &q, &method, &skips_nan,
+                          to_dtype, &output.dtype) ||
+        !to_fractions(q, &fractions) || !read_choice(method, &name, &text) ||
+        !open_source(&source, x, NULL, DATAS_OWN_DEVICE, "x", NULL))
+        return NULL;
+    npy_intp shape[2 * MAX_DIMS];
+    int leading = PyArray_NDIM((PyArrayObject *)q),
+        kept = reduce_over(&source, axis, keepdims, shape + leading);
+    for (int i = 0; i < leading; i++)
+        shape[i] = PyArray_DIM((PyArrayObject *)q, i);
+    OWNED PyArrayObject *results =
+        kept >= 0 ? new_array(output.dtype, leading + kept, shape) : NULL;
+    output.data = results ? PyArray_BYTES(results) : NULL;
+    return result_if(
+        results &&
+            RUN(ts_quantiles(&source.reduction.input, source.reduction.reduced_axes, fractions,
+                             text, skips_nan ? SKIP_NAN : SKIP_NOTHING, &output, &fault)),
+        results);
+}
+
+// From (magnitude, exponent, negative).
+static int to_term(PyObject *tuple, void *term) {
+    unsigned long long magnitude;
+    int exponent, negative;
+    if (!PyArg_Parse(tuple, "(Kip)", &magnitude, &exponent, &negative))
+        return false;
+    *(Term *)term = (Term){magnitude, exponent, negative};
+    return true;
+}
+
+// From (dtype, length, start, step, scale, zero_point).
+static int to_arange(PyObject *tuple, void *target) {
+    Arange *range = target;
+    *range = (Arange){0};
+    long long length;
+    PyObject *given_scale, *given_zero;
+    double scale, zero_point;
+    if (!PyArg_ParseTuple(tuple, "O&LO&O&OO", to_dtype, &range->dtype, &length, to_term,
+                          &range->start, to_term, &range->step, &given_scale, &given_zero) ||
+        !read_number(given_zero, "zero_point", &zero_point))
+        return false;
+    range->length = length;
+    if (given_scale == Py_None)
+        return zero_point == 0 ||
+               RAISE(PyExc_ValueError, "zero_point is %R, but there is no scale", given_zero);
+    return read_number(given_scale, "scale", &scale) &&
+           CHECK(ts_quantize_arange(range, scale, zero_point, &fault));
+}
+
+FUNCTION(arange_fits) {
+    Arange range;
+    long long index;
+    return PyArg_ParseTuple(arguments, "O&L", to_arange, &range, &index)
+               ? PyBool_FromLong(ts_arange_fits(&range, index))
+               : NULL;
+}
+
+FUNCTION(check_arange_out) {
+    PyObject *out;
+    Py_ssize_t length;
+    return result_if(PyArg_ParseTuple(arguments, "On", &out, &length) &&
+                         check_out(out, 1, &length, NULL),
+                     Py_None);
+}
+
+// Into a dense array of the range's type and length, or into device memory.
+FUNCTION(arange) {
+    Arange range;
+    PyObject *target;
+    int is_new; // and so may be left half written
+    const DeviceMemory *memory = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&Op", to_arange, &range, &target, &is_new) ||
+        !(PyArray_Check(target) || to_memory(target, (void *)&memory)))
+        return NULL;
+    void *data = memory ? NULL : PyArray_DATA((PyArrayObject *)target);
+    return result_if(RUN(ts_arange(&range, data, memory, !is_new, &fault)), Py_None);
+}
+
+#define CAST_FIELDS(X) X(signal) X(noise) X(overflowed) X(flushed) X(subnormal)
+#define DIFFERENCE_FIELDS(X) \
+    X(signal)                \
+    X(noise) X(actual_signal) X(products) X(max_abs) X(max_ulp) X(worst_position) X(mismatches)
+#define FIELD_FORMAT(name) "(ss)"
+#define FIELD_ITEM(name) , #name, "f8"
+#define FIELD_LIST(FIELDS) Py_BuildValue("[" FIELDS(FIELD_FORMAT) "]" FIELDS(FIELD_ITEM))
+
+// A structured array with findings for each output. Takes the reference to the list of its fields.
+static PyArrayObject *new_findings(Source *source, PyObject *axis, PyObject *list) {
+    OWNED PyObject *fields = list;
+    npy_intp shape[MAX_DIMS];
+    PyArray_Descr *descriptor;
+    int ndim = fields ? reduce_over(source, axis, false, shape) : -1;
+    return ndim >= 0 && PyArray_DescrConverter(fields, &descriptor)
+               ? (PyArrayObject *)PyArray_Empty(ndim, shape, descriptor, 0)
+               : NULL;
+}
+
+FUNCTION(measure_cast) {
+    PyObject *x, *axis, *block_size;
+    CastTarget target;
+    Fractions scales, zero_points;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "OOO&O&O&O", &x, &axis, to_dtype, &target.dtype, to_fractions,
+                          &scales, to_fractions, &zero_points, &block_size))
+        return NULL;
+    target = (CastTarget){target.dtype, scales.values, zero_points.values, block_size != Py_None,
+                          block_size == Py_None ? 0 : PyNumber_AsSsize_t(block_size, NULL)};
+    OWNED PyArrayObject *found =
+        !PyErr_Occurred() && open_source(&source, x, NULL, CPU_DEVICE, "x", NULL)
+            ? new_findings(&source, axis, FIELD_LIST(CAST_FIELDS))
+            : NULL;
+    if (found && (scales.count != PyArray_SIZE(found) || zero_points.count != scales.count))
+        return PyErr_Format(PyExc_ValueError, "each channel needs a scale and a zero point");
+    return result_if(found &&
+                         RUN(ts_measure_cast(&source.reduction.input, source.reduction.reduced_axes,
+                                             &target, PyArray_DATA(found), &fault)),
+                     found);
+}
+
+FUNCTION(compare) {
+    PyObject *x, *y, *axis, *where;
+    DeviceId device;
+    SOURCE(actual);
+    SOURCE(reference);
+    if (!PyArg_ParseTuple(arguments, "OOOOO&", &x, &y, &axis, &where, to_device, &device) ||
+        !open_source(&actual, x, where, device == DATAS_OWN_DEVICE ? CPU_DEVICE : device, "actual",
+                     NULL) ||
+        !open_source(&reference, y, NULL, CPU_DEVICE, "reference", NULL))
+        return NULL;
+    OWNED PyArrayObject *found = new_findings(&actual, axis, FIELD_LIST(DIFFERENCE_FIELDS));
+    if (!found)
+        return NULL;
+    uint64_t axes = actual.reduction.reduced_axes;
+    set_axes(&reference, axes);
+    return result_if(RUN(ts_compare(&actual.reduction.input, &reference.reduction.input, axes,
+                                    PyArray_DATA(found), &fault)),
+                     found);
+}
+
+PyMethodDef operation_methods[] = {
+    {"quantized_mean", quantized_mean, METH_VARARGS},
+    {"check_bin_count", check_bin_count, METH_O},
+    {"histogram", histogram, METH_VARARGS},
+    {"quantiles", quantiles, METH_VARARGS},
+    {"arange_fits", arange_fits, METH_VARARGS},
+    {"check_arange_out", check_arange_out, METH_VARARGS},
+    {"arange", arange, METH_VARARGS},
+    {"measure_cast", measure_cast, METH_VARARGS},
+    {"compare", compare, METH_VARARGS},
+    {NULL},
+};

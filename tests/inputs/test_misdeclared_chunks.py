@@ -1,0 +1,92 @@
+"""A Dask array's chunks need not be what it declares. Results follow the chunks as they are."""
+
+import pickle
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import reference
+from checks import assert_same_bits
+from samples import sample
+
+import tensorstats as ts
+from tensorstats import _tensorstats
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+def declared_as(dtype, chunks, axis=0):
+    """An array that claims this type, whatever its chunks hold."""
+    parts = [da.from_delayed(dask.delayed(chunk), chunk.shape, dtype) for chunk in chunks]
+    return da.concatenate(parts, axis)
+
+
+def test_the_array_that_dask_select_makes():
+    x = da.arange(64, chunks=16, dtype="i2")
+    selected = da.select([x > 1], [x], np.nan)
+    assert selected.dtype != selected.blocks[0].compute().dtype
+    assert ts.nansum(selected).compute() == 2015
+    assert ts.nanmean(selected).compute() == 32.5
+    assert ts.nanargmin(selected).compute() == 2
+    assert ts.stats(selected).compute().nan_count == 2
+
+
+@pytest.mark.parametrize(
+    ("declared", "types"),
+    [
+        ("i2", ["f8"] * 3),
+        ("f8", ["i1"] * 3),
+        ("bool", ["f4"] * 3),
+        ("i2", ["i2", "f8", "f4"]),
+        ("f4", ["f8", "f2", "u1"]),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("axis", [None, 0])
+def test_every_reduction_gives_the_bits_of_the_joined_chunks(declared, types, axis):
+    chunks = [sample("ordinary", dtype, (4, 3))[i:] for i, dtype in enumerate(types)]
+    lazy, joined = declared_as(declared, chunks), np.concatenate(chunks)
+    for op in reference.REDUCTIONS:
+        function = getattr(ts, op)
+        options = {"overflow": "wrap"} if "prod" in op else {}
+        expected = function(joined, axis, **options)
+        assert_same_bits(function(lazy, axis, **options).compute(), expected, op)
+    assert_same_bits(ts.norm(lazy, axis, ord=1).compute(), ts.norm(joined, axis, ord=1))
+    assert ts.stats(lazy, axis).compute() == ts.stats(joined, axis)
+
+
+@pytest.mark.parametrize("channel_axis", [None, 0, 1])
+def test_an_accumulator_takes_the_chunks_as_they_are(channel_axis):
+    chunks = [np.int16([[1, 2]]), np.float64([[2.5, np.nan]])]
+    actual, expected = ts.Accumulator(channel_axis), ts.Accumulator(channel_axis)
+    actual.update(declared_as("i2", chunks))
+    expected.update(np.concatenate(chunks))
+    assert actual.to_bytes() == expected.to_bytes()
+
+
+@pytest.mark.parametrize("function", [ts.sum, ts.argmax, ts.stats])
+def test_a_chunk_of_another_shape_is_refused(function):
+    parts = [da.from_delayed(dask.delayed(np.ones((2, n))), (2, 3), "f8") for n in (3, 4000)]
+    with pytest.raises(ValueError, match=r"a chunk of x has shape \(2, 4000\)"):
+        function(da.concatenate(parts), 0).compute()
+
+
+def test_the_library_checks_each_partial_result_that_it_is_handed():
+    def totals(x, of_magnitudes=False):
+        made = _tensorstats.Accumulator(0, False)
+        made.update(x, None, None, 0, of_magnitudes)
+        return pickle.loads(pickle.dumps(made))  # as between workers
+
+    narrow = totals(np.int8([[1, 2]]))
+    with pytest.raises(ValueError, match=r"has 2 channels.* cannot take 3"):
+        narrow.merge(totals(np.ones((1, 3))))
+    with pytest.raises(TypeError, match="only an Accumulator"):
+        narrow.merge(np.zeros(2))
+    narrow.merge(totals(np.float64([[1e300, 0.5]])))
+    assert ts.sum(narrow).tolist() == [1e300, 2.5]
+    assert ts.norm(totals(np.float32([[-1], [2]]), True), ord=1).tolist() == [3]
