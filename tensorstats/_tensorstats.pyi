@@ -10,10 +10,11 @@ from typing import (
     TypeVar,
     Unpack,
     final,
+    overload,
 )
 
 from numpy import dtype as _DType
-from numpy import float64, int64, longdouble
+from numpy import float64, floating, int64, integer, longdouble
 from numpy.typing import DTypeLike, NDArray
 
 from tensorstats._inputs.arguments import Operands
@@ -22,47 +23,146 @@ from tensorstats._inputs.devices import Device
 _Result = TypeVar("_Result")
 _Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 
+_Number: TypeAlias = floating[Any] | integer[Any]
+_Out: TypeAlias = NDArray[Any] | None
+_Lazy = TypeVar("_Lazy", bound=_DaskArray)
+
+class _DaskArray(Protocol):
+    def __dask_graph__(self) -> object: ...
+
 class _Options(TypedDict, total=False):
-    keepdims: bool
     where: object
     device: str | Device | None
 
-class _OutOptions(_Options, total=False):
-    out: NDArray[Any] | None
-
-class _TypedOptions(_OutOptions, total=False):
+class _ForMean(_Options, total=False):
     dtype: DTypeLike | None
 
+class _ForTotal(_ForMean, total=False):
+    overflow: Literal["raise", "wrap"]
+
+class _ForVar(_ForMean, total=False):
+    ddof: float
+
+class _ForNorm(_ForMean, total=False):
+    ord: float
+
+class _ForMax(_Options, total=False):
+    initial: object
+
+# A result is typed as a scalar without `axis`, `keepdims` and `out`, and as an array with any.
 class _Total(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_ForTotal]) -> _Number: ...
+    @overload
     def __call__(
         self,
         x: object,
         axis: _Axis = None,
         *,
-        overflow: Literal["raise", "wrap"] = "raise",
-        **options: Unpack[_TypedOptions],
-    ) -> Any: ...
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_ForTotal],
+    ) -> NDArray[Any]: ...
 
 class _Mean(Protocol):
-    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_TypedOptions]) -> Any: ...
-
-class _Spread(Protocol):
-    def __call__(
-        self, x: object, axis: _Axis = None, *, ddof: float = 0, **options: Unpack[_TypedOptions]
-    ) -> Any: ...
-
-class _Extremum(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_ForMean]) -> _Number: ...
+    @overload
     def __call__(
         self,
         x: object,
         axis: _Axis = None,
         *,
-        initial: object = None,
-        **options: Unpack[_OutOptions],
-    ) -> Any: ...
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_ForMean],
+    ) -> NDArray[Any]: ...
+
+class _Spread(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_ForVar]) -> _Number: ...
+    @overload
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_ForVar],
+    ) -> NDArray[Any]: ...
+
+class _Norm(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_ForNorm]) -> _Number: ...
+    @overload
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_ForNorm],
+    ) -> NDArray[Any]: ...
+
+class _Extremum(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_ForMax]) -> _Number: ...
+    @overload
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_ForMax],
+    ) -> NDArray[Any]: ...
 
 class _Index(Protocol):
-    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_OutOptions]) -> Any: ...
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> _Lazy: ...
+    @overload
+    def __call__(self, x: object, axis: None = None, **options: Unpack[_Options]) -> int64: ...
+    @overload
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        out: _Out = None,
+        **options: Unpack[_Options],
+    ) -> NDArray[int64]: ...
+
+class _Extrema(Protocol):
+    @overload
+    def __call__(self, x: _Lazy, *axis: Any, **options: Any) -> tuple[_Lazy, _Lazy]: ...
+    @overload
+    def __call__(
+        self, x: object, axis: None = None, **options: Unpack[_ForMax]
+    ) -> tuple[_Number, _Number]: ...
+    @overload
+    def __call__(
+        self,
+        x: object,
+        axis: _Axis = None,
+        *,
+        keepdims: bool = False,
+        out: tuple[_Out, _Out] | None = None,
+        **options: Unpack[_ForMax],
+    ) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 sum: _Total
 prod: _Total
@@ -85,21 +185,17 @@ argmax: _Index
 count_nonzero: _Index
 nanargmin: _Index
 nanargmax: _Index
+norm: _Norm
+minmax: _Extrema
 
-def norm(
-    x: object, axis: _Axis = None, *, ord: float = 2, **options: Unpack[_TypedOptions]
-) -> Any: ...
-def minmax(
+def stats(
     x: object,
     axis: _Axis = None,
     *,
-    out: tuple[NDArray[Any], NDArray[Any]] | None = None,
-    initial: tuple[object, object] | None = None,
+    keepdims: bool = False,
+    ddof: float = 0,
     **options: Unpack[_Options],
-) -> tuple[Any, Any]: ...
-def stats(
-    x: object, axis: _Axis = None, *, ddof: float = 0, **options: Unpack[_Options]
-) -> tuple[Any, ...] | Any: ...
+) -> object: ...
 
 class DeviceError(RuntimeError): ...
 
@@ -143,7 +239,7 @@ def reduced_axes(ndim: int, axis: _Axis, channel_axis: object = ..., /) -> tuple
 def array_from_capsule(capsule: object, /) -> NDArray[Any]: ...
 def quantized_mean(
     q: object, axis: _Axis, keepdims: bool, device: _Place, arithmetic: str, /, *numbers: object
-) -> Any: ...
+) -> NDArray[Any]: ...
 def check_bin_count(count: int, /) -> None: ...
 def histogram(x: object, edges: NDArray[longdouble], span_all: bool, /) -> NDArray[int64]: ...
 def quantiles(

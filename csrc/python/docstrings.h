@@ -120,4 +120,8 @@
     DOCSTRING("As argmax, leaving NaNs out. If all are NaN, that is a ValueError.", "", \
               RETURNS_POSITION, "nanargmax([np.nan, 2, 4])", "np.int64(2)")
 
-#define DOC_DeviceError "A device is missing, or could not do the work."
+#define DOC_DeviceError                                                      \
+    "A device is missing, or could not do the work.\n\nExamples\n--------\n" \
+    ">>> ts.sum([1, 2], device='abacus')\n"                                  \
+    "Traceback (most recent call last):\n"                                   \
+    "tensorstats.DeviceError: unknown device 'abacus'; ..."

@@ -24,10 +24,23 @@ if TYPE_CHECKING:
 class Accumulator:
     """Exact statistics of any number of batches, in bounded memory.
 
-    With a `channel_axis`, each index along it has totals of its own. `distribution=True` also keeps
-    the counts that `quantile`, `histogram` and most methods of `calibrate` need. Batches may differ
-    in shape, type and device. No result depends on their sizes or order, or on how accumulators
-    were merged. Threads may share an accumulator.
+    Batches may differ in shape, type and device. No result depends on their sizes or order, or on
+    how accumulators were merged. Threads may share an accumulator.
+
+    Parameters
+    ----------
+    channel_axis : int, optional
+        Each index along this axis has totals of its own.
+    distribution : bool
+        Also keeps the counts that `quantile`, `histogram` and most methods of `calibrate` need.
+
+    Examples
+    --------
+    >>> accumulator = ts.Accumulator(channel_axis=-1)
+    >>> for batch in ([[1, 10], [2, 20]], [[6, 60]]):
+    ...     accumulator.update(batch)
+    >>> accumulator.stats().mean
+    array([ 3., 30.])
     """
 
     def __init__(self, channel_axis: int | None = None, distribution: bool = False) -> None:
@@ -44,7 +57,7 @@ class Accumulator:
         return self._core.options()[1]
 
     def update(self, x: object, where: object = None, device: str | Device | None = None) -> None:
-        """Adds a batch. If that fails, nothing has changed.
+        """Adds a batch, with `where` and `device` as for `sum`. If that fails, nothing has changed.
 
         The totals of a `DeviceArray` stay on its device until they are read, and the call does not
         wait for them. A Dask array is computed chunk by chunk.
@@ -106,7 +119,7 @@ class Accumulator:
             return stats(self._core, ddof=ddof)
 
     @in_default_float_mode
-    def quantile(self, q: object) -> Any:
+    def quantile(self, q: object) -> NDArray[np.float64]:
         """Quantiles of the finite elements, as float64, with the channels on the last axis.
 
         Each is within 1% of the `method="lower"` value. It is that value if all the batches had one

@@ -12,17 +12,48 @@ __version__ = "0.1.0"
 
 
 def get_num_threads() -> int:
-    """The most threads that one call uses."""
+    """The most threads that one call uses.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> ts.get_num_threads() >= 1
+    True
+    """
     return _tensorstats.get_num_threads()
 
 
 def set_num_threads(n: int) -> None:
-    """Sets the most threads that one call uses, for the whole process. No result depends on it."""
+    """Sets the most threads that one call uses, for the whole process. No result depends on it.
+
+    Parameters
+    ----------
+    n : int
+        From 1 to 1024.
+
+    Examples
+    --------
+    >>> before = ts.get_num_threads()
+    >>> ts.set_num_threads(1)
+    >>> ts.get_num_threads()
+    1
+    >>> ts.set_num_threads(before)
+    """
     _tensorstats.set_num_threads(n)
 
 
 def show_config() -> None:
-    """Prints the versions, instruction sets, threads and Vulkan devices, or why there is none."""
+    """Prints the versions, instruction sets, threads and Vulkan devices, or why there is none.
+
+    Examples
+    --------
+    >>> ts.show_config()
+    tensorstats ...
+    Python ...
+    """
     rows = [
         ("tensorstats", __version__),
         ("Python", sys.version.split()[0]),

@@ -88,10 +88,27 @@ def histogram(
     where: object = None,
     device: str | Device | None = None,
 ) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """(counts, edges) of the finite elements, as `numpy.histogram` gives them.
+    """The histogram of the finite elements, as `numpy.histogram` gives it.
 
-    `bins` is a number of even bins or a row of rising edges. `range` defaults to the least and
-    greatest finite element. A bin holds its left edge, and the last one its right edge too.
+    Parameters
+    ----------
+    x, where, device
+        As for `sum`.
+    bins : int or sequence
+        A number of even bins, or a row of rising edges.
+    range : pair of numbers, optional
+        What even bins cover. By default the least to the greatest finite element.
+
+    Returns
+    -------
+    counts : numpy.ndarray of int64
+        A bin holds its left edge, and the last one its right edge too.
+    edges : numpy.ndarray
+
+    Examples
+    --------
+    >>> ts.histogram([0, 1, 4, np.nan], bins=2)
+    (array([2, 1]), array([0., 2., 4.]))
     """
     operands = _tensorstats.check_input(x, where, device)
     edges = choose_edges(bins, range, operands.data.dtype, lambda: _finite_ends(operands))

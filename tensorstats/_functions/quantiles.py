@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from tensorstats._inputs.tensors import view
 from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, Reals, is_float
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from tensorstats._inputs.devices import Device
-    from tensorstats._tensorstats import _Axis
+    from tensorstats._tensorstats import _Axis, _Number, _Options
 
 
 def read_fractions(q: object) -> Reals:
@@ -50,6 +52,20 @@ def _select(
     return _tensorstats.quantiles(operands, axis, keepdims, fractions, method, skips_nan, dtype)[()]
 
 
+@overload
+def quantile(
+    x: object, q: float, axis: None = None, *, method: str = ..., **options: Unpack[_Options]
+) -> _Number: ...
+@overload
+def quantile(
+    x: object,
+    q: object,
+    axis: _Axis = None,
+    *,
+    method: str = ...,
+    keepdims: bool = False,
+    **options: Unpack[_Options],
+) -> NDArray[Any]: ...
 def quantile(
     x: object,
     q: object,
@@ -62,12 +78,45 @@ def quantile(
 ) -> Any:
     """The value at the position `q * (n - 1)` of the sorted elements, found with no sort or copy.
 
-    `method` is NumPy's "linear", "lower", "higher", "nearest" or "midpoint". Interpolation is
-    exact, and rounded once. The axes of `q` come first in the result. A NaN propagates.
+    A NaN propagates.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, device
+        As for `sum`.
+    q : number or array
+        Fractions from 0 to 1.
+    method : "linear", "lower", "higher", "nearest" or "midpoint"
+        As in NumPy. Interpolation is exact, and rounded once.
+
+    Returns
+    -------
+    NumPy scalar or numpy.ndarray
+        The axes of `q` come first. The type is that of x if the method picks an element, and
+        else a float type.
+
+    Examples
+    --------
+    >>> ts.quantile([4, 1, 3, 2], [0, 0.5])
+    array([1. , 2.5])
     """
     return _select(x, q, axis, method, keepdims, where, device, skips_nan=False)
 
 
+@overload
+def nanquantile(
+    x: object, q: float, axis: None = None, *, method: str = ..., **options: Unpack[_Options]
+) -> _Number: ...
+@overload
+def nanquantile(
+    x: object,
+    q: object,
+    axis: _Axis = None,
+    *,
+    method: str = ...,
+    keepdims: bool = False,
+    **options: Unpack[_Options],
+) -> NDArray[Any]: ...
 def nanquantile(
     x: object,
     q: object,
@@ -78,10 +127,31 @@ def nanquantile(
     where: object = None,
     device: str | Device | None = None,
 ) -> Any:
-    """As `quantile`, leaving NaNs out."""
+    """As `quantile`, leaving NaNs out.
+
+    Parameters
+    ----------
+    x, q, axis, method, keepdims, where, device
+        As for `quantile`.
+
+    Returns
+    -------
+    NumPy scalar or numpy.ndarray
+
+    Examples
+    --------
+    >>> ts.nanquantile([4, np.nan, 1], 0.5)
+    np.float64(2.5)
+    """
     return _select(x, q, axis, method, keepdims, where, device, skips_nan=True)
 
 
+@overload
+def median(x: object, axis: None = None, **options: Unpack[_Options]) -> _Number: ...
+@overload
+def median(
+    x: object, axis: _Axis = None, *, keepdims: bool = False, **options: Unpack[_Options]
+) -> NDArray[Any]: ...
 def median(
     x: object,
     axis: _Axis = None,
@@ -90,5 +160,21 @@ def median(
     where: object = None,
     device: str | Device | None = None,
 ) -> Any:
-    """The middle element, or the exact mean of the middle two, rounded once."""
+    """The middle element, or the exact mean of the middle two, rounded once.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, device
+        As for `sum`.
+
+    Returns
+    -------
+    NumPy scalar or numpy.ndarray
+        Of the type that `mean` gives.
+
+    Examples
+    --------
+    >>> ts.median([[1, 9, 2], [4, 6, 5]], axis=1)
+    array([2., 5.])
+    """
     return quantile(x, 0.5, axis, keepdims=keepdims, where=where, device=device)

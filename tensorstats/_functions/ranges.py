@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tensorstats._inputs.devices import Device
+
+    class _Types(TypedDict, total=False):
+        dtype: Any
+        scale: SupportsFloat | None
+        zero_point: SupportsIndex
 
     Number: TypeAlias = int | float | np.floating[Any]
     Term: TypeAlias = tuple[int, int, bool]  # a magnitude, its exponent, and whether it is negative
@@ -120,7 +125,22 @@ def arange_length(
     scale: SupportsFloat | None = None,
     zero_point: SupportsIndex = 0,
 ) -> int:
-    """The length of `arange` with these arguments, after all its checks. Nothing is allocated."""
+    """The length of `arange` with these arguments, after all its checks. Nothing is allocated.
+
+    Parameters
+    ----------
+    start, stop, step, dtype, scale, zero_point
+        As for `arange`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> ts.arange_length(0, 10**12, 3)
+    333333333334
+    """
     return _describe(start, stop, step, dtype, scale, zero_point).length
 
 
@@ -148,6 +168,25 @@ def _on_cpu(request: Arange, out: Any) -> NDArray[Any]:
     return out  # type: ignore[no-any-return]
 
 
+@overload
+def arange(
+    start: object,
+    stop: object = None,
+    step: object = 1,
+    *,
+    out: NDArray[Any] | None = None,
+    **types: Unpack[_Types],
+) -> NDArray[Any]: ...
+@overload
+def arange(
+    start: object,
+    stop: object = None,
+    step: object = 1,
+    *,
+    out: NDArray[Any] | DeviceArray | None = None,
+    device: str | Device | None = None,
+    **types: Unpack[_Types],
+) -> NDArray[Any] | DeviceArray: ...
 def arange(
     start: object,
     stop: object = None,
@@ -158,11 +197,30 @@ def arange(
     zero_point: SupportsIndex = 0,
     out: NDArray[Any] | DeviceArray | None = None,
     device: str | Device | None = None,
-) -> Any:
+) -> NDArray[Any] | DeviceArray:
     """Evenly spaced values, as in NumPy, but element i is `start + i*step`, exact, rounded once.
 
-    With `scale`, a value v is stored in int8 or uint8 as `v/scale + zero_point`, ties to even.
-    On a Vulkan device the result is a `DeviceArray`. `out` is an array of either kind to fill.
+    Parameters
+    ----------
+    start, stop, step : numbers
+        Without a stop, the range is from 0 to start.
+    dtype : type, optional
+        By default that of `out`, or int8 with a scale, or else int64 or float64.
+    scale, zero_point : float and int, optional
+        Stores a value v in int8 or uint8 as `v/scale + zero_point`, with ties to even.
+    out : numpy.ndarray or DeviceArray, optional
+        Takes the result, and is returned.
+    device : str or Device, optional
+        By default that of `out`, or the CPU.
+
+    Returns
+    -------
+    numpy.ndarray, or DeviceArray on a Vulkan device
+
+    Examples
+    --------
+    >>> ts.arange(0, 1, 0.25, dtype=np.float16)
+    array([0.  , 0.25, 0.5 , 0.75], dtype=float16)
     """
     if dtype is None and isinstance(out, np.ndarray | DeviceArray):
         dtype = out.dtype

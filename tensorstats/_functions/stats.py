@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._display.tables import Row, Table, fragment, paragraph
+from tensorstats._inputs.types import Count, Counts, Reals, Value
 
 if TYPE_CHECKING:
     from tensorstats._inputs.devices import Device
-    from tensorstats._tensorstats import _Axis
+    from tensorstats._tensorstats import _Axis, _DaskArray, _Options
 
 _VALUES_SHOWN = ("min", "max", "mean", "std", "norm")
 _COUNTS_SHOWN_IF_ANY = ("zero_count", "nan_count", "posinf_count", "neginf_count")
@@ -21,28 +22,34 @@ _EDGE_ROWS_IN_HTML = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stats:
+class Stats(Generic[Count, Value]):
     """What `stats` returns: Python numbers when everything is reduced, else NumPy arrays.
 
     `size` counts the selected elements and `count` the finite ones among them. The fields from
     `min` on are float64 and cover the finite elements only.
+
+    Examples
+    --------
+    >>> found = ts.stats([1, 3, np.inf])
+    >>> found.size, found.count, found.mean
+    (3, 2, 2.0)
     """
 
-    size: Any
-    count: Any
-    nan_count: Any
-    posinf_count: Any
-    neginf_count: Any
-    zero_count: Any
-    min: Any
-    max: Any
-    absmax: Any
-    sum: Any
-    mean: Any
-    var: Any
-    std: Any
-    norm: Any
-    rms: Any
+    size: Count
+    count: Count
+    nan_count: Count
+    posinf_count: Count
+    neginf_count: Count
+    zero_count: Count
+    min: Value
+    max: Value
+    absmax: Value
+    sum: Value
+    mean: Value
+    var: Value
+    std: Value
+    norm: Value
+    rms: Value
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name: a `pandas.Series` of numbers, or a `DataFrame` of 1-d arrays."""
@@ -95,6 +102,28 @@ def _table(columns: dict[str, Any], edge: int) -> Table:
     return Table(header, rows, labels=0)
 
 
+@overload
+def stats(
+    x: _DaskArray,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    ddof: float = 0,
+    **options: Unpack[_Options],
+) -> Any: ...
+@overload
+def stats(
+    x: object, axis: None = None, *, ddof: float = 0, **options: Unpack[_Options]
+) -> Stats[int, float]: ...
+@overload
+def stats(
+    x: object,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    ddof: float = 0,
+    **options: Unpack[_Options],
+) -> Stats[Counts, Reals]: ...
 def stats(
     x: object,
     axis: _Axis = None,
@@ -106,9 +135,24 @@ def stats(
 ) -> Stats:
     """Counts, extrema, sum, mean, variance and norms of x in one pass, each exact and rounded once.
 
-    NaNs and infinities are counted, and left out of the other fields. `axis` is None, an int or a
-    tuple; `where` is a boolean mask that broadcasts to x; the variance divides by `count - ddof`.
-    For a Dask array the result is a `Delayed` that computes to Stats.
+    NaNs and infinities are counted, and left out of the other fields.
+
+    Parameters
+    ----------
+    x, axis, keepdims, where, device
+        As for `sum`.
+    ddof : float
+        The variance divides by `count - ddof`.
+
+    Returns
+    -------
+    Stats
+        For a Dask array, a `Delayed` that computes to one.
+
+    Examples
+    --------
+    >>> ts.stats([3, 4, np.nan])
+    Stats(size=3, min=3, max=4, mean=3.5, std=0.5, norm=5, nan_count=1)
     """
     found = _tensorstats.stats(x, axis, keepdims=keepdims, where=where, ddof=ddof, device=device)
     if isinstance(found, tuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeGuard, overload
 
 import numpy as np
 
@@ -23,6 +23,12 @@ class DeviceArray:
 
     Reductions read it there, and `np.asarray` copies it to the host. The memory is freed with the
     last array that uses it.
+
+    Examples
+    --------
+    >>> resident = ts.to_device(np.float32([1, 2, 3, 4]))
+    >>> resident.reshape(2, 2)
+    DeviceArray(shape=(2, 2), dtype=float32, device='vulkan:0')
     """
 
     __slots__ = ("__weakref__", "_device", "_memory", "_stand_in")
@@ -104,10 +110,27 @@ def is_on(x: object, device_id: int) -> TypeGuard[DeviceArray]:
     return isinstance(x, DeviceArray) and x._device == device_id
 
 
-def to_device(x: object, device: str | Device = "vulkan") -> Any:
-    """Copies an array or tensor to a Vulkan device, as a `DeviceArray`.
+@overload
+def to_device(x: object, device: Literal["cpu"]) -> NDArray[Any]: ...
+@overload
+def to_device(x: object, device: str | Device = "vulkan") -> DeviceArray: ...
+def to_device(x: object, device: str | Device = "vulkan") -> DeviceArray | NDArray[Any]:
+    """Copies an array or tensor to a device, unless it is already there.
 
-    For "cpu" the result is a NumPy array. Data that is already on the device is not copied.
+    Parameters
+    ----------
+    x : array or tensor
+    device : str or Device
+        "vulkan", "vulkan:N" or "cpu".
+
+    Returns
+    -------
+    DeviceArray, or numpy.ndarray for "cpu"
+
+    Examples
+    --------
+    >>> ts.sum(ts.to_device(np.float32([1, 2])))  # runs on the device
+    np.float32(3.0)
     """
     device_id = _tensorstats.device_id(device)
     if is_on(x, device_id):

@@ -9,7 +9,14 @@ from tensorstats import _tensorstats
 
 @dataclass(frozen=True)
 class Device:
-    """A place to compute. Pass it, or its name, as `device=`."""
+    """A place to compute. Pass it, or its name, as `device=`.
+
+    Examples
+    --------
+    >>> cpu = ts.devices()[0]
+    >>> cpu.name, ts.sum([1, 2], device=cpu)
+    ('cpu', np.int64(3))
+    """
 
     name: str
     """"cpu", "vulkan:0", "vulkan:1" and so on."""
@@ -27,7 +34,17 @@ def devices_of(backend: int) -> list[Device]:
 
 
 def devices() -> list[Device]:
-    """The CPU, then the Vulkan devices from best to worst. `show_config` says why there is none."""
+    """The CPU, then the Vulkan devices from best to worst. `show_config` says why there is none.
+
+    Returns
+    -------
+    list of Device
+
+    Examples
+    --------
+    >>> [device.name for device in ts.devices()]
+    ['cpu'...]
+    """
     found = []
     for backend in range(len(_tensorstats.BACKENDS)):
         with contextlib.suppress(_tensorstats.DeviceError):

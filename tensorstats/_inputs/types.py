@@ -1,6 +1,6 @@
 """Facts about the element types, whose one list is the table in csrc/core/types.h."""
 
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +11,16 @@ from tensorstats._inputs.tensors import dtype_name
 
 DType: TypeAlias = np.dtype[Any]
 Reals: TypeAlias = NDArray[np.float64]
+Counts: TypeAlias = NDArray[np.int64]
+
+# A result's fields are int and float, or else Counts and Reals.
+if TYPE_CHECKING:
+    import typing_extensions  # which type checkers provide; defaults came with Python 3.13
+
+    Count = typing_extensions.TypeVar("Count", default=Any)
+    Value = typing_extensions.TypeVar("Value", default=Any)
+else:
+    Count, Value = TypeVar("Count"), TypeVar("Value")
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 TYPES: tuple[DType, ...] = tuple(map(np.dtype, _tensorstats.DTYPE_NAMES))

@@ -1,34 +1,22 @@
 """Chooses the scale and zero point of a quantization."""
 
-from __future__ import annotations
-
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tensorstats import _tensorstats
-from tensorstats._functions.accumulator import Accumulator
+from tensorstats import Accumulator, Device, _tensorstats
 from tensorstats._functions.float_mode import in_default_float_mode
 from tensorstats._inputs.tensors import is_lazy
 from tensorstats._inputs.types import TYPES, DType, Reals, choose_type, limits
 from tensorstats._public import public
-from tensorstats._quantization.clipping import (
-    Bins,
-    entropy_ranges,
-    mse_candidates,
-    percentile_ranges,
-)
+from tensorstats._quantization import clipping
+from tensorstats._quantization.clipping import Bins
 from tensorstats._quantization.grid import Grid
 from tensorstats._quantization.sentinels import is_sentinel
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from numpy.typing import DTypeLike
-
-    from tensorstats._inputs.devices import Device
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
 _TARGETS = tuple(dtype.name for dtype in TYPES if dtype.itemsize == 1 and dtype != np.bool)
@@ -40,6 +28,12 @@ class Calibration:
     """What `calibrate` returns. A value v is stored as `v / scale + zero_point`, rounded.
 
     The two are Python numbers, or arrays with an element for each index of `channel_axis`.
+
+    Examples
+    --------
+    >>> calibration = ts.calibrate([-64.0, 63.5])
+    >>> calibration.scale, calibration.zero_point, calibration.dtype
+    (0.5, 0, dtype('int8'))
     """
 
     scale: Any
@@ -65,15 +59,15 @@ def _as_accumulator(
         accumulator.update(x, where, device)
         return accumulator
     if channel_axis not in (None, x.channel_axis):
-        raise ValueError(
-            f"channel_axis is {channel_axis}, but the accumulator's is {x.channel_axis}"
-        )
+        message = f"channel_axis is {channel_axis}, but the accumulator's is {x.channel_axis}"
+        raise ValueError(message)
     if where is not None or device is not None:
         raise ValueError("with an accumulator, where and device belong in its update()")
     return x
 
 
 def _read_bins(accumulator: Accumulator, channels: int) -> Iterator[Bins]:
+    """The accumulator's distribution, a few channels at a time."""
     first = 0
     while first < channels:
         values, reaches, counts = accumulator._core.bins(first)
@@ -108,11 +102,33 @@ def calibrate(
     where: object = None,
     device: str | Device | None = None,
 ) -> Calibration:
-    """A quantization to int8, uint8 or float8 for the finite elements of a tensor or accumulator.
+    """Chooses a scale and a zero point for the finite elements.
 
-    "minmax" keeps the whole range, as `torch.ao`'s observers do. "percentile" keeps that share of
-    the elements, "mse" seeks the least squared error, and "entropy" the least Kullback-Leibler
-    divergence; for these an accumulator needs `distribution=True`. Float8 is always symmetric.
+    Parameters
+    ----------
+    x : array, tensor or Accumulator
+        For any method but "minmax", an accumulator needs `distribution=True`.
+    dtype : int8, uint8 or a float8 type
+    method : "minmax", "percentile", "mse" or "entropy"
+        "minmax" keeps the whole range, as `torch.ao`'s observers do. "mse" seeks the least squared
+        error, and "entropy" the least Kullback-Leibler divergence.
+    symmetric : bool
+        Whether the range is centred on zero. For float8 it always is.
+    channel_axis : int, optional
+        Each index along this axis gets a scale of its own.
+    percentile : float
+        The percentage of the elements that the method of that name keeps in range.
+    where, device
+        As for `sum`.
+
+    Returns
+    -------
+    Calibration
+
+    Examples
+    --------
+    >>> ts.calibrate([[255.0, 1.0], [0.0, 510.0]], "uint8", channel_axis=0).scale
+    array([1., 2.])
     """
     grid = Grid(choose_type(dtype, _TARGETS), bool(symmetric))
     if method not in _METHODS:
@@ -135,16 +151,15 @@ def calibrate(
         scales, zeros = grid.fit_as_torch(*ends)
         blocks = _read_bins(accumulator, len(least))
         if method == "mse":
-            options = [mse_candidates(bins, ends[:, bins.channels], grid) for bins in blocks]
+            options = [clipping.mse_candidates(b, ends[:, b.channels], grid) for b in blocks]
             scales, zeros = np.concatenate(options, axis=-1)
         elif method != "minmax":
             for bins in blocks:
                 own = ends[:, bins.channels]
-                own[:] = (
-                    entropy_ranges(bins, own, grid)
-                    if method == "entropy"
-                    else percentile_ranges(bins, own, grid.symmetric, percentile / 100)
-                )
+                if method == "entropy":
+                    own[:] = clipping.entropy_ranges(bins, own, grid)
+                else:
+                    own[:] = clipping.percentile_ranges(bins, own, grid.symmetric, percentile / 100)
             scales, zeros = grid.fit(*ends)
     if method == "mse" and (accumulator is x or is_lazy(x)):
         scales, zeros = scales[0], zeros[0]

@@ -1,35 +1,29 @@
 """What a cast to a narrower type would do. csrc/kernels/error_metrics.c measures it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tensorstats import _tensorstats
+from tensorstats import Stats, _tensorstats, stats
 from tensorstats._functions.comparison import decibels
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._functions.stats import Stats, stats
 from tensorstats._inputs.tensors import view
-from tensorstats._inputs.types import (
-    FLOAT64,
-    DType,
-    Reals,
-    choose_type,
-    is_float,
-    limits,
-)
+from tensorstats._inputs.types import FLOAT64, DType, Reals, choose_type, is_float, limits
 from tensorstats._public import public
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 @public
 @dataclass(frozen=True, eq=False)
 class CastReport:
-    """What `cast_report` returns. Every figure is over the selected finite elements."""
+    """What `cast_report` returns. Every figure is over the selected finite elements.
+
+    Examples
+    --------
+    >>> report = ts.cast_report([1e-9, 1.0, 1e5], "float16")
+    >>> report.overflow_count, report.flushed_count
+    (1, 1)
+    """
 
     overflow_count: int
     """The elements that round to a value outside the type."""
@@ -56,7 +50,7 @@ def _per_channel(name: str, given: object, shape: tuple[int, ...]) -> Reals:
 
 
 def _fitting_scales(found: Stats, dtype: DType, zero_points: Reals) -> Reals:
-    """The least that keep the finite elements in an integer type, less its lone lowest value."""
+    """The least scales that fit the finite elements in an integer type, from -127 in int8."""
     lowest, highest = map(float, limits(dtype))
     room = np.stack([highest - zero_points, max(lowest, -highest) - zero_points])
     needed = np.reshape([found.max, found.min], room.shape) / np.where(room == 0, np.nan, room)
@@ -79,10 +73,29 @@ def cast_report(
 ) -> CastReport:
     """What x would lose if `x / scale + zero_point` were rounded to `dtype`. Runs on the CPU.
 
-    `scale` and `zero_point` are numbers, or have one for each index of `channel_axis`. With no
-    scale, a float type takes x as it is, and an integer type takes the scale that just fits x, or
-    each channel. With `block_size`, each run of so many elements along the last axis takes the
-    scale that just fits it. Without `saturate`, an overflow makes the SQNR minus infinity.
+    Parameters
+    ----------
+    x, where
+        As for `sum`.
+    dtype : type
+        A float type narrower than float64, or an integer type of 8 or 16 bits.
+    scale, zero_point : numbers, or one for each channel
+        With no scale, a float type takes x as it is, and an integer type takes the scale that just
+        fits x, or each channel.
+    channel_axis : int, optional
+    block_size : int, optional
+        Each run of so many elements along the last axis takes the scale that just fits it.
+    saturate : bool
+        If false, an overflow makes the SQNR minus infinity.
+
+    Returns
+    -------
+    CastReport
+
+    Examples
+    --------
+    >>> ts.cast_report([[1.0, 2.0], [1.0, 2.4]], "int8", scale=1, channel_axis=0).worst_channel
+    1
     """
     target = choose_type(dtype, _tensorstats.CAST_TARGETS)
     operands = _tensorstats.check_input(x, where, "cpu")

@@ -45,7 +45,7 @@ def percentile_ranges(bins: Bins, ends: Reals, symmetric: bool, share: float) ->
     return np.where(kept.any(axis=0), kept, ends)  # in sparse data, only zeros may be left
 
 
-def _running(terms: Reals) -> Reals:
+def _prefix_sums(terms: Reals) -> Reals:
     return np.concatenate([np.zeros((*terms.shape[:-1], 1)), terms.cumsum(axis=-1)], axis=-1)
 
 
@@ -60,8 +60,8 @@ class _Side:
         counts = bins.counts[:, chosen]
         sizes = np.minimum(self.sizes, sign * ends[(sign + 1) // 2, :, np.newaxis]) / self.peak
         moments = [counts * sizes**power for power in range(3)]
-        self.count_below, self.squares_below = _running(moments[0]), _running(moments[2])
-        self.above = [_running(moment[:, ::-1])[:, ::-1] for moment in moments]
+        self.count_below, self.squares_below = _prefix_sums(moments[0]), _prefix_sums(moments[2])
+        self.above = [_prefix_sums(moment[:, ::-1])[:, ::-1] for moment in moments]
 
     def _at(self, sums: Reals, sizes: Reals) -> Reals:
         return np.take_along_axis(sums, np.searchsorted(self.sizes, sizes), axis=1)
@@ -83,7 +83,10 @@ class _Side:
 
 
 def mse_candidates(bins: Bins, ends: Reals, grid: Grid) -> Reals:
-    """[scale or zero point, candidate, channel]. The first is the best that the bins can tell."""
+    """Quantizations of low squared error, as [scale or zero point, candidate, channel].
+
+    The first candidate is the best that the bins can tell.
+    """
     with np.errstate(over="ignore", under="ignore"):
         negative, positive = _Side(bins, -1, ends, grid), _Side(bins, 1, ends, grid)
 
@@ -116,41 +119,39 @@ def _least_exact_error(bins: Bins, options: Reals, grid: Grid, peak: Reals) -> R
     noises = []
     for scales, zeros in options.transpose(2, 0, 1)[..., np.newaxis]:
         wanted = (bins.values / scales + zeros).clip(grid.lowest, grid.highest)
-        levels = (
-            wanted.astype(grid.dtype).astype(float) if is_float(grid.dtype) else np.rint(wanted)
-        )
-        noises.append(
-            (bins.counts * (((levels - zeros) * scales - bins.values) / peak) ** 2).sum(1)
-        )
+        stored = wanted.astype(grid.dtype) if is_float(grid.dtype) else np.rint(wanted)
+        errors = (stored.astype(float) - zeros) * scales - bins.values
+        noises.append((bins.counts * (errors / peak) ** 2).sum(1))
     return options[:, np.arange(len(peak)), np.argmin(noises, axis=0)]
 
 
 def _even_histogram(bins: Bins, counts: Reals, peak: float) -> Reals:
-    """Of the magnitudes. Zeros are left out, since every quantization keeps them."""
+    """The magnitudes in equal bins. Zeros are left out, since every quantization keeps them."""
     used = np.flatnonzero((counts > 0) & (bins.values != 0))
     sizes, reaches = np.abs(bins.values[used]) / peak, bins.reaches[used] / peak
     starts, owners = np.unique(np.minimum(sizes - reaches, 1 - 1e-9), return_inverse=True)
     stops = starts.copy()
     stops[owners] = np.minimum(sizes + reaches, 1)
-    totals = _running(np.bincount(owners, counts[used], len(starts)).astype(float))
+    totals = _prefix_sums(np.bincount(owners, counts[used], len(starts)).astype(float))
     knots = np.maximum.accumulate(np.column_stack([starts, stops]).ravel())
     heights = np.column_stack([totals[:-1], totals[1:]]).ravel()
     return np.diff(np.interp(np.linspace(0, 1, _ENTROPY_BINS + 1), knots, heights)).clip(0)
 
 
 def _divergences(histogram: Reals, cuts: Reals, level_edges: Reals) -> Reals:
-    """For each cut: P is the histogram before it, with the rest in its last bin, and Q spreads what
-    each level holds before the cut evenly over that level's occupied bins."""
-    mass, occupied = _running(histogram), _running((histogram > 0).astype(float))
-    entropy = _running(histogram * np.log(np.where(histogram > 0, histogram, 1)))
+    """The Kullback-Leibler divergence of P from Q, for each cut.
+
+    P is the histogram before the cut, with the rest in its last bin. Q spreads what each level
+    holds before the cut evenly over that level's occupied bins.
+    """
+    mass, occupied = _prefix_sums(histogram), _prefix_sums((histogram > 0).astype(float))
+    entropy = _prefix_sums(histogram * np.log(np.where(histogram > 0, histogram, 1)))
     edges = np.rint(np.outer(cuts, level_edges)).astype(int)
     held, spread = np.diff(mass[edges]), np.diff(occupied[edges])
     ends, total = edges[:, -1], mass[-1]
     rest = total - mass[ends]
     spread[:, -1] += (histogram[ends - 1] == 0) & (rest > 0)
-    log_q = np.log(
-        np.maximum(held / np.maximum(spread, 1), 1e-4)
-    )  # an empty level is only unlikely
+    log_q = np.log(np.maximum(held / np.maximum(spread, 1), 1e-4))  # no level is impossible
     last = histogram[ends - 1] + rest
     own = entropy[ends - 1] + last * np.log(np.where(last > 0, last, 1))
     cross = (held * log_q).sum(axis=1) + rest * log_q[:, -1]
@@ -169,8 +170,7 @@ def entropy_ranges(bins: Bins, ends: Reals, grid: Grid) -> Reals:
         edges = grid.magnitudes if is_float(grid.dtype) else np.arange(levels + 1.0)
         cuts = np.arange(_ENTROPY_BINS, levels - 1, -_ENTROPY_STEP, dtype=float)
         histogram = _even_histogram(bins, bins.counts[channel], peak)
-        cut = peak * (
-            cuts[_divergences(histogram, cuts, edges / edges[-1]).argmin()] / _ENTROPY_BINS
-        )
+        best = _divergences(histogram, cuts, edges / edges[-1]).argmin()
+        cut = peak * (cuts[best] / _ENTROPY_BINS)
         kept[:, channel] = max(low, -cut), min(high, cut)
     return kept

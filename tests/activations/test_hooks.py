@@ -12,6 +12,7 @@ import weakref
 
 import pytest
 import torch
+from checks import allocated_bytes
 from models import Apply, Transformer, Wired, hook_count, mlp, padded_ids, randn
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -387,6 +388,8 @@ def test_memory_does_not_grow_without_steps():
                 model(torch.randn(3, 8)).sum().backward()
             gc.collect()
             sys._clear_type_cache()  # which is bounded, but fills slowly
-            held.append(tracemalloc.get_traced_memory()[0])
+            held.append((tracemalloc.get_traced_memory()[0], allocated_bytes()))
     tracemalloc.stop()
-    assert held[1] - held[0] < 900 * 8  # less than a pointer a batch
+    in_python, in_c = np.subtract(held[1], held[0]) / 900
+    assert in_python < 8  # less than a pointer a batch
+    assert in_c < 100  # less than an accumulator

@@ -10,7 +10,7 @@ import warnings
 import torch
 import torchlens
 from activations import MODEL, token_ids
-from checks import run_python
+from checks import allocated_bytes, run_python
 from huggingface_hub import hf_hub_download
 from tables import print_header, print_row, verdict
 from timing import best_times
@@ -79,15 +79,14 @@ def run_memory():
     print_header("Memory of a run", "Ratio", "After 100 batches, KiB", "After 1,000, KiB")
     for name, axis in (("per tensor", None), ("per channel", -1)):
         held = []
-        tracemalloc.start()
+        before = allocated_bytes()
         with ts.watch(model, channel_axis=axis):
             for batches in (100, 900):
                 for _ in range(batches):
                     model(torch.randn(4, 16, 64))
                 gc.collect()
                 sys._clear_type_cache()  # which is bounded, but fills slowly
-                held.append(tracemalloc.get_traced_memory()[0])
-        tracemalloc.stop()
+                held.append(allocated_bytes() - before)
         ratio = verdict(round(held[1] / held[0], 2), 1, "the memory", at_most=True)
         print_row(name, ratio, *(f"{size / 1024:,.0f}" for size in held))
 
