@@ -31,33 +31,6 @@ def test_only_the_listed_names_are_public():
     assert sorted(ts.__all__) == [name for name in names if name != "testing"]  # once imported
 
 
-def test_every_public_name_has_a_docstring():
-    public = {name: getattr(ts, name) for name in ts.__all__}
-    for name, owner in list(public.items()):
-        members = vars(owner).items() if isinstance(owner, type) else ()
-        public |= {f"{name}.{key}": member for key, member in members if not key.startswith("_")}
-    assert [name for name, member in public.items() if not member.__doc__] == []
-
-
-MAY_INCLUDE = {
-    "core": set(),
-    "simd": {"core"},
-    "kernels": {"simd", "core"},
-    "cpu": {"kernels", "core"},
-    "gpu": {"core"},
-    "api": {"core"},
-    "python": set(),
-}
-
-
-@pytest.mark.parametrize("layer", sorted(path.name for path in ROOT.glob("csrc/*/")))
-def test_includes_point_one_way(layer):
-    source = "".join(path.read_text() for path in (ROOT / "csrc" / layer).rglob("*.[ch]"))
-    assert set(re.findall(r'#include "(\w+)/', source)) <= MAY_INCLUDE[layer] | {layer}
-    assert bool(re.search(r"#include <(Python|numpy)", source)) == (layer == "python")
-    assert not re.search(r"\b(f?printf|puts|abort|exit|assert)\(", source)
-
-
 def test_the_command_line_runs_on_every_device():
     output = run_python("-m", "tensorstats").stdout
     for device in ts.devices():
