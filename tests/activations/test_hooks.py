@@ -390,6 +390,6 @@ def test_memory_does_not_grow_without_steps():
             sys._clear_type_cache()  # which is bounded, but fills slowly
             held.append((tracemalloc.get_traced_memory()[0], allocated_bytes()))
     tracemalloc.stop()
-    in_python, in_c = np.subtract(held[1], held[0]) / 900
+    in_python, in_c = ((late - early) / 900 for early, late in zip(*held, strict=True))
     assert in_python < 8  # less than a pointer a batch
     assert in_c < 100  # less than an accumulator
