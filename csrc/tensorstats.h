@@ -108,8 +108,9 @@ typedef struct {
     double tflite_threads;
 } Quantization;
 
-// The reduction's one output is STAT_QUANTIZED_MEAN.
-bool ts_quantized_mean(const Reduction *reduction, const Quantization *quantization, Fault *fault);
+// The results have the input's type. The caller sets only the reduction's input and axes.
+bool ts_quantized_mean(Reduction *reduction, const Quantization *quantization, void *results,
+                       Fault *fault);
 
 // Histograms and quantiles.
 
@@ -222,8 +223,9 @@ typedef struct {
 // Of up to 64 channels, from `first` on.
 bool ts_accumulator_bins(Accumulator *accumulator, int64_t first, SketchBins *bins, Fault *fault);
 
-// The stored form, which docs/formats.md describes. The caller frees it.
-void *ts_accumulator_save(Accumulator *accumulator, size_t *size, Fault *fault);
+// The stored form, which docs/formats.md describes, in memory from `allocate`.
+void *ts_accumulator_save(Accumulator *accumulator, void *(*allocate)(size_t), size_t *size,
+                          Fault *fault);
 Accumulator *ts_accumulator_load(const void *bytes, size_t size, Fault *fault);
 
 // For tests and benchmarks.

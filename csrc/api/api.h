@@ -55,10 +55,17 @@ void *allocate_zeros(int64_t count, size_t size, Fault *fault);
 // inputs.c
 
 // The product of the extents of these axes.
-int64_t extent_of(const Input *input, uint64_t axes);
+INLINE int64_t extent_of(const Input *input, uint64_t axes) {
+    int64_t extent = 1;
+    for (int axis = 0; axis < input->ndim; axis++)
+        extent *= axes >> axis & 1 ? input->shape[axis] : 1;
+    return extent;
+}
 
 // False if the input's pager has failed, so that what was computed from it is void.
-bool check_pager(const Input *input, Fault *fault);
+INLINE bool check_pager(const Input *input, Fault *fault) {
+    return !input->pager || input->pager->end >= 0 || stop(fault, STATUS_INTERRUPTED);
+}
 
 bool check_same_shape(const Input *actual, const Input *reference, Fault *fault);
 

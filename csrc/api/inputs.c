@@ -15,13 +15,6 @@ void ts_view(Input *input, const void *data, DType dtype, int ndim, const int64_
     }
 }
 
-int64_t extent_of(const Input *input, uint64_t axes) {
-    int64_t extent = 1;
-    for (int axis = 0; axis < input->ndim; axis++)
-        extent *= axes >> axis & 1 ? input->shape[axis] : 1;
-    return extent;
-}
-
 bool ts_check_input(const Input *input, Fault *fault) {
     if (input->dtype >= DTYPE_COUNT || (unsigned)input->ndim > MAX_DIMS ||
         (unsigned)input->mask_count > MAX_MASKS)
@@ -95,10 +88,6 @@ void ts_use_pager(Input *input, Pager *pager, uint64_t reduced_axes) {
             }
         }
     }
-}
-
-bool check_pager(const Input *input, Fault *fault) {
-    return !input->pager || input->pager->end >= 0 || stop(fault, STATUS_INTERRUPTED);
 }
 
 static bool check_axis(int64_t axis, int ndim, Fault *fault) {

@@ -68,7 +68,8 @@ static bool check_arithmetic(const Requantizer *to, const Reduction *reduction, 
                      name);
 }
 
-bool ts_quantized_mean(const Reduction *reduction, const Quantization *quantization, Fault *fault) {
+bool ts_quantized_mean(Reduction *reduction, const Quantization *quantization, void *results,
+                       Fault *fault) {
     const Input *input = &reduction->input;
     ENTER_SCOPE(!input->pager);
     if (!ts_check_input(input, fault))
@@ -83,9 +84,17 @@ bool ts_quantized_mean(const Reduction *reduction, const Quantization *quantizat
         return false;
     if (to.arithmetic == ARITHMETIC_TFLITE_OPTIMIZED)
         to.channels = input->shape[3];
-    Reduction mean = {*input, reduction->reduced_axes, .requantizer = &to, .output_count = 1,
-                      .outputs[0] = {STAT_QUANTIZED_MEAN, to.dtype, reduction->outputs[0].data}};
-    if (prepare_requantizer(&to) ? run_reduction(&mean, fault) : stop(fault, STATUS_OVERFLOW))
+    reduction->skip = SKIP_NOTHING;
+    reduction->ddof = 0;
+    reduction->wrap = false;
+    reduction->accumulator = NULL;
+    reduction->requantizer = &to;
+    reduction->output_count = 1;
+    reduction->outputs[0] = (Output){STAT_QUANTIZED_MEAN, to.dtype, results};
+    bool done =
+        prepare_requantizer(&to) ? run_reduction(reduction, fault) : stop(fault, STATUS_OVERFLOW);
+    reduction->requantizer = NULL;
+    if (done)
         return true;
     return fault->status == STATUS_OVERFLOW &&
            BAD_VALUE("the '%s' arithmetic is not defined here: with these scales and %lld elements "
@@ -107,7 +116,6 @@ static bool is_within_float64(Term term) {
 }
 
 bool ts_arange_fits(const Arange *range, int64_t index) {
-    ENTER_SCOPE(false);
     uint64_t bits;
     return range->length == 0 ||
            (is_within_float64(range->start) && is_within_float64(range->step) &&

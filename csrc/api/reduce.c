@@ -73,7 +73,8 @@ bool run_reduction(const Reduction *reduction, Fault *fault) {
            check_pager(&reduction->input, fault);
 }
 
-bool ts_reduce(const Reduction *reduction, Fault *fault) {
+// Flattened, since a small call is over in 150 ns.
+__attribute__((flatten)) bool ts_reduce(const Reduction *reduction, Fault *fault) {
     const Input *input = &reduction->input;
     if (!ts_check_input(input, fault) || !check_outputs(reduction, fault))
         return false;

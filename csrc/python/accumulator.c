@@ -1,20 +1,11 @@
 // The library's accumulator as a Python object. The reductions take one as x, and `with` locks it.
 #include "python/binding.h"
 
-typedef struct {
-    PyObject base;
-    Accumulator *accumulator;
-} Object;
-
 #define METHOD(name) \
     static PyObject *name(PyObject *self, __attribute__((unused)) PyObject *arguments)
-#define SELF (((Object *)self)->accumulator)
+#define SELF (((AccumulatorObject *)self)->accumulator)
 
 PyObject *AccumulatorType;
-
-Accumulator *accumulator_in(PyObject *object) {
-    return (PyObject *)Py_TYPE(object) == AccumulatorType ? ((Object *)object)->accumulator : NULL;
-}
 
 // Takes the accumulator over. NULL stands for a failure that has been raised.
 static PyObject *wrap(Accumulator *accumulator) {
@@ -144,14 +135,20 @@ METHOD(bins) {
     return result;
 }
 
+// The library writes straight into a bytes object, since a sketch can take gigabytes.
+static _Thread_local PyObject *new_bytes;
+
+static void *allocate_bytes(size_t size) {
+    PyGILState_STATE lock = PyGILState_Ensure();
+    new_bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    char *data = new_bytes ? PyBytes_AsString(new_bytes) : NULL;
+    PyGILState_Release(lock);
+    return data;
+}
+
 METHOD(to_bytes) {
     size_t size;
-    char *stored;
-    if (!RUN(stored = ts_accumulator_save(SELF, &size, &fault)))
-        return NULL;
-    PyObject *bytes = PyBytes_FromStringAndSize(stored, (Py_ssize_t)size);
-    free(stored);
-    return bytes;
+    return RUN(ts_accumulator_save(SELF, allocate_bytes, &size, &fault)) ? new_bytes : NULL;
 }
 
 // It keeps the GIL, so that no other thread changes the bytes between their check and their use.
@@ -191,7 +188,7 @@ bool load_accumulator_type(void) {
     };
     static PyType_Slot slots[] = {
         {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
-    static PyType_Spec spec = {"tensorstats._tensorstats.Accumulator", sizeof(Object), 0,
+    static PyType_Spec spec = {"tensorstats._tensorstats.Accumulator", sizeof(AccumulatorObject), 0,
                                Py_TPFLAGS_DEFAULT, slots};
     AccumulatorType = PyType_FromSpec(&spec);
     return AccumulatorType;

@@ -132,7 +132,11 @@ bool describe_array(Input *input, PyArrayObject *array, const char *role);
 // and nothing else is; or if that is NULL, the array is refused.
 bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
                  PyObject **deferred);
-void close_source(Source *source);
+
+static inline void close_source(Source *source) {
+    Py_XDECREF(source->operands);
+    Py_XDECREF(source->page);
+}
 
 // Must come before any work on the source.
 void set_axes(Source *source, uint64_t reduced_axes);
@@ -159,12 +163,21 @@ int to_memory(PyObject *capsule, void *memory);
 
 // accumulator.c
 
+typedef struct {
+    PyObject base;
+    Accumulator *accumulator;
+} AccumulatorObject;
+
 extern PyObject *AccumulatorType;
 
 bool load_accumulator_type(void);
 
 // NULL, with nothing raised, for any other object.
-Accumulator *accumulator_in(PyObject *object);
+static inline Accumulator *accumulator_in(PyObject *object) {
+    return (PyObject *)Py_TYPE(object) == AccumulatorType
+               ? ((AccumulatorObject *)object)->accumulator
+               : NULL;
+}
 
 // reduce.c
 

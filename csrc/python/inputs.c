@@ -6,7 +6,11 @@
 enum { DATA, NEGATED, DEVICE, WHERE, HIDDEN_BY_X, HIDDEN_BY_WHERE, MEMORY, WHERE_MEMORY, PAGES };
 
 static PyObject *unpack, *page_at; // the adapter's two functions
-static _Thread_local bool turning; // a page, during which the thread's working memory is in use
+
+// While a thread turns a page, its working memory is in use. The count, which the GIL guards,
+// spares most calls the slower look at their thread's flag.
+static _Thread_local bool turning;
+static int turning_threads;
 
 // Inside a compiled model, torch.compile would take over any Python frame, even a wrapper's, and
 // run it on stand-in arrays.
@@ -91,7 +95,7 @@ static bool describe_operands(Input *input, PyObject *operands, const char *role
 bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
                  PyObject **deferred) {
     Input *input = &source->reduction.input;
-    if (turning)
+    if (turning_threads > 0 && turning)
         return RAISE(
             PyExc_RuntimeError,
             "tensorstats was called again while it was copying a tensor from an accelerator");
@@ -115,20 +119,17 @@ bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, 
     return true;
 }
 
-void close_source(Source *source) {
-    Py_XDECREF(source->operands);
-    Py_XDECREF(source->page);
-}
-
 // A page is (first, data, flags). An exception stays set on this thread until the call returns.
 static bool turn_to(Pager *pager, int64_t element) {
     Source *source = (Source *)pager;
     PyGILState_STATE lock = PyGILState_Ensure();
     Py_CLEAR(source->page);
     turning = true;
+    turning_threads++;
     if (!PyErr_Occurred())
         source->page = call_adapter(page_at, "(OKL)", field(source->operands, PAGES),
                                     source->reduction.reduced_axes, element);
+    turning_threads--;
     turning = false;
     if (source->page) {
         PyArrayObject *data = field(source->page, 1), *flags = field(source->page, 2);

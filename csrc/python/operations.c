@@ -29,12 +29,15 @@ FUNCTION(quantized_mean) {
             return NULL;
     npy_intp shape[MAX_DIMS];
     int ndim = reduce_over(&source, axis, keepdims, shape);
-    OWNED PyArrayObject *result =
-        ndim >= 0 ? new_array(source.reduction.input.dtype, ndim, shape) : NULL;
-    source.reduction.outputs[0].data = result ? PyArray_BYTES(result) : NULL;
-    return result && RUN(ts_quantized_mean(&source.reduction, &to, &fault))
-               ? PyArray_Return((PyArrayObject *)Py_NewRef((PyObject *)result))
-               : NULL;
+    DType dtype = source.reduction.input.dtype;
+    uint64_t scalar;
+    OWNED PyArrayObject *result = ndim > 0 ? new_array(dtype, ndim, shape) : NULL;
+    if ((ndim != 0 && !result) ||
+        !RUN(ts_quantized_mean(&source.reduction, &to, result ? PyArray_DATA(result) : &scalar,
+                               &fault)))
+        return NULL;
+    return result ? Py_NewRef((PyObject *)result)
+                  : PyArray_Scalar(&scalar, descriptor_of(dtype), NULL);
 }
 
 FUNCTION(check_bin_count) {

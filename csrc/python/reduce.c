@@ -300,8 +300,9 @@ static PyObject *compute(Call *call) {
     return values;
 }
 
-PyObject *call_reduction(const Function *function, PyObject *const *values, Py_ssize_t positional,
-                         PyObject *keywords) {
+// Flattened, since a small call is over in 150 ns.
+__attribute__((flatten)) PyObject *call_reduction(const Function *function, PyObject *const *values,
+                                                  Py_ssize_t positional, PyObject *keywords) {
     SOURCE(source);
     Call call; // both are long, so only what is used is set
     call.function = function;

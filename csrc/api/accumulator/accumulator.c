@@ -200,16 +200,7 @@ static bool pool_totals(Totals *whole, const Totals *totals, Fault *fault) {
             return false;
         merge_states(whole->states, whole->dtype, state, totals->dtype, 1);
     }
-    const Sketch *sketch = &totals->sketch;
-    if (!sketch->has_channels || sketch->block_count == 0)
-        return sketch->has_channels || sketch_merge(&whole->sketch, sketch, 0, fault);
-    if (!sketch_reserve(&whole->sketch, (bool[MAX_PAGES]){[DTYPE_FLOAT64] = true}, 0, fault))
-        return false;
-    for (int key = 0; key < MAX_PAGES; key++) // float64's pages are numbered by their keys
-        for (int64_t i = 0; sketch->blocks[key] && i < totals->channels * PAGE_BINS; i++)
-            add_count(&whole->sketch, DTYPE_FLOAT64, key * PAGE_BINS + i % PAGE_BINS,
-                      count_at(sketch, key, i));
-    return true;
+    return sketch_pool(&whole->sketch, &totals->sketch, fault);
 }
 
 Accumulator *ts_accumulator_pooled(Accumulator *accumulator, Fault *fault) {

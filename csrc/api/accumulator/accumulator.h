@@ -4,6 +4,8 @@
 #include "api/api.h"
 #include "core/ops/state.h"
 
+typedef struct Slab Slab;
+
 // A sketch counts finite elements in fixed bins, so that sketches merge without loss. Its counts
 // lie in blocks, which exist only where needed. A block has rows of PAGE_BINS counts.
 //
@@ -17,6 +19,7 @@ typedef struct {
     bool is_narrow; // its counts have 32 bits, not 64
     int block_count;
     void **blocks; // by key; NULL until the first sketch_reserve()
+    Slab *slabs;
 } Sketch;
 
 enum { FINITE_PAGES = 2 * 2047 };
@@ -93,6 +96,10 @@ INLINE void *sketch_block(const Sketch *sketch, int key) {
     return sketch->blocks ? sketch->blocks[key] : NULL;
 }
 
+INLINE int count_bytes(const Sketch *sketch) {
+    return sketch->is_narrow ? sizeof(uint32_t) : sizeof(int64_t);
+}
+
 INLINE int64_t count_at(const Sketch *sketch, int key, int64_t index) {
     const void *block = sketch->blocks[key];
     return sketch->is_narrow ? ((const uint32_t *)block)[index] : ((const int64_t *)block)[index];
@@ -123,6 +130,9 @@ bool sketch_reserve(Sketch *sketch, const bool wanted[MAX_PAGES], int64_t most, 
 bool sketch_merge(Sketch *sketch, const Sketch *other, int64_t most, Fault *fault);
 bool sketch_add_table(Sketch *sketch, const Histogram *table, DType dtype, int64_t most,
                       Fault *fault);
+
+// Adds the sum of all channels to a sketch that has none.
+bool sketch_pool(Sketch *whole, const Sketch *sketch, Fault *fault);
 
 // This one changes no count on failure only if the batch is on the CPU and cannot be interrupted.
 bool sketch_count(Sketch *sketch, const Input *batch, uint64_t axes, int64_t most, Fault *fault);

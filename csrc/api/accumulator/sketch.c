@@ -3,6 +3,12 @@
 
 #define MAX_SKETCH_BINS (1LL << 31) // 8 GiB, or a quarter of a million channels of float32
 
+// The memory of the blocks that were added together.
+struct Slab {
+    Slab *next;
+    char memory[];
+};
+
 Binning sketch_binning(bool has_channels, DType dtype) {
     return dtype_size(dtype) <= 2 && !has_channels ? pattern_binning(dtype)
                                                    : (Binning){BY_BINADE, binade_bins(dtype)};
@@ -14,10 +20,6 @@ int64_t block_length(const Sketch *sketch, int key) {
 
 int page_key(int64_t page, DType dtype) {
     return (int)page + (page < 2 ? 0 : 2 * binade_offset(dtype));
-}
-
-static int count_bytes(const Sketch *sketch) {
-    return sketch->is_narrow ? sizeof(uint32_t) : sizeof(int64_t);
 }
 
 // All bytes are 0 if the first is, and each equals the next.
@@ -42,16 +44,16 @@ static void add_block(void *to, bool to_narrow, const void *from, bool from_narr
     }
 }
 
-// A block starts this many counts into its allocation, so that a channel's rows do not all fall in
-// the same cache sets.
-static int64_t block_shift(int key) {
-    return key % 16 * PAGE_BINS;
+// Blocks are a row apart, so that a channel's rows do not all fall in the same cache sets.
+static int64_t block_pitch(const Sketch *sketch, int key) {
+    return (block_length(sketch, key) + PAGE_BINS) * count_bytes(sketch);
 }
 
 void free_sketch(Sketch *sketch) {
-    for (int key = 0; sketch->blocks && key < sketch_keys(sketch); key++)
-        if (sketch->blocks[key])
-            free((char *)sketch->blocks[key] - block_shift(key) * count_bytes(sketch));
+    for (Slab *next; sketch->slabs; sketch->slabs = next) {
+        next = sketch->slabs->next;
+        free(sketch->slabs);
+    }
     free((void *)sketch->blocks);
     *sketch = empty_sketch(sketch->has_channels, sketch->channels);
 }
@@ -80,17 +82,21 @@ bool sketch_reserve(Sketch *sketch, const bool wanted[MAX_PAGES], int64_t most, 
         return false;
     if (!sketch->blocks)
         sketch->blocks = (void **)allocate_zeros(sketch_keys(sketch), sizeof(void *), fault);
-    for (int key = 0; sketch->blocks && sketch->block_count < blocks; key++) {
-        if (!wanted[key] || sketch->blocks[key])
-            continue;
-        char *memory = allocate_zeros(block_shift(key) + block_length(sketch, key),
-                                      count_bytes(sketch), fault);
-        if (!memory)
-            return false;
-        sketch->blocks[key] = memory + block_shift(key) * count_bytes(sketch);
-        sketch->block_count++;
-    }
-    return sketch->blocks;
+    if (!sketch->blocks || blocks == sketch->block_count)
+        return sketch->blocks;
+    int64_t bytes = 0;
+    for (int key = 0; key < sketch_keys(sketch); key++)
+        bytes += wanted[key] && !sketch->blocks[key] ? block_pitch(sketch, key) : 0;
+    Slab *slab = allocate_zeros(1, sizeof *slab + bytes, fault);
+    if (!slab)
+        return false;
+    for (int key = sketch_keys(sketch) - 1; key >= 0; key--)
+        if (wanted[key] && !sketch->blocks[key])
+            sketch->blocks[key] = slab->memory + (bytes -= block_pitch(sketch, key));
+    slab->next = sketch->slabs;
+    sketch->slabs = slab;
+    sketch->block_count = (int)blocks;
+    return true;
 }
 
 bool sketch_merge(Sketch *sketch, const Sketch *other, int64_t most, Fault *fault) {
@@ -108,6 +114,19 @@ bool sketch_merge(Sketch *sketch, const Sketch *other, int64_t most, Fault *faul
     return true;
 }
 // NOLINTEND(misc-no-recursion)
+
+bool sketch_pool(Sketch *whole, const Sketch *sketch, Fault *fault) {
+    if (!sketch->has_channels || sketch->block_count == 0)
+        return sketch_merge(whole, sketch, 0, fault);
+    if (!sketch_reserve(whole, (bool[MAX_PAGES]){[DTYPE_FLOAT64] = true}, 0, fault))
+        return false;
+    for (int key = 0; key < MAX_PAGES; key++) // float64's pages are numbered by their keys
+        for (int64_t i = 0; sketch->blocks[key] && i < sketch->channels; i++)
+            add_block((int64_t *)whole->blocks[DTYPE_FLOAT64] + key * PAGE_BINS, false,
+                      (const char *)sketch->blocks[key] + i * PAGE_BINS * count_bytes(sketch),
+                      sketch->is_narrow, PAGE_BINS);
+    return true;
+}
 
 // Reserves the blocks that the counts of a histogram on the host belong in.
 static bool reserve_for(Sketch *sketch, const Histogram *table, DType dtype, int64_t most,

@@ -66,10 +66,14 @@ static size_t write_block(char *target, const Sketch *sketch, int key, int width
     if (target && rows > 0) {
         store_element(target, key | (uint64_t)rows << 32, 8);
         char *counts = target + 8 + 4 * rows;
-        for (int64_t i = 0; i < rows; i++) {
+        for (int64_t i = 0; i < rows; i++, counts += PAGE_BINS * width) {
             int64_t first = (int64_t)load_element(target + 8 + 4 * i, 4) * PAGE_BINS;
-            for (int bin = 0; bin < PAGE_BINS; bin++, counts += width)
-                store_element(counts, count_at(sketch, key, first + bin), width);
+            if (width == count_bytes(sketch))
+                memcpy(counts, (const char *)sketch->blocks[key] + first * width,
+                       PAGE_BINS * width);
+            else
+                for (int bin = 0; bin < PAGE_BINS; bin++)
+                    store_element(counts + bin * width, count_at(sketch, key, first + bin), width);
         }
     }
     return rows > 0 ? 8 + rows * (4 + PAGE_BINS * width) : 0;
@@ -100,7 +104,8 @@ static size_t write_body(char *body, const Accumulator *accumulator) {
     return size;
 }
 
-void *ts_accumulator_save(Accumulator *accumulator, size_t *size, Fault *fault) {
+void *ts_accumulator_save(Accumulator *accumulator, void *(*allocate)(size_t), size_t *size,
+                          Fault *fault) {
     HOLD(held, accumulator, true);
     if (!held)
         return NULL;
@@ -108,9 +113,11 @@ void *ts_accumulator_save(Accumulator *accumulator, size_t *size, Fault *fault) 
     memcpy(envelope.magic, MAGIC, sizeof MAGIC);
     envelope.checksum = checksum(&envelope, offsetof(Envelope, checksum));
     *size = sizeof envelope + envelope.length + 4;
-    char *bytes = allocate_zeros(1, *size, fault);
-    if (!bytes)
+    char *bytes = allocate(*size);
+    if (!bytes) {
+        stop(fault, STATUS_NO_MEMORY);
         return NULL;
+    }
     char *body = bytes + sizeof envelope;
     memcpy(bytes, &envelope, sizeof envelope);
     write_body(body, held);
