@@ -8,8 +8,9 @@
 #include "core/base/float_mode.h"
 #include "tensorstats.h"
 
-#define BAD_VALUE(...) refuse(fault, STATUS_BAD_VALUE, __VA_ARGS__)
-#define BAD_TYPE(...) refuse(fault, STATUS_BAD_TYPE, __VA_ARGS__)
+// These fill in `fault`, and are false.
+#define BAD_VALUE(...) (refuse(fault, STATUS_BAD_VALUE, __VA_ARGS__), false)
+#define BAD_TYPE(...) (refuse(fault, STATUS_BAD_TYPE, __VA_ARGS__), false)
 
 // Marks a pointer that is freed when it goes out of scope.
 #define AUTO_FREE __attribute__((cleanup(free_pointee)))

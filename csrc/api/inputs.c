@@ -91,9 +91,10 @@ void ts_use_pager(Input *input, Pager *pager, uint64_t reduced_axes) {
 }
 
 static bool check_axis(int64_t axis, int ndim, Fault *fault) {
-    return (axis >= -ndim && axis < ndim && ndim <= MAX_DIMS) ||
-           refuse(fault, STATUS_BAD_AXIS, "axis %lld is out of bounds for %d axes", (long long)axis,
-                  ndim);
+    if (axis >= -ndim && axis < ndim && ndim <= MAX_DIMS)
+        return true;
+    refuse(fault, STATUS_BAD_AXIS, "axis %lld is out of bounds for %d axes", (long long)axis, ndim);
+    return false;
 }
 
 bool ts_add_axis(uint64_t *axes, int64_t axis, int ndim, Fault *fault) {

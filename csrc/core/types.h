@@ -187,7 +187,7 @@ typedef struct {
 
 typedef struct Requantizer Requantizer;
 
-typedef struct {
+typedef struct { // NOLINT(clang-analyzer-optin.performance.Padding): there is one in a call
     Input input;
     uint64_t reduced_axes;
     Skip skip;

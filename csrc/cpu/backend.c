@@ -2,7 +2,6 @@
 #define _GNU_SOURCE // NOLINT(*-reserved-identifier, cert-dcl*): for the affinity mask
 #include "core/backend.h"
 
-#include <ctype.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,9 +105,9 @@ static long usable_processors(void) {
 // An environment variable without the spaces around it. Empty if it is not set.
 static void read_variable(const char *name, char value[64]) {
     const char *text = getenv(name) ?: "";
-    int length = snprintf(value, 64, "%.63s", text + strspn(text, " \t\r\n"));
-    while (length > 0 && isspace((unsigned char)value[length - 1]))
-        value[--length] = 0;
+    (void)snprintf(value, 64, "%.63s", text + strspn(text, " \t\r\n"));
+    for (char *end = strchr(value, 0); end > value && strchr(" \t\r\n", end[-1]); end--)
+        end[-1] = 0;
 }
 
 static bool start(Fault *fault) {

@@ -7,9 +7,11 @@
 
 PyObject *AccumulatorType;
 
-// Takes the accumulator over. NULL stands for a failure that has been raised.
-static PyObject *wrap(Accumulator *accumulator) {
-    PyObject *self = accumulator ? PyType_GenericAlloc((PyTypeObject *)AccumulatorType, 0) : NULL;
+// Takes the accumulator over. If there is none, raises the fault.
+static PyObject *wrap(Accumulator *accumulator, const Fault *fault) {
+    if (!accumulator && !raise_fault(fault))
+        return NULL;
+    PyObject *self = PyType_GenericAlloc((PyTypeObject *)AccumulatorType, 0);
     if (self)
         SELF = accumulator;
     else
@@ -25,9 +27,8 @@ static PyObject *create(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
         return NULL;
     AccumulatorOptions options = {axis != Py_None,
                                   axis == Py_None ? 0 : PyNumber_AsSsize_t(axis, NULL), has_sketch};
-    Accumulator *made = NULL;
-    return !PyErr_Occurred() && CHECK(made = ts_accumulator_new(options, &fault)) ? wrap(made)
-                                                                                  : NULL;
+    Fault fault;
+    return PyErr_Occurred() ? NULL : wrap(ts_accumulator_new(options, &fault), &fault);
 }
 
 static void destroy(PyObject *self) {
@@ -84,8 +85,8 @@ METHOD(merge) {
 }
 
 METHOD(pooled) {
-    Accumulator *made;
-    return RUN(made = ts_accumulator_pooled(SELF, &fault)) ? wrap(made) : NULL;
+    Fault fault;
+    return wrap(WITHOUT_GIL(ts_accumulator_pooled(SELF, &fault)), &fault);
 }
 
 // [fractions][channels]
@@ -154,12 +155,12 @@ METHOD(to_bytes) {
 // It keeps the GIL, so that no other thread changes the bytes between their check and their use.
 static PyObject *from_bytes(PyObject *Py_UNUSED(type), PyObject *data) {
     Py_buffer bytes;
-    Accumulator *made;
+    Fault fault;
     if (PyObject_GetBuffer(data, &bytes, PyBUF_SIMPLE) < 0)
         return NULL;
-    bool done = CHECK(made = ts_accumulator_load(bytes.buf, bytes.len, &fault));
+    Accumulator *made = ts_accumulator_load(bytes.buf, bytes.len, &fault);
     PyBuffer_Release(&bytes);
-    return done ? wrap(made) : NULL;
+    return wrap(made, &fault);
 }
 
 METHOD(reduce) {

@@ -35,9 +35,9 @@
 #define WITHOUT_GIL(expression)                      \
     ({                                               \
         PyThreadState *thread = PyEval_SaveThread(); \
-        bool succeeded = (expression);               \
+        __auto_type outcome = (expression);          \
         PyEval_RestoreThread(thread);                \
-        succeeded;                                   \
+        outcome;                                     \
     })
 
 // Marks a reference that is released when it goes out of scope.

@@ -21,10 +21,13 @@ FUNCTION(device_name) {
 
 // (name, description, kind) of each device of a back end.
 FUNCTION(list_devices) {
-    int backend, count;
+    int backend;
     DeviceInfo devices[MAX_DEVICES];
-    if (!PyArg_Parse(arguments, "i", &backend) ||
-        !RUN(count = ts_list_devices(backend, devices, &fault)))
+    Fault fault;
+    if (!PyArg_Parse(arguments, "i", &backend))
+        return NULL;
+    int count = WITHOUT_GIL(ts_list_devices(backend, devices, &fault));
+    if (count == 0 && !raise_fault(&fault))
         return NULL;
     PyObject *list = PyList_New(0);
     for (int i = 0; list && i < count; i++) {

@@ -66,9 +66,8 @@ FUNCTION(allow_shortcuts) {
 FUNCTION(counters) {
     OWNED PyObject *items = PyList_New(0);
     int64_t value;
-    const char *name;
-    for (int i = 0; items && (name = ts_read_counter(i, &value)); i++)
-        append(&items, Py_BuildValue("sL", name, (long long)value));
+    for (int i = 0; items && ts_read_counter(i, &value); i++)
+        append(&items, Py_BuildValue("sL", ts_read_counter(i, &(int64_t){0}), (long long)value));
     return items ? PyObject_CallFunction((PyObject *)&PyDict_Type, "O", items) : NULL;
 }
 

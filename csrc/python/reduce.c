@@ -173,7 +173,8 @@ static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
                   DTYPES[room].name, DTYPES[output->dtype].name));
 }
 
-// For minmax, `initial` is a pair. An int that no integer type holds is read as a float.
+// For minmax, `initial` is a pair. NumPy reads anything but a tensor, and an int that no integer
+// type holds is read as a float.
 static bool read_initial(const Call *call, int i) {
     PyObject *initial = call->arguments[ARG_INITIAL];
     bool is_pair = call->reduction->output_count == 2;
@@ -183,7 +184,9 @@ static bool read_initial(const Call *call, int i) {
                      "initial must be a pair (for the minimum, for the maximum), not %R", initial);
     }
     OWNED PyObject *item = is_pair ? PySequence_GetItem(initial, i) : Py_NewRef(initial);
-    OWNED PyObject *array = item && PyLong_Check(item) ? PyArray_FROM_O(item) : Py_XNewRef(item);
+    OWNED PyObject *array = item && !PyObject_HasAttrString(item, "__dlpack__")
+                                ? PyArray_FROM_O(item)
+                                : Py_XNewRef(item);
     bool is_huge =
         array && PyLong_Check(item) && PyArray_TYPE((PyArrayObject *)array) == NPY_OBJECT;
     OWNED PyObject *value = is_huge ? PyNumber_Float(item) : Py_XNewRef(array);

@@ -1,7 +1,7 @@
 """Reduces Dask arrays lazily, through Dask's tree reduction over partial results.
 
-A chunk need not have the type that its array declares, and Dask itself makes such arrays. So a
-partial result is an object that knows its own type, and no chunk is ever cast.
+A chunk need not have the type or shape that its array declares, and Dask itself makes such arrays.
+So a partial result is an object that knows its own, and no chunk is ever cast.
 """
 
 from __future__ import annotations
@@ -77,10 +77,7 @@ def _tree(of_chunk: Any, merge: Callable[[list[Any]], Any], inputs: list[Any], a
         return boxed(merge(list(boxes.flat))) if boxes.size else boxes
 
     def box_of(*chunks: Any, block_info: Any = None) -> Any:
-        location = block_info[0]["array-location"]
-        if np.shape(chunks[0]) != tuple(stop - start for start, stop in location):
-            raise ValueError(f"a chunk of x has shape {np.shape(chunks[0])}, not what x declares")
-        return boxed(of_chunk(location, *chunks))
+        return boxed(of_chunk(block_info[0]["array-location"], *chunks))
 
     ndim, meta = x.ndim, np.empty((0,) * x.ndim, object)
     boxes = da.map_blocks(box_of, *inputs, chunks=[(1,) * n for n in x.numblocks], meta=meta)
@@ -95,14 +92,20 @@ def _merged(accumulators: list[_tensorstats.Accumulator]) -> _tensorstats.Accumu
 
 
 def _totals(inputs: list[Any], axes: Axes, device: Any, of_magnitudes: bool) -> Any:
-    """Accumulators with a channel for each output of a chunk."""
+    """The shape of a chunk's result, and an accumulator with a channel for each of its outputs."""
 
-    def of_chunk(_: object, x: Any, where: Any = None) -> _tensorstats.Accumulator:
+    def of_chunk(_: object, x: Any, where: Any = None) -> tuple[Axes, _tensorstats.Accumulator]:
         totals = _tensorstats.Accumulator(0, False)
         totals.update(x, where, device, axes, of_magnitudes)
-        return totals
+        return tuple(1 if i in axes else extent for i, extent in enumerate(np.shape(x))), totals
 
-    return _tree(of_chunk, _merged, inputs, axes)
+    def merge(parts: list[Any]) -> tuple[Axes, _tensorstats.Accumulator]:
+        shapes = sorted({shape for shape, _ in parts})
+        if len(shapes) > 1:
+            raise ValueError(f"the chunks of x do not line up: their results have shapes {shapes}")
+        return shapes[0], _merged([totals for _, totals in parts])
+
+    return _tree(of_chunk, merge, inputs, axes)
 
 
 def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
@@ -124,6 +127,8 @@ def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
     def of_chunk(location: Any, x: Any, where: Any = True) -> tuple[Any, Any]:
         selected = np.ma.filled(where, False) & ~np.ma.getmaskarray(x)
         x = np.asarray(x)
+        if x.shape != tuple(stop - start for start, stop in location):
+            raise ValueError(f"the chunks of x do not line up: one has the shape {x.shape}")
 
         def position_of(places: Any) -> Any:
             local = np.unravel_index(places, [x.shape[axis] for axis in axes])
@@ -166,14 +171,18 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
         inputs = _joined(inputs, axes)
     chunks = [(1,) if i in axes else sizes for i, sizes in enumerate(inputs[0].chunks)]
 
-    def from_chunk(x: Any, where: Any = None) -> Any:
-        return function(x, axes, keepdims=True, where=where, device=device)
+    def from_chunk(pick: Any, x: Any, where: Any = None) -> Any:
+        return np.asarray(pick(function(x, axes, keepdims=True, where=where, device=device)))
 
-    def from_winners(box: Any) -> Any:
+    def from_winners(pick: Any, box: Any) -> Any:
         _, positions = box.item()
         if np.any(positions < 0):
             raise ValueError(f"{name} of an empty or all-NaN slice: no element is selected")
-        return positions
+        return np.expand_dims(positions[..., 0], axes)
+
+    def from_totals(pick: Any, box: Any) -> Any:
+        shape, totals = box.item()
+        return pick(function(totals)).reshape(shape)
 
     finish: Any
     if all(inputs[0].numblocks[i] == 1 for i in axes):
@@ -181,15 +190,11 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
     elif "arg" in name:
         inputs, finish = [_winners(name, inputs, axes, device)], from_winners
     else:
-        inputs = [_totals(inputs, axes, device, arguments.get("ord") == 1)]
-        finish = lambda box: function(box.item())  # noqa: E731
+        inputs, finish = [_totals(inputs, axes, device, arguments.get("ord") == 1)], from_totals
 
     def result(pick: Any) -> Any:
-        def of_block(*blocks: Any, block_info: Any = None) -> Any:
-            return np.reshape(pick(finish(*blocks)), block_info[None]["chunk-shape"])
-
         meta = np.empty((0,) * x.ndim, pick(sample).dtype)
-        whole = da.map_blocks(of_block, *inputs, chunks=chunks, meta=meta)
+        whole = da.map_blocks(partial(finish, pick), *inputs, chunks=chunks, meta=meta)
         return whole[tuple(0 if i in axes and not keepdims else slice(None) for i in range(x.ndim))]
 
     if name == "stats":

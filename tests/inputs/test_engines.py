@@ -55,6 +55,10 @@ def test_products_masked_chunks_and_lazy_masks():
     assert ts.stats(lazy, 0, where=lazy > -5).compute() == ts.stats(x, 0, where=x > -5)
     assert ts.sum(lazy, device="vulkan").compute() == -6
     assert ts.sum(da.from_array(np.array(3))).compute() == 3
+    assert ts.max([1], initial=da.arange(4).max()) == 3
+    accumulator = ts.Accumulator()
+    accumulator.update(da.from_array(np.array(3)))
+    assert accumulator.stats() == ts.stats(da.from_array(np.array(3))).compute() == ts.stats(3)
 
 
 def test_a_wrapper_that_only_could_be_lazy_is_read_at_once():

@@ -70,10 +70,20 @@ def test_an_accumulator_takes_the_chunks_as_they_are(channel_axis):
 
 
 @pytest.mark.parametrize("function", [ts.sum, ts.argmax, ts.stats])
-def test_a_chunk_of_another_shape_is_refused(function):
+def test_chunks_that_do_not_line_up_are_refused(function):
     parts = [da.from_delayed(dask.delayed(np.ones((2, n))), (2, 3), "f8") for n in (3, 4000)]
-    with pytest.raises(ValueError, match=r"a chunk of x has shape \(2, 4000\)"):
+    with pytest.raises(ValueError, match=r"do not line up.*4000"):
         function(da.concatenate(parts), 0).compute()
+
+
+def test_chunks_that_line_up_may_have_another_shape_than_declared():
+    x = np.arange(24).reshape(4, 6)
+    filtered = da.from_array(x.ravel(), 5).map_blocks(lambda chunk: chunk[chunk % 2 == 0])
+    accumulator = ts.Accumulator()
+    accumulator.update(filtered)
+    assert ts.mean(filtered).compute() == accumulator.stats().mean == 11
+    narrower = da.from_array(x, (2, 6)).map_blocks(lambda chunk: chunk[:, :2])
+    assert ts.sum(narrower, 0).compute().tolist() == [36, 40]
 
 
 def test_the_library_checks_each_partial_result_that_it_is_handed():

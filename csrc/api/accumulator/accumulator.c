@@ -19,8 +19,8 @@ void free_totals(Totals *totals) {
 Accumulator *ts_accumulator_new(AccumulatorOptions options, Fault *fault) {
     options.channel_axis = options.has_channels ? options.channel_axis : 0;
     if (options.channel_axis < -MAX_DIMS || options.channel_axis >= MAX_DIMS) {
-        BAD_VALUE("channel_axis must be an axis of an array, not %lld",
-                  (long long)options.channel_axis);
+        refuse(fault, STATUS_BAD_VALUE, "channel_axis must be an axis of an array, not %lld",
+               (long long)options.channel_axis);
         return NULL;
     }
     Accumulator *accumulator = allocate_zeros(1, sizeof *accumulator, fault);
@@ -196,7 +196,8 @@ static bool pool_totals(Totals *whole, const Totals *totals, Fault *fault) {
     StateShape shape = state_shape(totals->dtype);
     for (int64_t i = 0; i < totals->channels; i++) {
         const State *state = state_at(totals->states, &shape, i);
-        if (!check_length(whole->length += state->tally.size, fault))
+        whole->length += state->tally.size;
+        if (!check_length(whole->length, fault))
             return false;
         merge_states(whole->states, whole->dtype, state, totals->dtype, 1);
     }

@@ -101,12 +101,10 @@ static bool copy_bins(const Sketch *sketch, DType dtype, int64_t first, const Ce
     return true;
 }
 
-static bool read_bins(const Totals *totals, int64_t first, SketchBins *bins, Fault *fault) {
+// `cells` has room for every bin.
+static bool list_and_copy(const Totals *totals, int64_t first, Cell *cells, SketchBins *bins,
+                          Fault *fault) {
     const Sketch *sketch = &totals->sketch;
-    *bins = (SketchBins){.channels = smaller(totals->channels - first, CHANNELS_AT_ONCE)};
-    AUTO_FREE Cell *cells = malloc(sizeof(Cell) * MAX_PAGES * PAGE_BINS);
-    if (!cells)
-        return stop(fault, STATUS_NO_MEMORY);
     DType used[DTYPE_COUNT];
     int types = 0;
     for (int key = 0; !sketch->has_channels && key < DTYPE_COUNT; key++)
@@ -123,6 +121,15 @@ static bool read_bins(const Totals *totals, int64_t first, SketchBins *bins, Fau
     sketch = sketch->has_channels ? sketch : &paged;
     bins->bins = list_pages(sketch, first, bins->channels, cells);
     return copy_bins(sketch, totals->dtype, first, cells, bins, fault);
+}
+
+static bool read_bins(const Totals *totals, int64_t first, SketchBins *bins, Fault *fault) {
+    *bins = (SketchBins){.channels = smaller(totals->channels - first, CHANNELS_AT_ONCE)};
+    Cell *cells = malloc(sizeof(Cell) * MAX_PAGES * PAGE_BINS); // of which little is touched
+    bool done =
+        cells ? list_and_copy(totals, first, cells, bins, fault) : stop(fault, STATUS_NO_MEMORY);
+    free(cells);
+    return done;
 }
 
 static bool check_sketch(const Accumulator *accumulator, Fault *fault) {

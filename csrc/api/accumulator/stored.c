@@ -215,8 +215,9 @@ static bool read_rows(Reader *reader, Sketch *sketch, int key, int64_t rows, int
             else if (counts_finite(sketch, key, row * PAGE_BINS + bin))
                 total += (int64_t)count;
         }
-        if (unaccounted && !REQUIRE((unaccounted[sketch->has_channels ? row : 0] -= total) >= 0,
-                                    "counts disagree"))
+        int64_t *left = unaccounted ? &unaccounted[sketch->has_channels ? row : 0] : &total;
+        *left -= total;
+        if (!REQUIRE(*left >= 0, "counts disagree"))
             return false;
     }
     return places;

@@ -59,13 +59,14 @@ Status write_no_quantiles(const Quantiles *quantiles, int64_t output) {
     return STATUS_OK;
 }
 
-// The search for some outputs' elements, two for each quantile. All arrays go output by output.
+// The search for the target elements of some outputs, two for each quantile. Every array is indexed
+// by output first.
 typedef struct {
     const Quantiles *quantiles;
     Histogram histogram;
     int targets;
-    uint64_t *keys; // of each target, as far as they are known
-    int64_t *ranks; // among the elements whose keys begin so
+    uint64_t *keys; // each target's leading bits, as far as they are known
+    int64_t *ranks; // each target's, among the elements with those leading bits
     uint64_t *slots;
     int64_t *sizes; // 0 for an output with no quantiles
 } Search;
