@@ -38,7 +38,7 @@ _CHECKSUM = struct.Struct("<I")
 def _blocks(series: Series) -> Iterator[bytes]:
     yield array("d", series.recent).tobytes()
     yield series.history.tobytes()
-    for totals in (series.past, series.current):
+    for totals in (series.ended(), series.current):
         yield totals.pooled.to_bytes() if totals else b""
         yield totals.channels.to_bytes() if totals and totals.channels else b""
     yield from (channels.to_bytes() for channels in list(series.recent.values()))
@@ -193,7 +193,8 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
     if version == 1:
         version_1.repair(recording)
     for each in recording.series.values():
-        _expect((each.past or each.current) and bool(each.past) == bool(each.history), "totals")
+        past = each.ended()
+        _expect((past or each.current) and bool(past) == bool(each.history), "totals")
         steps = [*each.recent, *each.history[-len(COLUMNS) :][:1]]
         _expect(max(steps, default=-1) < recording.step <= MAX_STEPS, "steps")
     return recording

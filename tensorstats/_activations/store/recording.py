@@ -101,7 +101,9 @@ class Recording:
     def end_step(self) -> None:
         with self.lock:
             self.change(self._plan_end_of_step)
-            # This may be cut short at no harm: the next step forgets what is left over.
+            # The step is now whole. The rest only frees memory, and may be cut short at no harm.
+            for series in list(self.series.values()):
+                self.change(series.plan_merge)  # one by one, to keep the peak low
             kept = [series for series in self.series.values() if series.recent]
             per_step = sum(series.recent_channel_count + _OVERHEAD_IN_CHANNELS for series in kept)
             for series in kept:

@@ -76,6 +76,10 @@ def _accumulate(parts: Iterable[Part], accumulator: Accumulator) -> Accumulator:
     return accumulator
 
 
+def _sum(a: Totals | None, b: Totals | None) -> Totals | None:
+    return a.plus(b) if a and b else a or b
+
+
 @dataclass(eq=False)
 class Series:
     module: str
@@ -84,7 +88,9 @@ class Series:
     """Of the latest batch, as is the type."""
     dtype: str
     past: Totals | None = None
-    """All the steps that have ended."""
+    """The steps that have ended, but for `unmerged`."""
+    unmerged: Totals | None = None
+    """The step that has just ended, until `plan_merge` moves it into `past`."""
     current: Totals | None = None
     """The step that is under way."""
     history: array[float] = field(default_factory=lambda: array("d"))
@@ -99,17 +105,21 @@ class Series:
             return []
         writes: Writes = [
             partial(self.history.extend, ended.row(step)),
-            partial(setattr, self, "past", self.total()),
-            partial(setattr, self, "current", None),
+            partial(vars(self).update, past=self.ended(), unmerged=ended, current=None),
         ]
         if ended.channels:
             writes.append(partial(operator.setitem, self.recent, step, ended.channels))
             writes.append(partial(setattr, self, "recent_channel_count", ended.channel_count))
         return writes
 
+    def plan_merge(self) -> Writes:
+        return [partial(vars(self).update, past=self.ended(), unmerged=None)]
+
+    def ended(self) -> Totals | None:
+        return _sum(self.past, self.unmerged)
+
     def total(self) -> Totals:
-        past, current = self.past, self.current
-        return past.plus(current) if past and current else past or current or Totals(Accumulator())
+        return _sum(self.ended(), self.current) or Totals(Accumulator())
 
     def rows(self, current_step: int) -> NDArray[np.float64]:
         """The history, and the step that is under way."""
