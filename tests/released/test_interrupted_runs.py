@@ -58,6 +58,7 @@ def at_each_point(make, change, handler, unit="opcode"):
         yield run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHANGES)
 @pytest.mark.slow
 def test_ctrl_c_leaves_a_change_whole_or_absent(name, saved):

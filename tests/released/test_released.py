@@ -130,6 +130,7 @@ def test_a_pickled_finding_is_explained_as_the_original_is():
                 twin.case.check(np.zeros((9, 9, 9)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Stats", "Finding", "testing.Report"])
 def test_a_pickle_loads_before_the_package_is_imported(name):
     path = FOLDER / "pickles" / f"{name}.pickle"
