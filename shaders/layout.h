@@ -24,8 +24,6 @@ typedef struct Fill Fill;
 typedef struct Baseline Baseline;
 #endif
 
-#define GROUP_THREADS 128 // the most that every device allows
-
 #define BINDING_PARAMETERS 0
 #define BINDING_DATA 1 // elements to read, or results to write
 #define BINDING_MASK 2 // or threshold tables
@@ -34,9 +32,13 @@ typedef struct Baseline Baseline;
 
 // Specialisation constants. The first four are the fields of an ElementType.
 #define CONSTANT_TYPE 0
-#define CONSTANT_DIGITS 4
+#define CONSTANT_LIMBS 4
 #define CONSTANT_FEATURES 5
-#define CONSTANT_COUNT 6
+#define CONSTANT_RECORD_WORDS 6
+#define CONSTANT_SLOTS 7 // the records or bins that a workgroup keeps in shared memory
+#define CONSTANT_BURST 8 // steps that a thread loads before it uses any
+#define CONSTANT_GROUP_THREADS 9
+#define CONSTANT_COUNT 10
 
 #define WANTS_EXTREMA 1
 #define WANTS_NONZERO 2
@@ -52,17 +54,16 @@ typedef struct Baseline Baseline;
 #define COUNTS_BINADES 2048
 
 // A thread takes a step of adjacent elements at a time, and a round of steps from each run. The
-// bounds on its sums rest on these figures, and so does that on its loops: a round is at most 500
-// passes, so a thread stays far below the 65,535 at which lavapipe silently stops.
+// bounds on its sums rest on these figures, and so does that on its loops: an element is at most 13
+// passes, so a thread stays below the 65,535 at which lavapipe silently stops. A 64-bit element may
+// be twice as many, and gets half the rounds.
 #define STEP_ELEMENTS 8
 #define ROUND_STEPS 16
 #define ROUND_ELEMENTS (STEP_ELEMENTS * ROUND_STEPS)
-#define MAX_ROUNDS 64    // in one dispatch
+#define MAX_ROUNDS 32    // in one dispatch
 #define MAX_BOX_LOOPS 30 // each has 2 steps or more, and a box at most 2^30 elements
-#define MERGE_FAN_IN 32
 
-// Each thread adds to a record of its own, so there are no atomics, barriers or subgroups. All
-// zeros is the record of no elements.
+// A record holds the totals of some of one output's elements. All zeros is the record of none.
 #define RECORD_HEAD 0   // 4 words: extrema, a position or a product's significand
 #define RECORD_COUNTS 4 // a pair of words for each COUNT_
 #define RECORD_TAIL 18  // the digits of the sum, then of the squares; or the rest of a product
@@ -77,10 +78,14 @@ typedef struct Baseline Baseline;
 #define COUNT_SPILLED 6 // finite elements that were added one by one
 #define COUNT_KINDS 7
 
+// The pieces of a record merge independently: each count, then the head, then each digit.
+#define PIECE_HEAD COUNT_KINDS
+
 // A sum is a row of signed digits, least first, in units of the type's least positive value or of
-// its square. Adding to it touches this many digits above those of the elements.
+// its square. The row has room for the 2^48 elements that an output may have.
 #define DIGIT_BITS 24
-#define CARRY_DIGITS 3
+
+#define LIMB_BITS 20 // of an element in a thread's window
 
 struct ElementType {
     Word bits;
@@ -90,9 +95,9 @@ struct ElementType {
 };
 
 // Records of `outputs` outputs, each in some parts, stored word by word so that neighbouring
-// threads touch neighbouring memory. `lanes` parts of one output lie side by side.
+// threads touch neighbouring memory.
 struct Area {
-    Word start, record_count, outputs, lanes;
+    Word start, outputs, parts, unused;
 };
 
 struct BoxLoop {
@@ -104,7 +109,7 @@ struct BoxLoop {
 // A Binning of csrc/core/ops/histogram.h. Its keys come first in the buffer.
 struct Bins {
     Word count, key_count, known_bits, digit_bits;
-    Word table_word, visited_word, binade_offset;
+    Word table_word, visited_bin, binade_offset;
     Word first_output; // of the strip, in the histogram
 };
 
@@ -116,7 +121,8 @@ struct Walk {
     Pair first_position;
     Word kept_loops, all_loops;
     Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
-    Word skips_nan, seeks_least, unused, unused_too;
+    Word skips_nan, seeks_least, lanes, group_outputs;
+    Word has_mask_vectors, unused, unused_2, unused_3;
     Bins bins;
     BoxLoop run;
     BoxLoop loops[MAX_BOX_LOOPS]; // the kept ones, then those over runs
@@ -124,7 +130,8 @@ struct Walk {
 
 struct Merge {
     Area source, target;
-    Word features, square_word, record_words, unused;
+    Word features, square_word, record_words;
+    Word lanes; // threads that share the parts of one target
 };
 
 #define QUANTITY_COUNT 0 // plus a COUNT_

@@ -1,5 +1,5 @@
-// Merges up to MERGE_FAN_IN parts of an output into one. The workgroup's y picks the piece of the
-// record: the head, a count, or a digit.
+// Merges the parts of each output into fewer. The workgroup's y picks the piece of the record. Each
+// target has some lanes, which deal its parts among themselves and then merge as a tree.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
@@ -7,74 +7,60 @@
 
 #include "record.glsl"
 
+#include "piece.glsl"
 #include "product.glsl"
 
 layout(binding = BINDING_PARAMETERS) uniform Parameters {
     Merge merge;
 };
 
-uint output_index, first_part;
+shared uvec4 totals[gl_WorkGroupSize.x];
 
-uint parts_in(Area area) {
-    return area.record_count / area.outputs;
+uint piece = gl_WorkGroupID.y;
+uint lane = gl_GlobalInvocationID.x % merge.lanes;
+uint output_index = gl_GlobalInvocationID.x / merge.lanes % merge.target.outputs;
+uint target_part = gl_GlobalInvocationID.x / merge.lanes / merge.target.outputs;
+bool has_target = target_part < merge.target.parts;
+
+#define FOR_EACH_PART(part)                                                      \
+    for (uint part = has_target ? target_part + lane * merge.target.parts : ~0u; \
+         part < merge.source.parts; part += merge.lanes * merge.target.parts)
+
+uvec4 join(uvec4 a, uvec4 b) {
+    bool is_position = piece == PIECE_HEAD && (merge.features & WANTS_POSITION) != 0;
+    return pick(is_position, greater(a, b), join_pieces(a, b, piece));
 }
 
-#define FOR_EACH_PART(part) \
-    for (uint part = first_part; part < parts_in(merge.source); part += parts_in(merge.target))
-
-Record source(uint part) {
-    return record_of(merge.source, output_index, part);
-}
-
-void merge_heads(Record target) {
-    uvec4 head = uvec4(0);
-    FOR_EACH_PART (part) {
-        uvec4 other = read_head(source(part));
-        head = (merge.features & WANTS_POSITION) != 0 ? greater(head, other)
-                                                      : join_extrema(head, other);
+uvec4 merge_pieces() {
+    uvec4 total = uvec4(0);
+    FOR_EACH_PART (part)
+        total = join(total, read_piece(record_of(merge.source, output_index, part), piece));
+    for (uint half_lanes = merge.lanes / 2; half_lanes > 0; half_lanes /= 2) {
+        if (lane / half_lanes == 1)
+            totals[gl_LocalInvocationID.x] = total;
+        barrier();
+        if (lane < half_lanes)
+            total = join(total, totals[gl_LocalInvocationID.x + half_lanes]);
     }
-    write_head(target, head);
+    return total;
 }
 
-void merge_products(Record target) {
+// A product has one lane.
+Product merge_products() {
     Product product = ONE;
     FOR_EACH_PART (part)
-        product = multiply(product, read_product(source(part)));
-    write_product(target, product);
-}
-
-void merge_counts(Record target, uint kind) {
-    uvec2 count = uvec2(0);
-    FOR_EACH_PART (part)
-        count = add(count, read_count(source(part), kind));
-    write_count(target, kind, count);
-}
-
-// Digits are at most 2^24 + 1 in magnitude, so the totals fit. The top digit of a row has room for
-// the whole sum, and keeps its carry.
-void merge_digits(Record target, uint word) {
-    bool is_lowest = word == RECORD_TAIL || word == merge.square_word;
-    bool is_top = word + 1 == merge.square_word || word + 1 == merge.record_words;
-    ivec2 totals = ivec2(0);
-    FOR_EACH_PART (part)
-        totals += ivec2(read_pair(source(part), word - 1));
-    write_word(target, word,
-               (is_top ? totals.y : residue_of(totals.y)) + (is_lowest ? 0 : carry_of(totals.x)));
+        product = multiply(product, read_product(record_of(merge.source, output_index, part)));
+    return product;
 }
 
 void main() {
-    if (gl_GlobalInvocationID.x >= merge.target.record_count)
+    Record target = record_of(merge.target, output_index, target_part);
+    if (piece == PIECE_HEAD && (merge.features & WANTS_PRODUCT) != 0) {
+        if (has_target)
+            write_product(target, merge_products());
         return;
-    output_index = gl_GlobalInvocationID.x % merge.target.outputs;
-    first_part = gl_GlobalInvocationID.x / merge.target.outputs;
-    Record target = record_of(merge.target, output_index, first_part);
-    uint piece = gl_WorkGroupID.y;
-    if (piece > COUNT_KINDS)
-        merge_digits(target, RECORD_TAIL + piece - COUNT_KINDS - 1);
-    else if (piece < COUNT_KINDS)
-        merge_counts(target, piece);
-    else if ((merge.features & WANTS_PRODUCT) != 0)
-        merge_products(target);
-    else
-        merge_heads(target);
+    }
+    uvec4 total = merge_pieces();
+    if (has_target && lane == 0)
+        write_piece(target, piece, total, merge.square_word, merge.record_words);
 }

@@ -34,12 +34,13 @@ uvec4 search_round(Round round) {
 }
 
 void main() {
-    Share share;
-    if (!find_share(share))
+    Share share = find_share();
+    if (share.first_tile == walk.tiles)
         return;
-    uvec4 best = read_head(share.record);
-    for (uint tile = share.first_tile; tile < walk.tiles; tile += walk.teams)
-        best = greater(best, search_round(find_round(share, tile)));
-    write_head(share.record, best);
-    store_counts(share.record);
+    Record record = record_of(walk.area, share.output_index, share.part);
+    uvec4 best = read_head(record);
+    FOR_EACH_TILE(tile, share)
+    best = greater(best, search_round(find_round(share, tile)));
+    write_head(record, best);
+    store_counts(record);
 }

@@ -3,7 +3,7 @@
 
 #include "layout.h"
 
-layout(local_size_x = GROUP_THREADS) in;
+layout(local_size_x_id = CONSTANT_GROUP_THREADS) in;
 
 // Unrolled when the shaders are built, so that arrays stay in registers and no pass is counted.
 #define UNROLLED_FOR [[unroll]] for

@@ -20,11 +20,12 @@ Product factor_of(uvec2 element) {
 }
 
 void main() {
-    Share share;
-    if (!find_share(share))
+    Share share = find_share();
+    if (share.first_tile == walk.tiles)
         return;
-    Product product = read_product(share.record);
-    for (uint tile = share.first_tile; tile < walk.tiles; tile += walk.teams) {
+    Record record = record_of(walk.area, share.output_index, share.part);
+    Product product = read_product(record);
+    FOR_EACH_TILE(tile, share) {
         Round round = find_round(share, tile);
         uint offset = 0;
         for (; offset < round.reach; offset += step_pitch()) {
@@ -38,6 +39,6 @@ void main() {
         }
         count_visited(round, offset);
     }
-    write_product(share.record, product);
-    store_counts(share.record);
+    write_product(record, product);
+    store_counts(record);
 }

@@ -11,8 +11,7 @@ struct Record {
 const uint DIGIT_MASK = (1 << DIGIT_BITS) - 1;
 
 Record record_of(Area area, uint output_index, uint part) {
-    uint team = part / area.lanes * area.outputs + output_index;
-    return Record(area.start + team * area.lanes + part % area.lanes, area.record_count);
+    return Record(area.start + part * area.outputs + output_index, area.parts * area.outputs);
 }
 
 uint read_word(Record record, uint word) {

@@ -1,154 +1,178 @@
 // Counts, extrema and the exact sums of x and x^2.
 //
-// The main loop has no branch. It adds what fits the thread's window, and marks each step that
-// holds anything else: a NaN, an infinity, or a value far from the rest. Only those steps are read
-// again. When many are marked, the window moves.
+// The main loop takes each step whose elements all fit the thread's window. It leaves one that
+// holds anything else: a NaN, an infinity, a value far from the rest, or the end of the run. Those
+// are read again, an element at a time. When many are left, the window moves.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
 #include "walk.glsl"
+
+#include "piece.glsl"
+
+#include "slots.glsl"
+
 #include "window.glsl"
 
-const int TOLERATED_MARKS = 2; // in a round
+const int TOLERATED_STEPS = 2; // left in a round
 
-struct Extrema {
-    uvec2 least, greatest; // keys
+// The greatest high word as an int, and the greatest and the least as a uint. The extrema of any
+// type of up to 32 bits are among them, if a signed integer's top bit is flipped.
+struct Bounds {
+    int signed_top;
+    uint top, bottom;
 };
 
-Extrema extrema = Extrema(uvec2(~0u), uvec2(0));
+const Bounds NO_BOUNDS = Bounds(int(TOP_BIT), 0, ~0u);
+const uint FLIP = TYPE_SIGNIFICAND_BITS == 0 ? TYPE_IS_SIGNED << 31 : 0;
+
+Bounds bounds = NO_BOUNDS;
+uvec4 head = uvec4(0); // as in a record
 Window window;
 
 bool wants_sums() {
     return HAS(WANTS_SUM | WANTS_SQUARES);
 }
 
-Extrema include(Extrema known, uvec2 element, bool wanted) {
+Bounds join(Bounds a, Bounds b) {
+    return Bounds(max(a.signed_top, b.signed_top), max(a.top, b.top), min(a.bottom, b.bottom));
+}
+
+Bounds bounds_of(uvec2 element, bool wanted) {
+    uint word = element.y ^ FLIP;
+    return Bounds(wanted ? int(word) : NO_BOUNDS.signed_top, wanted ? word : NO_BOUNDS.top,
+                  wanted ? word : NO_BOUNDS.bottom);
+}
+
+void include_in_head(uvec2 element, bool wanted) {
     uvec2 key = key_of(element, TYPE);
-    uvec2 low = wanted ? key : uvec2(~0u), high = wanted ? key : uvec2(0);
-    if (TYPE_BITS == 64)
-        return Extrema(~greater(~known.least, ~low), greater(known.greatest, high));
-    return Extrema(uvec2(0, min(known.least.y, low.y)), uvec2(0, max(known.greatest.y, high.y)));
+    head = pick(wanted, join_extrema(head, uvec4(~key, key)), head);
 }
 
-bool is_ordinary(uvec2 element) {
-    return wants_sums() ? takes(window, element) : is_finite(element, TYPE);
+// Whether the main loop can take elements with these bounds. `least` is their least size less 1,
+// which wraps for zeros.
+bool are_ordinary(Bounds of, uint least) {
+    uint greatest = max(of.signed_top << 1, of.top << 1);
+    bool fit = greatest <= greatest_size(window) && least >= least_size(window) - 1;
+    return !is_float(TYPE) || (wants_sums() ? fit : greatest < overflow_word(TYPE) << 1);
 }
 
-// What a step has found so far. Its extrema count only if nothing is refused.
-struct Step {
-    Extrema extrema;
-    uvec2 refused;
-};
-
-void take_element(inout Step step, uvec2 element, bool selected) {
-    uvec2 taken = is_ordinary(element) ? element : uvec2(0);
-    step.refused |= element ^ taken;
+// All that follows from an element but its bounds. `addend` is the element, or 0.
+void take_element(uvec2 element, uvec2 addend, bool selected, bool finite) {
     if (wants_sums())
-        add_to_window(window, taken);
-    step.extrema = include(step.extrema, element, selected);
-    counts[COUNT_SELECTED] += uint(selected);
-    counts[COUNT_NONZERO] += uint(HAS(WANTS_NONZERO) && !is_zero(element, TYPE));
+        add_to_window(window, addend);
+    if (TYPE_BITS == 64)
+        include_in_head(element, selected && finite);
+    counts[COUNT_SELECTED] += uint(HAS(READS_MASK) && selected);
+    counts[COUNT_NONZERO] +=
+        uint(HAS(WANTS_NONZERO) &&
+             mix(!is_zero(element, TYPE), size_of(element) - 1 < ~1u, splits_with_floats()));
 }
 
-// Returns whether the step must be read again.
-bool end_step(Step step) {
-    bool marked = !is_zero(step.refused, TYPE);
-    if (HAS(WANTS_EXTREMA))
-        extrema = marked ? extrema : step.extrema;
-    return marked;
+void take_element(Step step, uint i) {
+    uvec2 element;
+    bool selected = unpack_element(step, i, element);
+    take_element(element, element, selected, true);
 }
 
-bool take_whole_step(Round round, uint offset) {
-    uvec2 elements[STEP_ELEMENTS] = load_whole_step(round, offset);
-    Step step = Step(extrema, uvec2(0));
-    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++)
-        take_element(step, elements[i], true);
-    return end_step(step);
-}
-
-bool take_step(Round round, uint offset) {
-    Step step = Step(extrema, uvec2(0));
-    for (uint i = 0; i < STEP_ELEMENTS; i++) {
+// If it does, it sets the bit in `taken`.
+void take_step(Step step, bool is_wanted, uint bit, inout uint taken) {
+    Bounds of_step = NO_BOUNDS;
+    uint least = ~0u;
+    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
         uvec2 element;
-        bool selected = load_element(round, offset + i, element);
-        take_element(step, element, selected);
+        bool selected = unpack_element(step, i, element);
+        of_step = join(of_step, bounds_of(element, selected));
+        least = min(least, size_of(element) - 1);
     }
-    return end_step(step);
+    if (are_ordinary(of_step, least) && is_wanted) {
+        taken |= bit;
+        bounds = join(bounds, of_step);
+        take_element(step, 0), take_element(step, 1), take_element(step, 2), take_element(step, 3);
+        take_element(step, 4), take_element(step, 5), take_element(step, 6), take_element(step, 7);
+    }
 }
 
-// Returns a bit for each marked step.
+// Returns a bit for each step that is left.
 uint take_round(Round round) {
-    uint marks = 0, mark = 1, offset = 0;
-    for (; HAS(READS_VECTORS) && offset + STEP_ELEMENTS <= round.reach; offset += step_pitch()) {
-        marks |= take_whole_step(round, offset) ? mark : 0;
-        mark <<= 1;
+    uint end = max(round.reach, STEP_ELEMENTS - 1) - (STEP_ELEMENTS - 1); // of whole steps' starts
+    uint last = end - 1 & -step_pitch(), taken = 0;
+    for (uint first = 0; first * step_pitch() < end; first += BURST) {
+        Step steps[BURST];
+        UNROLLED_FOR (uint i = 0; i < BURST; i++)
+            steps[i] = load_step(round, min((first + i) * step_pitch(), last));
+        UNROLLED_FOR (uint i = 0; i < BURST; i++)
+            take_step(steps[i], (first + i) * step_pitch() < end, 1 << first + i, taken);
     }
-    for (; offset < round.reach; offset += step_pitch()) {
-        marks |= take_step(round, offset) ? mark : 0;
-        mark <<= 1;
-    }
-    count_visited(round, offset);
-    return marks;
+    counts[COUNT_VISITED] += STEP_ELEMENTS * bitCount(taken);
+    return taken ^ (1 << ((round.reach + step_pitch() - 1) >> findLSB(step_pitch()))) - 1;
 }
 
 uint finite_doublings(uvec2 element) {
     return is_finite(element, TYPE) ? term_of(element, TYPE).doublings : 0;
 }
 
-// Does what was left undone. Returns the doublings of the step's largest finite element.
-uint retake_step(Record record, Round round, uint offset) {
+// Returns the doublings of the step's largest finite element.
+uint retake_step(Round round, uint offset) {
     uint refused = 0, top = 0;
     uvec2 element;
-    for (uint i = 0; i < STEP_ELEMENTS; i++) {
+    for (uint i = 0; i < min(round.reach - offset, STEP_ELEMENTS); i++) {
         bool selected = load_element(round, offset + i, element);
-        extrema = include(extrema, element, selected && is_finite(element, TYPE));
-        refused |= uint(!is_ordinary(element) && !is_zero(element, TYPE)) << i;
+        bool finite = is_finite(element, TYPE);
+        bool is_ordinary = are_ordinary(bounds_of(element, true), size_of(element) - 1);
+        bounds = join(bounds, bounds_of(element, selected && finite));
+        take_element(element, pick(is_ordinary, element, uvec2(0)), selected, finite);
+        counts[COUNT_VISITED] += uint(is_ordinary);
+        refused |= uint(!is_ordinary) << i;
         top = max(top, finite_doublings(element));
     }
-    for (; refused != 0; refused &= refused - 1) {
+    for (; is_float(TYPE) && refused != 0; refused &= refused - 1) {
         load_element(round, offset + findLSB(refused), element);
         count_nonfinite(HAS(WANTS_MAGNITUDES) ? magnitude(element, TYPE) : element);
+        counts[COUNT_VISITED]++;
         if (wants_sums() && is_finite(element, TYPE)) {
-            spill(record, element);
+            spill(element);
             counts[COUNT_SPILLED]++;
         }
     }
     return top;
 }
 
-// Zeros tell nothing of the scale, and 1 is then the best guess.
+// From the first step. Zeros tell nothing of the scale, and 1 is then the best guess.
 Window first_window(Share share) {
     Round round = find_round(share, share.first_tile);
     uint top = 0;
-    for (uint i = 0; is_float(TYPE) && i < min(round.reach, STEP_ELEMENTS); i++) {
-        uvec2 element;
-        load_element(round, i, element);
-        top = max(top, finite_doublings(element));
+    if (share.first_tile < walk.tiles && round.reach > 0) {
+        UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
+            uvec2 element;
+            load_element(round, i, element);
+            top = max(top, finite_doublings(element));
+        }
     }
     return window_for(top > 0 ? top : most_doublings(TYPE) / 2);
 }
 
 void main() {
-    Share share;
-    if (!find_share(share))
-        return;
-    if (wants_sums())
-        window = first_window(share);
-    for (uint tile = share.first_tile; tile < walk.tiles; tile += walk.teams) {
+    Share share = find_share();
+    window = first_window(share);
+    open_slots(share);
+    FOR_EACH_TILE(tile, share) {
         Round round = find_round(share, tile);
-        uint marks = take_round(round);
-        bool moves = bitCount(marks) > TOLERATED_MARKS;
+        uint left = take_round(round);
+        bool moves = bitCount(left) > TOLERATED_STEPS;
         uint top = 0;
-        for (; is_float(TYPE) && marks != 0; marks &= marks - 1)
-            top = max(top, retake_step(share.record, round, findLSB(marks) * step_pitch()));
+        for (; left != 0; left &= left - 1)
+            top = max(top, retake_step(round, findLSB(left) * step_pitch()));
         end_round(window);
         if (wants_sums() && (moves || tile + walk.teams >= walk.tiles)) {
-            deposit(share.record, window);
+            deposit(window);
             window = window_for(top);
         }
     }
-    if (HAS(WANTS_EXTREMA))
-        write_head(share.record,
-                   join_extrema(read_head(share.record), uvec4(~extrema.least, extrema.greatest)));
-    store_counts(share.record);
+    uvec3 words = uvec3(bounds.signed_top, bounds.top, bounds.bottom) ^ FLIP;
+    UNROLLED_FOR (uint i = 0; i < 3; i++)
+        include_in_head(uvec2(0, words[i]), TYPE_BITS < 64 && bounds.bottom <= bounds.top);
+    if (!HAS(READS_MASK))
+        counts[COUNT_SELECTED] = counts[COUNT_VISITED];
+    close_slots(head);
 }

@@ -1,5 +1,7 @@
 // Reads the exact sums of a record as Numbers.
 
+const int CARRY_DIGITS = 3; // that a product with a factor of 2^48 adds to a row
+
 // Builds a Number from its digits, least first. At least 233 leading bits are kept.
 struct DigitStream {
     Number recent; // the last digits, be they 0 or not

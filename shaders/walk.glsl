@@ -2,7 +2,8 @@
 //
 // One scheme serves every layout. Along dense runs, neighbouring threads are lanes that take
 // neighbouring steps; down columns there is one lane, and they take neighbouring outputs. When
-// outputs are few, several teams deal each one's tiles among themselves.
+// outputs are few, several teams deal each one's tiles among themselves. A workgroup's x picks
+// `group_outputs` outputs, and its y some of their teams.
 #include "constants.glsl"
 #include "wide.glsl"
 
@@ -24,6 +25,9 @@ layout(binding = BINDING_DATA) readonly buffer Quads {
 layout(binding = BINDING_MASK) readonly buffer Mask {
     uint mask_words[];
 };
+layout(binding = BINDING_MASK) readonly buffer MaskPairs {
+    uvec2 mask_pairs[];
+};
 
 struct Spot {
     uint data, mask;
@@ -33,12 +37,18 @@ struct Spot {
 struct Share {
     Spot origin;
     uint output_index, lane, first_tile;
-    Record record;
+    uint part; // this thread's place among those of its output
 };
 
 struct Round {
     Spot first;
     uint reach; // from its first element to the end of the run or tile
+};
+
+// A step as it was loaded: densely under READS_VECTORS, else each element in a word or pair.
+struct Step {
+    uvec4 quads[4];
+    uvec2 flags; // the mask's byte for each element
 };
 
 uint counts[COUNT_KINDS] = uint[](0, 0, 0, 0, 0, 0, 0);
@@ -57,22 +67,28 @@ Spot locate(Spot spot, uint index, uint first_loop, uint end_loop) {
     return spot;
 }
 
-// False for the threads that only fill up the last workgroup.
-bool find_share(out Share share) {
-    uint team = gl_GlobalInvocationID.x / walk.area.lanes;
-    share.lane = gl_GlobalInvocationID.x % walk.area.lanes;
-    share.first_tile = team / walk.outputs;
-    share.origin = locate(Spot(walk.data_start, walk.mask_start, widen(walk.first_output)),
-                          team % walk.outputs, 0, walk.kept_loops);
-    share.record =
-        record_of(walk.area, share.origin.place.x, share.first_tile * walk.area.lanes + share.lane);
-    share.output_index = share.origin.place.x;
-    share.origin.place = walk.first_position;
-    return share.first_tile < walk.teams;
+Spot locate_output(uint index) {
+    return locate(Spot(walk.data_start, walk.mask_start, widen(walk.first_output)), index, 0,
+                  walk.kept_loops);
 }
 
+// Threads that only fill up a workgroup get no tile.
+Share find_share() {
+    uint team = gl_LocalInvocationID.x / walk.lanes;
+    uint index = gl_WorkGroupID.x * walk.group_outputs + team % walk.group_outputs;
+    team = (gl_WorkGroupID.y * (gl_WorkGroupSize.x / walk.lanes) + team) / walk.group_outputs;
+    Spot origin = locate_output(index);
+    uint lane = gl_LocalInvocationID.x % walk.lanes;
+    return Share(Spot(origin.data, origin.mask, walk.first_position), origin.place.x, lane,
+                 index < walk.outputs && team < walk.teams ? team : walk.tiles,
+                 team * walk.lanes + lane);
+}
+
+#define FOR_EACH_TILE(tile, share) \
+    for (uint tile = share.first_tile; tile < walk.tiles; tile += walk.teams)
+
 uint step_pitch() {
-    return walk.area.lanes * STEP_ELEMENTS;
+    return walk.lanes * STEP_ELEMENTS;
 }
 
 Round find_round(Share share, uint tile) {
@@ -92,8 +108,13 @@ void count_visited(Round round, uint offset) {
 
 // The element of a narrow type that begins at bit `start % 32` of a word.
 uvec2 unpack(uint word, uint start) {
-    uint bits = TYPE_BITS == 32 ? word : word >> (start & 31) << ((32 - TYPE_BITS) & 31);
+    const uint BELOW = 32 - TYPE_BITS & 31;
+    uint bits = word << (BELOW - start & 31) & ~0u << BELOW;
     return uvec2(0, TYPE_IS_BOOL != 0 ? uint(bits != 0) << 24 : bits);
+}
+
+uint load_flag(uint place) {
+    return mask_words[place / 4] >> (place * 8 & 31) & 0xff;
 }
 
 // Returns whether it is selected; if not, it is 0. Any offset may be asked for, if the round has
@@ -102,7 +123,7 @@ bool load_element(Round round, uint offset, out uvec2 element) {
     Spot spot = advance(round.first, walk.run, min(offset, round.reach - 1));
     bool selected = offset < round.reach;
     if (HAS(READS_MASK))
-        selected = (mask_words[spot.mask / 4] >> (spot.mask * 8 & 31) & 0xff) != 0 && selected;
+        selected = load_flag(spot.mask) != 0 && selected;
     if (TYPE_BITS == 64)
         element = data_pairs[spot.data];
     else
@@ -111,24 +132,53 @@ bool load_element(Round round, uint offset, out uvec2 element) {
     return selected;
 }
 
-// Only under READS_VECTORS, and for a step that the end of the run does not cut.
-uvec2[STEP_ELEMENTS] load_whole_step(Round round, uint offset) {
-    uint start = round.first.data + offset;
-    uvec4 quads[4];
-    if (TYPE_BITS == 8)
-        quads[0] = data_pairs[start / 8].xyxy;
-    UNROLLED_FOR (uint i = 0; i < 4; i++)
-        if (i < TYPE_BITS / 16)
-            quads[i] = data_quads[start / (128 / TYPE_BITS) + i];
-    uvec2 elements[STEP_ELEMENTS];
-    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
-        uint word = TYPE_BITS == 8    ? quads[0][i / 4]
-                    : TYPE_BITS == 16 ? quads[0][i / 2]
-                                      : quads[i / 4][i % 4];
-        uvec2 pair = i % 2 == 0 ? quads[i / 2].xy : quads[i / 2].zw;
-        elements[i] = TYPE_BITS == 64 ? pair : unpack(word, i * TYPE_BITS);
+uvec2 load_flags(uint start) {
+    if (walk.has_mask_vectors != 0)
+        return mask_pairs[start / 8];
+    if (walk.run.mask_stride == 0)
+        return uvec2(load_flag(start) * 0x01010101);
+    uvec2 flags = uvec2(0);
+    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++)
+        flags[i / 4] |= load_flag(start + i * walk.run.mask_stride) << 8 * (i % 4);
+    return flags;
+}
+
+// Only for a step that the end of the run does not cut.
+Step load_step(Round round, uint offset) {
+    const uint PER_WORD = TYPE_BITS < 32 ? 32 / TYPE_BITS : 1, PER_QUAD = 128 / TYPE_BITS;
+    uint stride = walk.run.data_stride, start = round.first.data + offset * stride;
+    Step step;
+    if (!HAS(READS_VECTORS)) {
+        UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
+            // Elements PER_WORD apart lie in the same bits of words `stride` apart.
+            uint first = start + i % PER_WORD * stride;
+            uint word = first / PER_WORD + i / PER_WORD * stride;
+            uvec2 element =
+                TYPE_BITS == 64 ? data_pairs[word] : unpack(data_words[word], first * TYPE_BITS);
+            step.quads[i / 2][i % 2 * 2] = element.x;
+            step.quads[i / 2][i % 2 * 2 + 1] = element.y;
+        }
+    } else if (TYPE_BITS == 8) {
+        step.quads[0] = data_pairs[round.first.data / 8 + offset / 8].xyxy;
+    } else {
+        UNROLLED_FOR (uint i = 0; i < 4; i++)
+            if (i < TYPE_BITS / 16)
+                step.quads[i] = data_quads[round.first.data / PER_QUAD + offset / PER_QUAD + i];
     }
-    return elements;
+    if (HAS(READS_MASK))
+        step.flags = load_flags(round.first.mask + offset * walk.run.mask_stride);
+    return step;
+}
+
+// As load_element(), from a step that has been loaded.
+bool unpack_element(Step step, uint i, out uvec2 element) {
+    uint word = mix(mix(step.quads[i / 4][i % 4], step.quads[0][i / 2], TYPE_BITS == 16),
+                    step.quads[0][i / 4], TYPE_BITS == 8);
+    uvec2 pair = pick(i % 2 == 0, step.quads[i / 2].xy, step.quads[i / 2].zw);
+    bool selected = !HAS(READS_MASK) || (step.flags[i / 4] & 0xff << 8 * (i % 4)) != 0;
+    element = pick(TYPE_BITS == 64 || !HAS(READS_VECTORS), pair, unpack(word, i * TYPE_BITS));
+    element = pick(selected, element, uvec2(0));
+    return selected;
 }
 
 void count_nonfinite(uvec2 element) {

@@ -1,38 +1,54 @@
 // Exact sums in registers, of the elements whose exponents lie in a window.
 //
-// Within a window an element is an integer of DIGITS digits, times 2^base. The digits and their
-// products are added in columns, with no carries between them. A digit is below 2^24 in magnitude,
-// so a round's 128 fit a word. A column of squares gains under 3 * 2^48 from an element, so a
-// dispatch's 2^13 fit a signed pair.
+// Within a window an element is an integer of LIMBS signed limbs, times 2^base. The limbs and their
+// products are added in columns, with no carries between them. A limb is at most 2^20 in magnitude,
+// so a round's 128 fit a word, and a dispatch's products fit a signed pair.
+//
+// A round sums each product twice: modulo 2^32, and in float32. The latter sum is at most 2^47, so
+// however the device rounds, its 128 steps err by under 2^31 in all, and the former tells how much.
 
-const uint MAX_DIGITS = 3;
-const uint MAX_COLUMNS = 2 * MAX_DIGITS - 1;
-const uint HEADROOM = 4; // binades above the elements seen so far
+const uint MAX_LIMBS = 4;
+const uint MAX_COLUMNS = 2 * MAX_LIMBS - 1;
 
-// A round sums products of two digits with no carry: once modulo 2^32, and once without their low
-// 25 bits. The latter sum is at most 2^30 in magnitude. What it drops adds up to less than 2^32, so
-// the former tells how much.
-const uint DROPPED_BITS = 25;
+// An element's limbs, least first, in both forms.
+struct Limbs {
+    uvec4 biased; // each plus its limb_bias()
+    vec4 scaled;  // each times 2^limb_exponent()
+};
 
 // A round's sums, which end_round() moves to the columns.
 struct Recent {
-    ivec3 digits;
-    ivec3 wrapped[MAX_DIGITS], tops[MAX_DIGITS]; // of the products of digits i and j <= i
+    uint count;
+    uvec4 limbs;
+    uvec4 wrapped[MAX_LIMBS]; // of the products of limbs i and j <= i
+    mat4 rough;
 };
 
-const ivec3 NO_PRODUCTS[MAX_DIGITS] = ivec3[](ivec3(0), ivec3(0), ivec3(0));
-const Recent NOTHING_RECENT = Recent(ivec3(0), NO_PRODUCTS, NO_PRODUCTS);
+const Recent NOTHING_RECENT =
+    Recent(0, uvec4(0), uvec4[](uvec4(0), uvec4(0), uvec4(0), uvec4(0)), mat4(0));
 
 struct Window {
     uint base;
     Recent recent;
-    uvec2 values[MAX_COLUMNS];
-    uvec2 squares[MAX_COLUMNS];
+    uvec2 values[MAX_COLUMNS], squares[MAX_COLUMNS];
 };
 
-Window empty_window(uint base) {
-    const uvec2 zeros[MAX_COLUMNS] = uvec2[](uvec2(0), uvec2(0), uvec2(0), uvec2(0), uvec2(0));
-    return Window(base, NOTHING_RECENT, zeros, zeros);
+// A window takes doublings from its base to this many more.
+uint window_span() {
+    return min(LIMBS * LIMB_BITS - TYPE_SIGNIFICAND_BITS, most_doublings(TYPE));
+}
+
+// A constant if the window spans the whole type.
+uint base_of(Window window) {
+    return window_span() == most_doublings(TYPE) ? 0 : window.base;
+}
+
+// A fifth of the window is left for elements above those seen so far.
+Window window_for(uint doublings) {
+    const uvec2 Z = uvec2(0), ZEROS[MAX_COLUMNS] = uvec2[](Z, Z, Z, Z, Z, Z, Z);
+    int base = clamp(int(doublings + window_span() / 5 - window_span()), 0,
+                     int(most_doublings(TYPE) - window_span()));
+    return Window(base, NOTHING_RECENT, ZEROS, ZEROS);
 }
 
 // Whether an element's high word is a float32 of its value.
@@ -40,112 +56,85 @@ bool is_float32() {
     return is_float(TYPE) && exponent_bits(TYPE) == 8;
 }
 
-// A window takes doublings from its base to this many more.
-uint window_span() {
-    return min(DIGITS * DIGIT_BITS - TYPE_SIGNIFICAND_BITS, most_doublings(TYPE));
+// Sizes sort as the magnitudes of floats do, as far as their exponents tell. Only a zero's is 0.
+uint size_of(uvec2 element) {
+    return element.y << 1 | min(element.x, 1);
 }
 
-// 2^(this - base) moves the binary point of a float32 to just below the top digit.
-int scale_exponent() {
-    return -unit_exponent(TYPE) - int(DIGITS - 1) * DIGIT_BITS;
+uint size_at(uint doublings) {
+    return doublings + 1 << exponent_shift(TYPE) + 1;
 }
 
-Window window_for(uint doublings) {
-    int lowest = is_float32() ? max(scale_exponent() - 127, 0) : 0; // the scale must be finite
-    return empty_window(clamp(int(doublings + HEADROOM - window_span()), lowest,
-                              int(most_doublings(TYPE) - window_span())));
+// The least and the greatest size that a window takes, besides 0. It never takes a denormal
+// float32, which a device may flush.
+
+uint least_size(Window window) {
+    return base_of(window) > 0 || is_float32() ? size_at(base_of(window)) : 1;
 }
 
-// A zero may be refused. A denormal float32 always is, since devices may flush it.
-bool takes(Window window, uvec2 element) {
-    if (is_float32())
-        return (element.y << 1) + (~window.base << 24) < (window_span() + 1) << 24;
-    return term_of(element, TYPE).doublings - window.base <= window_span() &&
-           is_finite(element, TYPE);
+uint greatest_size(Window window) {
+    return min(size_at(base_of(window) + window_span() + 1) - 1, (overflow_word(TYPE) << 1) - 1);
 }
 
-ivec3 split_with_integers(uvec2 element, uint base) {
-    Term term = term_of(element, TYPE);
-    uint shift = (term.doublings - base) & 31; // out of range only for 0
-    uvec2 low = shift_left(term.significand, shift);
-    uvec3 digits = uvec3(low.x, shift_right(low, DIGIT_BITS).x,
-                         shift_right(term.significand, 2 * DIGIT_BITS - shift).x);
-    return ivec3(digits & DIGIT_MASK) * (term.negative && !HAS(WANTS_MAGNITUDES) ? -1 : 1);
-}
-
-// Each operation has an exact result that is normal or 0, so no device can round or flush it.
-ivec3 split_with_floats(uvec2 element, uint base) {
-    float scale = uintBitsToFloat((scale_exponent() + 127 - base) << 23);
-    float value = uintBitsToFloat(element.y);
-    precise float scaled = (HAS(WANTS_MAGNITUDES) ? abs(value) : value) * scale;
-    precise float low = (scaled - trunc(scaled)) * float(1 << DIGIT_BITS);
-    return DIGITS == 1 ? ivec3(scaled, 0, 0) : ivec3(low, scaled, 0);
-}
-
-void add_digits(inout Recent recent, ivec3 digits) {
-    recent.digits += digits;
-    UNROLLED_FOR (uint i = 0; i < MAX_DIGITS; i++) {
-        ivec3 tops, unused;
-        imulExtended(ivec3(digits[i] << (32 - DROPPED_BITS)), digits, tops, unused);
-        recent.tops[i] += tops;
-        recent.wrapped[i] += digits[i] * digits;
-    }
-}
+#include "limbs.glsl"
 
 // The element is 0, or one that the window takes.
 void add_to_window(inout Window window, uvec2 element) {
-    add_digits(window.recent, is_float32() ? split_with_floats(element, window.base)
-                                           : split_with_integers(element, window.base));
+    Limbs limbs = split(element, base_of(window));
+    window.recent.count++;
+    window.recent.limbs += limbs.biased;
+    UNROLLED_FOR (uint i = 0; i < MAX_LIMBS; i++) {
+        window.recent.wrapped[i] += limbs.biased[i] * limbs.biased;
+        window.recent.rough[i] = fma(vec4(limbs.scaled[i]), limbs.scaled, window.recent.rough[i]);
+    }
+}
+
+// The sum of the products of limbs i and j. Biases are multiples of 2^22, so theirs wrap to 0.
+uvec2 recent_products(Recent recent, uvec4 sums, uint i, uint j) {
+    const int DROPPED_BITS = 20; // so that the rough sum fits an int
+    uint wrapped = recent.wrapped[i][j] - limb_bias(i) * sums[j] - limb_bias(j) * sums[i];
+    float scale = power_of_two(-limb_exponent(i) - limb_exponent(j) - DROPPED_BITS);
+    uvec2 rough = shift_left(widen(int(recent.rough[i][j] * scale)), DROPPED_BITS);
+    return add(rough, widen(int(wrapped - rough.x)));
 }
 
 void end_round(inout Window window) {
-    UNROLLED_FOR (uint i = 0; i < MAX_DIGITS; i++) {
-        if (i < DIGITS)
-            window.values[i] = add(window.values[i], widen(window.recent.digits[i]));
-        UNROLLED_FOR (uint j = 0; j < MAX_DIGITS; j++) {
-            uvec2 top = shift_left(widen(window.recent.tops[i][j]), DROPPED_BITS);
-            uvec2 products = add(top, widen(uint(window.recent.wrapped[i][j]) - top.x));
-            if (HAS(WANTS_SQUARES) && j <= i && i < DIGITS)
+    uvec4 biases = uvec4(limb_bias(0), limb_bias(1), limb_bias(2), limb_bias(3));
+    uvec4 sums = window.recent.limbs - window.recent.count * biases;
+    UNROLLED_FOR (uint i = 0; i < MAX_LIMBS; i++) {
+        window.values[i] = add(window.values[i], widen(int(sums[i])));
+        UNROLLED_FOR (uint j = 0; j < MAX_LIMBS; j++) {
+            uvec2 products = shift_left(recent_products(window.recent, sums, i, j), uint(i != j));
+            if (j <= i)
                 window.squares[i + j] =
-                    add(window.squares[i + j], shift_left(products, uint(i != j)));
+                    add(window.squares[i + j], pick(i < LIMBS, products, uvec2(0)));
         }
     }
     window.recent = NOTHING_RECENT;
 }
 
-// Adds columns, times 2^offset, to the row of digits that begins at `word`. The last digit that is
-// touched passes no carry on. It weighs 2^25 times any element or more, so all 2^48 of them move it
-// by at most 2^23 + 1 before a higher deposit or a merge brings it back to a residue.
-void add_columns(Record record, uint word, uint offset, uvec2 columns[MAX_COLUMNS],
-                 uint element_digits) {
-    uint shift = offset % DIGIT_BITS;
-    uint last = element_digits + CARRY_DIGITS - 1;
-    word += offset / DIGIT_BITS;
-    uvec2 rest = uvec2(0);
-    int carry = 0;
-    UNROLLED_FOR (uint i = 0; i < 2 * MAX_DIGITS + CARRY_DIGITS - 1; i++) {
-        if (i < last) {
-            rest = i < MAX_COLUMNS ? add(rest, columns[min(i, MAX_COLUMNS - 1)]) : rest;
-            uint digit = pop_digit(rest);
-            int total = int(read_word(record, word + i) + (digit << shift & DIGIT_MASK)) + carry;
-            write_word(record, word + i, residue_of(total));
-            carry = carry_of(total) + int(digit >> (DIGIT_BITS - shift));
-        }
+void deposit(Window window) {
+    UNROLLED_FOR (uint i = 0; i < MAX_COLUMNS; i++) {
+        if (HAS(WANTS_SUM) && i < LIMBS)
+            add_to_row(RECORD_TAIL, base_of(window) + i * LIMB_BITS, window.values[i]);
+        if (HAS(WANTS_SQUARES) && i < 2 * LIMBS - 1)
+            add_to_row(walk.square_word, 2 * base_of(window) + i * LIMB_BITS, window.squares[i]);
     }
-    write_word(record, word + last, read_word(record, word + last) + (rest.x << shift) + carry);
 }
 
-void deposit(Record record, Window window) {
+// Adds any finite float straight to the slot.
+void spill(uvec2 element) {
+    const uint HALF = 27; // the bits of half a float64's significand
+    Term term = term_of(element, TYPE);
+    bool negative = term.negative && !HAS(WANTS_MAGNITUDES);
     if (HAS(WANTS_SUM))
-        add_columns(record, RECORD_TAIL, window.base, window.values, DIGITS);
+        add_to_row(RECORD_TAIL, term.doublings,
+                   pick(negative, negate(term.significand), term.significand));
+    uint low = term.significand.x & (1 << HALF) - 1, high = shift_right(term.significand, HALF).x;
     if (HAS(WANTS_SQUARES))
-        add_columns(record, walk.square_word, 2 * window.base, window.squares, 2 * DIGITS);
-}
-
-// Adds any finite element straight to the record.
-void spill(Record record, uvec2 element) {
-    Window alone = empty_window(term_of(element, TYPE).doublings);
-    add_digits(alone.recent, split_with_integers(element, alone.base));
-    end_round(alone);
-    deposit(record, alone);
+        add_to_row(walk.square_word, 2 * term.doublings, multiply(low, low));
+    if (HAS(WANTS_SQUARES) && TYPE_BITS == 64) {
+        add_to_row(walk.square_word, 2 * term.doublings + HALF, multiply(2 * low, high));
+        add_to_row(walk.square_word, 2 * (term.doublings + HALF), multiply(high, high));
+    }
 }

@@ -52,13 +52,12 @@ bool write_arange(const Resident *resident, const Arange *range, Fault *fault) {
         fill.threads = divide_up(bytes, larger(size, sizeof(Word)));
         if (!begin_task(queue, 0, bytes / size, fault))
             return false;
-        Dispatch work = {{SHADER_ARANGE},
+        Dispatch work = {plain_variant(SHADER_ARANGE),
                          &fill,
                          sizeof fill,
                          block_at(resident, byte),
                          stage_copy(queue, &table, sizeof table),
-                         .threads = fill.threads,
-                         .pieces = 1};
+                         .groups = {groups_for(fill.threads), 1}};
         if (!dispatch(queue, &work, fault))
             return false;
         count_event(COUNTER_SHADER_RESULTS, bytes / size);

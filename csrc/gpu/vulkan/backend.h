@@ -12,6 +12,9 @@ enum { MAX_VULKAN_DEVICES = MAX_DEVICES };
     X(batch_elements) /* that one batch reads, so that no watchdog fires */ \
     X(threads)        /* that fill the device */                            \
     X(lanes)          /* neighbouring threads whose loads coalesce */       \
+    X(group_threads)  /* in a workgroup that reads elements */              \
+    X(shared_bytes)   /* that a workgroup uses */                           \
+    X(burst_bytes)    /* that a thread loads before it waits for any */     \
     X(memory_bytes)   /* in all resident arrays */
 
 #define LIMIT_FIELD(name) int64_t name;

@@ -9,14 +9,15 @@ bool run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) 
         Region block = block_at(resident, byte);
         Baseline baseline = {block.bytes / QUAD_BYTES, .lanes = device->limits.lanes};
         baseline.steps = clamp(steps, divide_up(baseline.quads + 1, MAX_THREADS), 4096);
-        Dispatch work = {{SHADER_BASELINE, {.features = sums ? WANTS_SUM : 0}},
-                         &baseline,
-                         sizeof baseline,
-                         block,
-                         .records = {device->records.handle, 0, RECORD_BYTES},
-                         .threads =
-                             round_up(divide_up(baseline.quads, baseline.steps), baseline.lanes),
-                         .pieces = 1};
+        Dispatch work = {
+            {SHADER_BASELINE, {.features = sums ? WANTS_SUM : 0, .group_threads = GROUP_THREADS}},
+            &baseline,
+            sizeof baseline,
+            block,
+            .records = {device->records.handle, 0, RECORD_BYTES},
+            .groups = {
+                groups_for(round_up(divide_up(baseline.quads, baseline.steps), baseline.lanes)),
+                1}};
         if (!begin_task(&device->queue, 0, 0, fault) || !dispatch(&device->queue, &work, fault))
             return false;
     }

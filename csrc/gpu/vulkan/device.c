@@ -57,10 +57,14 @@ void set_limits(Device *device, const Limits *ceilings) {
         .block_bytes = power_of_two_within(smaller(adapter->max_binding_bytes, 1 << 30)),
         .staging_bytes = MAX_STAGING_BYTES,
         .batch_elements = in_software ? 1 << 22
-                          : discrete  ? 1 << 27
+                          : discrete  ? 1 << 29
                                       : 1 << 24,
         .threads = in_software ? 1 << 12 : 1 << 17,
         .lanes = in_software ? 8 : 32,
+        .group_threads =
+            in_software ? 64 : power_of_two_within(smaller(adapter->max_group_threads, 256)),
+        .shared_bytes = power_of_two_within(smaller(adapter->max_shared_bytes, 32 << 10)),
+        .burst_bytes = in_software ? 1 : 64,
         .memory_bytes = adapter->memory_bytes,
     };
 #define LOWER(name)         \

@@ -71,20 +71,6 @@ static bool view_operands(const Job *job, const Box *box, View *data, View *mask
     return true;
 }
 
-static int64_t run_length(const Box *box) {
-    int run = run_level(box);
-    return run < 0 ? 1 : box->nest.loops[run].extent;
-}
-
-static int64_t tiles_per_run(const Job *job, const Box *box) {
-    return divide_up(run_length(box), job->lanes * ROUND_ELEMENTS);
-}
-
-// Of each output.
-static int64_t count_tiles(const Job *job, const Box *box) {
-    return box->nest.size / box->outputs / run_length(box) * tiles_per_run(job, box);
-}
-
 static void describe_loops(Walk *walk, const Box *box, const View *data, const View *mask) {
     int run = run_level(box);
     walk->run = (BoxLoop){.extent = 1};
@@ -100,50 +86,58 @@ static void describe_loops(Walk *walk, const Box *box, const View *data, const V
     }
 }
 
-static Word reading_features(const Job *job, const Walk *walk) {
-    const Input *input = job->input;
-    if (input->mask_count > 0)
-        return READS_MASK;
-    Word starts = walk->data_start;
-    for (Word i = 0; i < walk->all_loops; i++)
-        starts |= walk->loops[i].data_stride;
-    Word vector_elements = smaller(STEP_ELEMENTS, 16 / dtype_size(input->dtype));
-    bool are_vectors = walk->run.data_stride == 1 && starts % vector_elements == 0;
-    return are_vectors && !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) && !job->histogram
-               ? READS_VECTORS
-               : 0;
+// Whether all whole steps of an operand are dense, and start on multiples of `alignment` elements.
+static bool are_vectors(const Box *box, const View *view, int64_t alignment) {
+    int run = run_level(box);
+    int64_t starts = view->start;
+    for (int level = 0; level < box->nest.depth; level++)
+        starts |= level != run && box->nest.loops[level].extent > 1 ? view->strides[level] : 0;
+    return run >= 0 && view->strides[run] == 1 && starts % alignment == 0;
 }
 
-static int64_t count_teams(Area area) {
-    return area.record_count / area.outputs / area.lanes;
+static Variant choose_variant(const Job *job, const Box *box, const View *data) {
+    const Limits *limits = &job->device->limits;
+    DType dtype = job->input->dtype;
+    int size = dtype_size(dtype);
+    bool vectors =
+        merges_in_groups(job) && are_vectors(box, data, smaller(STEP_ELEMENTS, 16 / size));
+    return (Variant){
+        job->histogram                   ? SHADER_HISTOGRAM
+        : job->features & WANTS_POSITION ? SHADER_POSITION
+        : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
+                                         : SHADER_SUMMARY,
+        {element_type(dtype), job->record.limbs,
+         job->features | (vectors ? READS_VECTORS : 0) |
+             (job->input->mask_count > 0 ? READS_MASK : 0),
+         job->record.words, job->slots,
+         .burst = clamp(limits->burst_bytes / (STEP_ELEMENTS * (vectors ? size : larger(size, 4))),
+                        1, 8),
+         .group_threads = limits->group_threads}};
 }
 
-static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
+static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault) {
     const Reduction *reduction = job->reduction;
     View data, mask;
     if (!view_operands(job, box, &data, &mask, fault))
         return false;
-    Walk walk = {.area = area,
+    Walk walk = {.area = launch.area,
                  .data_start = data.start,
                  .mask_start = mask.start,
                  .first_output = box->first_output,
                  .outputs = box->outputs,
                  .first_position = box->first_position,
-                 .teams = smaller(count_teams(area), count_tiles(job, box)),
+                 .teams = smaller(launch.teams, count_tiles(job, box)),
                  .tiles = count_tiles(job, box),
                  .tiles_per_run = tiles_per_run(job, box),
                  .square_word = job->record.square_word,
                  .skips_nan = reduction && reduction->skip == SKIP_NAN,
                  .seeks_least = reduction && reduction->outputs[0].statistic == STAT_ARGMIN,
+                 .lanes = job->lanes,
+                 .group_outputs = launch.group_outputs,
+                 .has_mask_vectors = are_vectors(box, &mask, STEP_ELEMENTS),
                  .bins = job->bins};
     describe_loops(&walk, box, &data, &mask);
-    Variant variant = {job->histogram                   ? SHADER_HISTOGRAM
-                       : job->features & WANTS_POSITION ? SHADER_POSITION
-                       : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
-                                                        : SHADER_SUMMARY,
-                       {element_type(job->input->dtype), job->record.element_digits,
-                        job->features | reading_features(job, &walk)}};
-    Dispatch work = {variant,
+    Dispatch work = {choose_variant(job, box, &data),
                      &walk,
                      sizeof walk,
                      data.region,
@@ -151,28 +145,19 @@ static bool feed_box(const Job *job, const Box *box, Area area, Fault *fault) {
                      job->histogram && job->histogram->accumulator
                          ? block_at(job->histogram->accumulator, 0)
                          : all_records(job),
-                     .threads = (int64_t)walk.teams * walk.outputs * area.lanes,
-                     .pieces = 1};
+                     .groups = {divide_up(box->outputs, launch.group_outputs),
+                                divide_up(walk.teams * launch.group_outputs * job->lanes,
+                                          job->device->limits.group_threads)}};
     return dispatch(&job->device->queue, &work, fault);
 }
 
-Area place_records(const Job *job, const Box *strip) {
-    int64_t teams = 1;
-    if (strip->nest.size > 0) {
-        Box box;
-        cut_box(&box, strip, &(Input){0}, 0, job->box_elements);
-        teams = smaller(job->threads / (strip->outputs * job->lanes), count_tiles(job, &box));
-    }
-    return (Area){0, teams * strip->outputs * job->lanes, strip->outputs, job->lanes};
-}
-
-bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault) {
+bool feed_strip(const Job *job, const Box *strip, Launch launch, Fault *fault) {
     Box box;
     for (int64_t first = 0; first < strip->nest.size; first += box.nest.size) {
         cut_box(&box, strip, job->input, first, job->box_elements);
-        while (count_tiles(job, &box) > job->max_rounds * count_teams(area))
+        while (count_tiles(job, &box) > job->max_rounds * launch.teams)
             cut_box(&box, strip, job->input, first, box.nest.size / 2);
-        if (!feed_box(job, &box, area, fault))
+        if (!feed_box(job, &box, launch, fault))
             return false;
     }
     return true;

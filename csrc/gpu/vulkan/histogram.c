@@ -77,9 +77,10 @@ bool histogram_on_device(Device *device, const Histogram *histogram, Fault *faul
                       binning->known_bits,
                       binning->digit_bits,
                       2 * keys,
-                      2 * last,
+                      last - keys,
                       binade_offset(histogram->input->dtype)};
     plan_in_order(&job.plan, histogram->input, histogram->reduced_axes, false);
+    job.slots = power_of_two_within(device->limits.shared_bytes / (2 * (int64_t)sizeof(Word)));
     size_strips(&job, device->limits.threads, histogram->outputs);
     if (!histogram->accumulator && !lay_out(device, binning->keys, keys, last + 1, fault))
         return false;
@@ -88,7 +89,7 @@ bool histogram_on_device(Device *device, const Histogram *histogram, Fault *faul
         cut_strip(&strip, &job.plan, histogram->first + done,
                   smaller(job.strip_outputs, histogram->outputs - done));
         job.bins.first_output = done;
-        if (!feed_strip(&job, &strip, place_records(&job, &strip), fault))
+        if (!feed_strip(&job, &strip, plan_launch(&job, &strip), fault))
             return false;
     }
     return histogram->accumulator ? leave_running(&device->queue, fault)

@@ -16,31 +16,50 @@ typedef struct {
     Word features; // the WANTS_ among them
     RecordShape record;
     bool rounds_on_host;
-    int64_t threads, lanes;
+    int64_t slots; // in a workgroup's shared memory, or 0
+    int64_t most_records, lanes;
     int64_t strip_outputs, box_elements, max_rounds; // at most
     ThresholdTable
         threshold_tables[2]; // of a quantized mean: with ties going away from 0, and going up
 } Job;
 
+// How threads share a strip. See shaders/walk.glsl.
+typedef struct {
+    Area area;
+    int64_t teams, group_outputs;
+} Launch;
+
+// Whether a workgroup merges the totals of its threads. If not, each thread has a record.
+INLINE bool merges_in_groups(const Job *job) {
+    return job->reduction && job->slots > 0;
+}
+
+INLINE int64_t area_words(const Job *job, Area area) {
+    return (int64_t)area.outputs * area.parts * job->record.words;
+}
+
 INLINE Region area_region(const Job *job, Area area) {
     return (Region){job->device->records.handle, area.start * sizeof(Word),
-                    (VkDeviceSize)area.record_count * job->record.words * sizeof(Word)};
+                    area_words(job, area) * sizeof(Word)};
 }
 
 INLINE Region all_records(const Job *job) {
     return (Region){job->device->records.handle, 0, RECORD_BYTES};
 }
 
-// strips.c: sets the threads, the lanes, and the sizes of strips and boxes.
-void size_strips(Job *job, int64_t most_threads, int64_t most_outputs);
+// strips.c
 
-// feed.c
+// Sets the lanes, and the sizes of strips and boxes.
+void size_strips(Job *job, int64_t most_records, int64_t most_outputs);
 
 // Teams enough to fill the device, if the first box has tiles for them.
-Area place_records(const Job *job, const Box *strip);
+Launch plan_launch(const Job *job, const Box *strip);
 
-// Adds all of a strip's elements to its records, or to the histogram.
-bool feed_strip(const Job *job, const Box *strip, Area area, Fault *fault);
+int64_t tiles_per_run(const Job *job, const Box *box);
+int64_t count_tiles(const Job *job, const Box *box); // of each output
+
+// feed.c: adds all of a strip's elements to its records, or to the histogram.
+bool feed_strip(const Job *job, const Box *strip, Launch launch, Fault *fault);
 
 // results.c
 

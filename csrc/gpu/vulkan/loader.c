@@ -80,9 +80,14 @@ static int64_t memory_bytes(const Adapter *adapter) {
 
 static Adapter describe_adapter(VkPhysicalDevice handle,
                                 const VkPhysicalDeviceProperties *properties, const char *kind) {
-    Adapter adapter = {handle, properties->deviceType,
+    Adapter adapter = {handle,
+                       properties->deviceType,
                        .max_binding_bytes = properties->limits.maxStorageBufferRange,
                        .max_allocations = properties->limits.maxMemoryAllocationCount,
+                       .max_group_threads =
+                           smaller(properties->limits.maxComputeWorkGroupInvocations,
+                                   properties->limits.maxComputeWorkGroupSize[0]),
+                       .max_shared_bytes = properties->limits.maxComputeSharedMemorySize,
                        .info.kind = kind};
     memcpy(adapter.info.description, properties->deviceName, sizeof properties->deviceName);
     vk.GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);

@@ -37,6 +37,7 @@ typedef struct {
     VkPhysicalDeviceType type;
     uint32_t queue_family;
     int64_t max_binding_bytes, max_allocations, memory_bytes;
+    int64_t max_group_threads, max_shared_bytes;
     VkPhysicalDeviceMemoryProperties memory;
     DeviceInfo info;
 } Adapter;

@@ -21,9 +21,23 @@ typedef struct {
     Shader shader;
     struct {
         ElementType type;
-        Word digits, features;
+        Word limbs, features, record_words, slots, burst, group_threads;
     } constants;
 } Variant;
+
+enum {
+    GROUP_THREADS = 128,  // the most that every device allows
+    MAX_GROUPS = 1 << 15, // along one axis; every device allows 65,535
+};
+
+// Of a shader that takes its types as parameters, and has workgroups of GROUP_THREADS.
+INLINE Variant plain_variant(Shader shader) {
+    return (Variant){shader, {.group_threads = GROUP_THREADS}};
+}
+
+INLINE int64_t groups_for(int64_t threads) {
+    return divide_up(threads, GROUP_THREADS);
+}
 
 typedef struct Pipeline Pipeline;
 

@@ -217,7 +217,7 @@ bool dispatch(Queue *queue, const Dispatch *work, Fault *fault) {
         return false;
     const Batch *batch = filling_batch(queue);
     vk.CmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-    vk.CmdDispatch(batch->commands, divide_up(work->threads, GROUP_THREADS), work->pieces, 1);
+    vk.CmdDispatch(batch->commands, work->groups[0], work->groups[1], 1);
     add_barrier(batch);
     return true;
 }

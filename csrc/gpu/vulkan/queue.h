@@ -66,7 +66,7 @@ typedef struct {
     const void *parameters;
     size_t parameter_bytes;
     Region data, mask, records; // those that the shader does not use may be left out
-    int64_t threads, pieces;    // along x and y
+    int64_t groups[2];          // along x and y
 } Dispatch;
 
 bool dispatch(Queue *queue, const Dispatch *work, Fault *fault);

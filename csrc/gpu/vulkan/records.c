@@ -2,27 +2,29 @@
 
 #include "core/ops/histogram.h"
 
-// Enough for any integer, or for a significand and 16 binades or more.
-static int element_digits(DType dtype) {
-    int bits = is_float(dtype) ? DTYPES[dtype].precision + 16 : 8 * dtype_size(dtype);
-    return (int)divide_up(bits, DIGIT_BITS);
-}
+enum { WINDOW_BINADES = 24 }; // at least, unless the type has fewer
 
 static int unit_of(DType dtype) {
     return is_float(dtype) ? unit_exponent(dtype) : 0;
 }
 
+// Of a sum of up to MAX_ELEMENTS numbers of so many bits, with a sign.
+static int digits_for(int bits) {
+    return (int)divide_up(bits + __builtin_ctzll(MAX_ELEMENTS) + 1, DIGIT_BITS);
+}
+
 RecordShape record_shape(DType dtype, Word features) {
-    int digits = element_digits(dtype);
-    int doublings = is_float(dtype)
-                        ? element_term(overflow_bits(dtype) - 1, dtype).exponent - unit_of(dtype)
-                        : 0;
-    RecordShape shape = {dtype, digits, RECORD_TAIL};
-    if (features & WANTS_SUM)
-        shape.square_word += doublings / DIGIT_BITS + digits + CARRY_DIGITS;
-    shape.words = shape.square_word + (features & WANTS_PRODUCT ? PRODUCT_TAIL_WORDS : 0);
-    if (features & WANTS_SQUARES)
-        shape.words += 2 * doublings / DIGIT_BITS + 2 * digits + CARRY_DIGITS;
+    // In units of the least positive value, any element is below 2^bits.
+    int precision = is_float(dtype) ? DTYPES[dtype].precision : 8 * dtype_size(dtype);
+    int bits = precision;
+    if (is_float(dtype))
+        bits += element_term(overflow_bits(dtype) - 1, dtype).exponent - unit_of(dtype);
+    RecordShape shape = {dtype,
+                         (int)divide_up(smaller(bits, precision + WINDOW_BINADES), LIMB_BITS),
+                         RECORD_TAIL + (features & WANTS_SUM ? digits_for(bits) : 0)};
+    shape.words = shape.square_word + (features & WANTS_PRODUCT   ? PRODUCT_TAIL_WORDS
+                                       : features & WANTS_SQUARES ? digits_for(2 * bits)
+                                                                  : 0);
     return shape;
 }
 

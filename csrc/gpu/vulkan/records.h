@@ -6,8 +6,8 @@
 
 typedef struct {
     DType dtype;
-    int element_digits; // of a window
-    int square_word;    // where the sum's digits end
+    int limbs;       // of an element in a window
+    int square_word; // where the sum's digits end
     int words;
 } RecordShape;
 

@@ -3,6 +3,11 @@
 #include "gpu/vulkan/job.h"
 #include "gpu/vulkan/resident.h"
 
+enum {
+    MAX_SLOTS = 32,    // one for each bank of shared memory
+    MERGE_FAN_IN = 32, // parts that a thread of merge.comp reads
+};
+
 static Word features_for(unsigned needs) {
     return (needs & NEED_EXTREMA ? WANTS_EXTREMA : 0) | (needs & NEED_NONZERO ? WANTS_NONZERO : 0) |
            (needs & NEED_SUM ? WANTS_SUM : 0) | (needs & NEED_SQUARES ? WANTS_SQUARES : 0) |
@@ -17,9 +22,13 @@ static void schedule(Job *job) {
     job->record = record_shape(reduction->input.dtype, job->features);
     job->rounds_on_host = !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) &&
                           (job->plan.kept.size == 1 || !can_round_on_device(reduction));
+    int record_bytes = job->record.words * (int)sizeof(Word);
+    const Limits *limits = &job->device->limits;
+    if (!(job->features & (WANTS_POSITION | WANTS_PRODUCT)))
+        job->slots = power_of_two_within(smaller(limits->shared_bytes / record_bytes, MAX_SLOTS));
     // Merged records follow the first ones, and are at most half as many in all.
-    int64_t records = RECORD_BYTES / (job->record.words * (int)sizeof(Word)) * 2 / 3;
-    size_strips(job, records, job->device->limits.staging_bytes / result_bytes(job));
+    size_strips(job, RECORD_BYTES / record_bytes * 2 / 3,
+                limits->staging_bytes / result_bytes(job));
 }
 
 // Leaves one record for each output in `area`.
@@ -27,17 +36,18 @@ static bool merge_parts(const Job *job, Area *area, Fault *fault) {
     int digits = job->features & WANTS_PRODUCT ? 0 : job->record.words - RECORD_TAIL;
     if (!begin_task(&job->device->queue, 0, 0, fault))
         return false;
-    while (area->record_count > area->outputs) {
-        Word parts = divide_up(area->record_count / area->outputs, MERGE_FAN_IN);
-        Area target = {area->start + area->record_count * job->record.words, parts * area->outputs,
-                       area->outputs, .lanes = 1};
-        Merge merge = {*area, target, job->features, job->record.square_word, job->record.words};
-        Dispatch work = {{SHADER_MERGE},
-                         &merge,
-                         sizeof merge,
+    while (area->parts > 1) {
+        Word lanes = job->features & WANTS_PRODUCT
+                         ? 1
+                         : power_of_two_within(smaller(area->parts / 2, GROUP_THREADS));
+        Area target = {area->start + area_words(job, *area), area->outputs,
+                       divide_up(area->parts, (int64_t)lanes * MERGE_FAN_IN)};
+        Merge merge = {*area, target, job->features, job->record.square_word, job->record.words,
+                       lanes};
+        Dispatch work = {plain_variant(SHADER_MERGE), &merge, sizeof merge,
                          .records = all_records(job),
-                         .threads = target.record_count,
-                         .pieces = COUNT_KINDS + 1 + digits};
+                         .groups = {groups_for((int64_t)target.outputs * target.parts * lanes),
+                                    PIECE_HEAD + 1 + digits}};
         if (!dispatch(&job->device->queue, &work, fault))
             return false;
         *area = target;
@@ -51,19 +61,19 @@ static bool deposit(const Job *job, Area area, int64_t first, Fault *fault) {
                    job->features,
                    job->record.square_word,
                    job->record.words};
-    Dispatch work = {{SHADER_DEPOSIT},
+    Dispatch work = {plain_variant(SHADER_DEPOSIT),
                      &merge,
                      sizeof merge,
                      block_at(job->reduction->accumulator, 0),
                      .records = all_records(job),
-                     .threads = area.outputs,
-                     .pieces = 1};
+                     .groups = {groups_for(area.outputs), 1}};
     return begin_task(&job->device->queue, 0, 0, fault) &&
            dispatch(&job->device->queue, &work, fault);
 }
 
 bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) {
-    Job job = {device, &reduction->input, reduction, .max_rounds = MAX_ROUNDS};
+    Job job = {device, &reduction->input, reduction,
+               .max_rounds = MAX_ROUNDS / (dtype_size(reduction->input.dtype) == 8 ? 2 : 1)};
     plan_reduction(&job.plan, reduction);
     if (job.plan.kept.size == 0)
         return true;
@@ -73,11 +83,12 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
     Box strip;
     for (int64_t first = 0; first < job.plan.kept.size; first += strip.outputs) {
         cut_strip(&strip, &job.plan, first, job.strip_outputs);
-        Area area = place_records(&job, &strip);
+        Launch launch = plan_launch(&job, &strip);
+        Area area = launch.area;
         if (!begin_task(&device->queue, 0, 0, fault))
             return false;
         clear_region(&device->queue, area_region(&job, area));
-        if (!feed_strip(&job, &strip, area, fault) || !merge_parts(&job, &area, fault) ||
+        if (!feed_strip(&job, &strip, launch, fault) || !merge_parts(&job, &area, fault) ||
             !(reduction->accumulator ? deposit : collect_results)(&job, area, first, fault))
             return false;
     }

@@ -145,13 +145,12 @@ static bool round_on_device(const Job *job, Area area, int64_t first, Region res
         word += area.outputs * result_pitch(output) / sizeof(Word);
     }
     memset(results.data, 0, FLAG_COUNT * sizeof(Word));
-    Dispatch work = {{SHADER_FINISH},
+    Dispatch work = {plain_variant(SHADER_FINISH),
                      &finish,
                      sizeof finish,
                      .data = results,
                      .records = all_records(job),
-                     .threads = area.outputs,
-                     .pieces = reduction->output_count};
+                     .groups = {groups_for(area.outputs), reduction->output_count}};
     if (reduction->requantizer)
         work.mask =
             stage_copy(&job->device->queue, job->threshold_tables, sizeof job->threshold_tables);

@@ -1,0 +1,95 @@
+// Merges the totals of a workgroup's threads in shared memory, so that it writes one record for
+// each of its outputs.
+//
+// Shared memory holds SLOTS records. Slot s belongs to the workgroup's output s % group_outputs,
+// and an output's threads take its slots in turn, so that neighbours seldom wait for the same word.
+// They add with atomics, whose order cannot change an integer total.
+
+shared uint slot_words[RECORD_WORDS * SLOTS];
+
+uint slot; // this thread's
+
+#define SLOT_WORD(word, slot) slot_words[(word) * SLOTS + (slot)]
+
+// Of the output that this thread loads and stores, which need not be the one whose elements it
+// reads.
+bool find_group_record(out Record record) {
+    uint index =
+        gl_WorkGroupID.x * walk.group_outputs + gl_LocalInvocationID.x % walk.group_outputs;
+    record = record_of(walk.area, locate_output(index).place.x, gl_WorkGroupID.y);
+    return index < walk.outputs;
+}
+
+// An output's first slot starts from what earlier boxes left in the record.
+void open_slots(Share share) {
+    Record record;
+    bool resumes = find_group_record(record) && gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
+    for (uint i = gl_LocalInvocationID.x; i < RECORD_WORDS * SLOTS; i += gl_WorkGroupSize.x)
+        slot_words[i] = resumes && i >= RECORD_COUNTS * SLOTS ? read_word(record, i / SLOTS) : 0;
+    slot = (gl_LocalInvocationID.x / walk.lanes % walk.group_outputs +
+            share.part * walk.group_outputs) %
+           SLOTS;
+    barrier();
+}
+
+// Adds value * 2^offset to the slot's row of digits that begins at `word`. The value is signed, and
+// under 2^62 in magnitude. A digit may hold any int, and one that wraps passes that on as a carry.
+void add_to_row(uint word, uint offset, uvec2 value) {
+    word += offset / DIGIT_BITS;
+    for (uint shift = offset % DIGIT_BITS; value != uvec2(0); shift = 0) {
+        int digit = residue_of(int(value.x << shift));
+        int before = int(atomicAdd(SLOT_WORD(word++, slot), digit)), after = before + digit;
+        int wraps = ((before ^ after) & (digit ^ after)) >> 31 & (digit >> 31 | 1);
+        value = subtract(value, widen(digit >> shift));
+        value = uvec2(shift_right(value, DIGIT_BITS - shift).x, int(value.y) >> DIGIT_BITS - shift);
+        value = add(value, widen(wraps << 32 - DIGIT_BITS));
+    }
+}
+
+void add_counts() {
+    UNROLLED_FOR (uint kind = 0; kind < COUNT_KINDS; kind++) {
+        uint word = RECORD_COUNTS + 2 * kind;
+        bool wraps = atomicAdd(SLOT_WORD(word, slot), counts[kind]) > ~counts[kind];
+        atomicAdd(SLOT_WORD(word + 1, slot), uint(wraps));
+    }
+}
+
+// There are no 64-bit atomics, so the high words are settled first.
+void add_head(uvec4 head) {
+    atomicMax(SLOT_WORD(RECORD_HEAD + 1, slot), head.y);
+    atomicMax(SLOT_WORD(RECORD_HEAD + 3, slot), head.w);
+    if (TYPE_BITS == 64) {
+        barrier();
+        atomicMax(SLOT_WORD(RECORD_HEAD, slot),
+                  SLOT_WORD(RECORD_HEAD + 1, slot) == head.y ? head.x : 0);
+        atomicMax(SLOT_WORD(RECORD_HEAD + 2, slot),
+                  SLOT_WORD(RECORD_HEAD + 3, slot) == head.w ? head.z : 0);
+    }
+}
+
+uvec2 slot_pair(uint word, uint slot) {
+    return uvec2(SLOT_WORD(word, slot), SLOT_WORD(word + 1, slot));
+}
+
+void close_slots(uvec4 head) {
+    add_counts();
+    if (HAS(WANTS_EXTREMA))
+        add_head(head);
+    barrier();
+    Record record;
+    uint pieces = find_group_record(record) ? PIECE_HEAD + 1 + RECORD_WORDS - RECORD_TAIL : 0;
+    for (uint piece = gl_LocalInvocationID.x / walk.group_outputs; piece < pieces;
+         piece += gl_WorkGroupSize.x / walk.group_outputs) {
+        bool is_head = piece == PIECE_HEAD;
+        uvec4 total = is_head ? read_head(record) : uvec4(0);
+        for (uint i = 0; i < SLOTS;
+             i += walk.group_outputs) { // neighbours start in different banks
+            uint source = (gl_LocalInvocationID.x + i) % SLOTS;
+            uvec2 pair = slot_pair(is_head ? RECORD_HEAD : piece_word(piece), source);
+            uvec4 more = pick(is_head, uvec4(pair, slot_pair(RECORD_HEAD + 2, source)),
+                              piece_of(pair, piece));
+            total = join_pieces(total, more, piece);
+        }
+        write_piece(record, piece, total, walk.square_word, RECORD_WORDS);
+    }
+}
