@@ -56,6 +56,7 @@ class BuildExtension(build_ext):
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         if sdk := os.environ.get("VULKAN_SDK"):
             ext.include_dirs.append(f"{sdk}/include")
+        ext.include_dirs += ["shaders", self.build_temp]
         if missing := self.missing_vulkan_part(ext):
             if os.environ.get("TENSORSTATS_REQUIRE_VULKAN") == "1":
                 raise SetupError(f"TENSORSTATS_REQUIRE_VULKAN is set, but there is no {missing}")
@@ -64,7 +65,6 @@ class BuildExtension(build_ext):
         else:
             self.compile_shaders()
             ext.sources += [path for path in files("csrc/gpu/**/*.c") if path != NO_VULKAN]
-            ext.include_dirs += ["shaders", self.build_temp]
         ext.extra_objects = self.compile_kernels()
 
     def missing_vulkan_part(self, ext: Extension) -> str | None:

@@ -91,14 +91,14 @@ void count(uint bin, uint amount) {
     for (uint slot = gl_LocalInvocationID.x; slot < SLOTS; slot += gl_WorkGroupSize.x)
 
 void main() {
-    FOR_EACH_SLOT(slot) {
+    FOR_EACH_SLOT (slot) {
         slot_bins[slot] = NO_BIN;
         slot_counts[slot] = 0;
     }
     barrier();
     Share share = find_share();
     uint output_index = walk.bins.first_output + share.output_index;
-    FOR_EACH_TILE(tile, share) {
+    FOR_EACH_TILE (tile, share) {
         Round round = find_round(share, tile);
         uint offset = 0;
         for (; offset < round.reach; offset += step_pitch()) {
@@ -115,7 +115,7 @@ void main() {
     // The visited elements have a bin of their own, after the last.
     count(walk.bins.visited_bin, counts[COUNT_VISITED]);
     barrier();
-    FOR_EACH_SLOT(slot)
-    if (slot_bins[slot] != NO_BIN)
-        add_to_count(walk.bins.table_word + 2 * slot_bins[slot], slot_counts[slot]);
+    FOR_EACH_SLOT (slot)
+        if (slot_bins[slot] != NO_BIN)
+            add_to_count(walk.bins.table_word + 2 * slot_bins[slot], slot_counts[slot]);
 }

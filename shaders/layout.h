@@ -24,6 +24,9 @@ typedef struct Fill Fill;
 typedef struct Baseline Baseline;
 #endif
 
+#define GROUP_THREADS \
+    128 // the most that every device allows; shaders that read elements may have more
+
 #define BINDING_PARAMETERS 0
 #define BINDING_DATA 1 // elements to read, or results to write
 #define BINDING_MASK 2 // or threshold tables
@@ -54,7 +57,7 @@ typedef struct Baseline Baseline;
 #define COUNTS_BINADES 2048
 
 // A thread takes a step of adjacent elements at a time, and a round of steps from each run. The
-// bounds on its sums rest on these figures, and so does that on its loops: an element is at most 13
+// bounds on its sums rest on these figures, and so does that on its loops: an element is at most 15
 // passes, so a thread stays below the 65,535 at which lavapipe silently stops. A 64-bit element may
 // be twice as many, and gets half the rounds.
 #define STEP_ELEMENTS 8
@@ -122,7 +125,8 @@ struct Walk {
     Word kept_loops, all_loops;
     Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
     Word skips_nan, seeks_least, lanes, group_outputs;
-    Word has_mask_vectors, unused, unused_2, unused_3;
+    Word has_mask_vectors, unused;
+    Pair unused_pair;
     Bins bins;
     BoxLoop run;
     BoxLoop loops[MAX_BOX_LOOPS]; // the kept ones, then those over runs

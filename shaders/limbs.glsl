@@ -62,8 +62,6 @@ float scaled_float(uvec2 element, int exponent) {
 
 // Only `middle` is rounded, and either neighbour will do: what it leaves is under 2^20 of the least
 // units. Every other result is exact, and normal or 0, so no device can round or flush it.
-//
-// No loop may hold this function, since glslc drops `precise` when it unrolls one.
 Limbs split_float(uvec2 element, uint base) {
     int exponent = limb_exponent(0) - unit_exponent(TYPE) - int(base);
     float value =
@@ -78,7 +76,8 @@ Limbs split_float(uvec2 element, uint base) {
     precise float biased_low =
         mix(low + biases.x, below_high + (biases.x + biases.y - biased_middle),
             LIMBS > 1 && !HAS(WANTS_SQUARES));
-    uvec4 biased = floatBitsToUint(vec4(biased_low, biased_middle, high + biases.z, 0));
+    precise float biased_high = high + biases.z;
+    uvec4 biased = floatBitsToUint(vec4(biased_low, biased_middle, biased_high, 0));
     return Limbs(mix(uvec4(0), biased, lessThan(uvec4(0, 1, 2, 3), uvec4(LIMBS))),
                  vec4(low, middle, high, 0));
 }

@@ -14,7 +14,7 @@ layout(binding = BINDING_PARAMETERS) uniform Parameters {
     Merge merge;
 };
 
-shared uvec4 totals[gl_WorkGroupSize.x];
+shared uvec4 totals[GROUP_THREADS];
 
 uint piece = gl_WorkGroupID.y;
 uint lane = gl_GlobalInvocationID.x % merge.lanes;
@@ -22,9 +22,11 @@ uint output_index = gl_GlobalInvocationID.x / merge.lanes % merge.target.outputs
 uint target_part = gl_GlobalInvocationID.x / merge.lanes / merge.target.outputs;
 bool has_target = target_part < merge.target.parts;
 
-#define FOR_EACH_PART(part)                                                      \
-    for (uint part = has_target ? target_part + lane * merge.target.parts : ~0u; \
-         part < merge.source.parts; part += merge.lanes * merge.target.parts)
+uint parts = has_target ? merge.source.parts : 0;
+uint first_part = target_part + lane * merge.target.parts;
+uint part_stride = merge.lanes * merge.target.parts;
+
+#define FOR_EACH_PART(part) for (uint part = first_part; part < parts; part += part_stride)
 
 uvec4 join(uvec4 a, uvec4 b) {
     bool is_position = piece == PIECE_HEAD && (merge.features & WANTS_POSITION) != 0;

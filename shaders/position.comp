@@ -39,8 +39,8 @@ void main() {
         return;
     Record record = record_of(walk.area, share.output_index, share.part);
     uvec4 best = read_head(record);
-    FOR_EACH_TILE(tile, share)
-    best = greater(best, search_round(find_round(share, tile)));
+    FOR_EACH_TILE (tile, share)
+        best = greater(best, search_round(find_round(share, tile)));
     write_head(record, best);
     store_counts(record);
 }

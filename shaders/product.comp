@@ -25,7 +25,7 @@ void main() {
         return;
     Record record = record_of(walk.area, share.output_index, share.part);
     Product product = read_product(record);
-    FOR_EACH_TILE(tile, share) {
+    FOR_EACH_TILE (tile, share) {
         Round round = find_round(share, tile);
         uint offset = 0;
         for (; offset < round.reach; offset += step_pitch()) {

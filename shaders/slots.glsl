@@ -11,8 +11,7 @@ uint slot; // this thread's
 
 #define SLOT_WORD(word, slot) slot_words[(word) * SLOTS + (slot)]
 
-// Of the output that this thread loads and stores, which need not be the one whose elements it
-// reads.
+// The record that this thread helps to load and store. It may be of another output than its share.
 bool find_group_record(out Record record) {
     uint index =
         gl_WorkGroupID.x * walk.group_outputs + gl_LocalInvocationID.x % walk.group_outputs;
@@ -26,9 +25,8 @@ void open_slots(Share share) {
     bool resumes = find_group_record(record) && gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
     for (uint i = gl_LocalInvocationID.x; i < RECORD_WORDS * SLOTS; i += gl_WorkGroupSize.x)
         slot_words[i] = resumes && i >= RECORD_COUNTS * SLOTS ? read_word(record, i / SLOTS) : 0;
-    slot = (gl_LocalInvocationID.x / walk.lanes % walk.group_outputs +
-            share.part * walk.group_outputs) %
-           SLOTS;
+    uint group_output = gl_LocalInvocationID.x / walk.lanes % walk.group_outputs;
+    slot = (group_output + share.part * walk.group_outputs) % SLOTS;
     barrier();
 }
 
@@ -71,6 +69,7 @@ uvec2 slot_pair(uint word, uint slot) {
     return uvec2(SLOT_WORD(word, slot), SLOT_WORD(word + 1, slot));
 }
 
+// Adds the thread's counts and extrema, merges each output's slots, and writes its record.
 void close_slots(uvec4 head) {
     add_counts();
     if (HAS(WANTS_EXTREMA))
@@ -82,9 +81,8 @@ void close_slots(uvec4 head) {
          piece += gl_WorkGroupSize.x / walk.group_outputs) {
         bool is_head = piece == PIECE_HEAD;
         uvec4 total = is_head ? read_head(record) : uvec4(0);
-        for (uint i = 0; i < SLOTS;
-             i += walk.group_outputs) { // neighbours start in different banks
-            uint source = (gl_LocalInvocationID.x + i) % SLOTS;
+        for (uint i = 0; i < SLOTS; i += walk.group_outputs) {
+            uint source = (gl_LocalInvocationID.x + i) % SLOTS; // neighbours use different banks
             uvec2 pair = slot_pair(is_head ? RECORD_HEAD : piece_word(piece), source);
             uvec4 more = pick(is_head, uvec4(pair, slot_pair(RECORD_HEAD + 2, source)),
                               piece_of(pair, piece));

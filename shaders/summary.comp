@@ -29,6 +29,7 @@ const uint FLIP = TYPE_SIGNIFICAND_BITS == 0 ? TYPE_IS_SIGNED << 31 : 0;
 Bounds bounds = NO_BOUNDS;
 uvec4 head = uvec4(0); // as in a record
 Window window;
+uvec2 ordinary_sizes; // the least, less 1, and the greatest that the main loop takes in this round
 
 bool wants_sums() {
     return HAS(WANTS_SUM | WANTS_SQUARES);
@@ -53,33 +54,26 @@ void include_in_head(uvec2 element, bool wanted) {
 // which wraps for zeros.
 bool are_ordinary(Bounds of, uint least) {
     uint greatest = max(of.signed_top << 1, of.top << 1);
-    bool fit = greatest <= greatest_size(window) && least >= least_size(window) - 1;
-    return !is_float(TYPE) || (wants_sums() ? fit : greatest < overflow_word(TYPE) << 1);
+    return !is_float(TYPE) || (least >= ordinary_sizes.x && greatest <= ordinary_sizes.y);
 }
 
-// All that follows from an element but its bounds. `addend` is the element, or 0.
+// Adds an element to all but the bounds. `addend` is the element, or 0 if the window refuses it.
 void take_element(uvec2 element, uvec2 addend, bool selected, bool finite) {
     if (wants_sums())
         add_to_window(window, addend);
     if (TYPE_BITS == 64)
         include_in_head(element, selected && finite);
     counts[COUNT_SELECTED] += uint(HAS(READS_MASK) && selected);
-    counts[COUNT_NONZERO] +=
-        uint(HAS(WANTS_NONZERO) &&
-             mix(!is_zero(element, TYPE), size_of(element) - 1 < ~1u, splits_with_floats()));
+    // Where it can, the test reuses a value that take_step() has.
+    bool nonzero = mix(!is_zero(element, TYPE), size_of(element) - 1 < ~1u, splits_with_floats());
+    counts[COUNT_NONZERO] += uint(HAS(WANTS_NONZERO) && nonzero);
 }
 
-void take_element(Step step, uint i) {
-    uvec2 element;
-    bool selected = unpack_element(step, i, element);
-    take_element(element, element, selected, true);
-}
-
-// If it does, it sets the bit in `taken`.
+// Takes a step if it is wanted and ordinary, and then sets its bit in `taken`.
 void take_step(Step step, bool is_wanted, uint bit, inout uint taken) {
     Bounds of_step = NO_BOUNDS;
     uint least = ~0u;
-    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
+    UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
         uvec2 element;
         bool selected = unpack_element(step, i, element);
         of_step = join(of_step, bounds_of(element, selected));
@@ -88,12 +82,16 @@ void take_step(Step step, bool is_wanted, uint bit, inout uint taken) {
     if (are_ordinary(of_step, least) && is_wanted) {
         taken |= bit;
         bounds = join(bounds, of_step);
-        take_element(step, 0), take_element(step, 1), take_element(step, 2), take_element(step, 3);
-        take_element(step, 4), take_element(step, 5), take_element(step, 6), take_element(step, 7);
+        UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
+            uvec2 element;
+            bool selected = unpack_element(step, i, element);
+            take_element(element, element, selected, true);
+        }
     }
 }
 
-// Returns a bit for each step that is left.
+// The main loop. It loads a burst of steps at once, to hide the wait for memory. Returns a bit for
+// each step that is left.
 uint take_round(Round round) {
     uint end = max(round.reach, STEP_ELEMENTS - 1) - (STEP_ELEMENTS - 1); // of whole steps' starts
     uint last = end - 1 & -step_pitch(), taken = 0;
@@ -112,7 +110,7 @@ uint finite_doublings(uvec2 element) {
     return is_finite(element, TYPE) ? term_of(element, TYPE).doublings : 0;
 }
 
-// Returns the doublings of the step's largest finite element.
+// The slow path. Returns the doublings of the step's largest finite element.
 uint retake_step(Round round, uint offset) {
     uint refused = 0, top = 0;
     uvec2 element;
@@ -143,7 +141,7 @@ Window first_window(Share share) {
     Round round = find_round(share, share.first_tile);
     uint top = 0;
     if (share.first_tile < walk.tiles && round.reach > 0) {
-        UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
+        UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
             uvec2 element;
             load_element(round, i, element);
             top = max(top, finite_doublings(element));
@@ -156,8 +154,10 @@ void main() {
     Share share = find_share();
     window = first_window(share);
     open_slots(share);
-    FOR_EACH_TILE(tile, share) {
+    FOR_EACH_TILE (tile, share) {
         Round round = find_round(share, tile);
+        uvec2 finite_sizes = uvec2(1, GREATEST_FINITE_SIZE);
+        ordinary_sizes = pick(wants_sums(), window_sizes(window), finite_sizes) - uvec2(1, 0);
         uint left = take_round(round);
         bool moves = bitCount(left) > TOLERATED_STEPS;
         uint top = 0;

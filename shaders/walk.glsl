@@ -109,7 +109,7 @@ void count_visited(Round round, uint offset) {
 // The element of a narrow type that begins at bit `start % 32` of a word.
 uvec2 unpack(uint word, uint start) {
     const uint BELOW = 32 - TYPE_BITS & 31;
-    uint bits = word << (BELOW - start & 31) & ~0u << BELOW;
+    uint bits = word << (BELOW - start & BELOW) & ~0u << BELOW;
     return uvec2(0, TYPE_IS_BOOL != 0 ? uint(bits != 0) << 24 : bits);
 }
 
@@ -138,7 +138,7 @@ uvec2 load_flags(uint start) {
     if (walk.run.mask_stride == 0)
         return uvec2(load_flag(start) * 0x01010101);
     uvec2 flags = uvec2(0);
-    UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++)
+    UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++)
         flags[i / 4] |= load_flag(start + i * walk.run.mask_stride) << 8 * (i % 4);
     return flags;
 }
@@ -149,7 +149,7 @@ Step load_step(Round round, uint offset) {
     uint stride = walk.run.data_stride, start = round.first.data + offset * stride;
     Step step;
     if (!HAS(READS_VECTORS)) {
-        UNROLLED_FOR (uint i = 0; i < STEP_ELEMENTS; i++) {
+        UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
             // Elements PER_WORD apart lie in the same bits of words `stride` apart.
             uint first = start + i % PER_WORD * stride;
             uint word = first / PER_WORD + i / PER_WORD * stride;

@@ -65,15 +65,14 @@ uint size_at(uint doublings) {
     return doublings + 1 << exponent_shift(TYPE) + 1;
 }
 
+#define GREATEST_FINITE_SIZE ((overflow_word(TYPE) << 1) - 1)
+
 // The least and the greatest size that a window takes, besides 0. It never takes a denormal
 // float32, which a device may flush.
-
-uint least_size(Window window) {
-    return base_of(window) > 0 || is_float32() ? size_at(base_of(window)) : 1;
-}
-
-uint greatest_size(Window window) {
-    return min(size_at(base_of(window) + window_span() + 1) - 1, (overflow_word(TYPE) << 1) - 1);
+uvec2 window_sizes(Window window) {
+    uint base = base_of(window);
+    return uvec2(mix(1u, size_at(base), base > 0 || is_float32()),
+                 min(size_at(base + window_span() + 1) - 1, GREATEST_FINITE_SIZE));
 }
 
 #include "limbs.glsl"

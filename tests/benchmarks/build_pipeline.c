@@ -1,33 +1,39 @@
-// Builds the pipeline that reads dense float32 for `sum` or `stats`, and does nothing else. A
-// driver that only pretends to have a GPU can do no more.
+// Builds the pipeline that a GPU would use for `sum` or `stats` of a dense array, and does nothing
+// else. A driver that only pretends to have a GPU can do no more.
 #include <stdio.h>
 
-#include "gpu/vulkan/pipeline.h"
-#include "gpu/vulkan/records.h"
+#include "gpu/records.h"
+#include "gpu/vulkan/context.h"
 
-static bool build(Word features, Fault *fault) {
-    static Instance instance;
-    if (!open_instance(&instance, fault))
+enum { SLOTS = 32, BURST_BYTES = 64 }; // as in gpu/reduce.c and gpu/device.c
+
+static bool build(DType dtype, Word features, Fault *fault) {
+    static Adapter adapters[MAX_DEVICES];
+    if (!open_instance(adapters, fault))
         return false;
     VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, .queueCount = 1,
                                      .pQueuePriorities = &(float){1}};
     VkDeviceCreateInfo info = {VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue};
+    RecordShape record = record_shape(dtype, features);
     Variant variant = {SHADER_SUMMARY,
-                       {element_type(DTYPE_FLOAT32),
-                        record_shape(DTYPE_FLOAT32, features).element_digits, features}};
-    VkDevice device;
-    Pipelines pipelines = {0};
-    return CREATE(fault, CreateDevice, device, instance.adapters[0].handle, &info, NULL) &&
-           open_pipelines(&pipelines, device, fault) && find_pipeline(&pipelines, &variant, fault);
+                       {element_type(dtype), record.limbs, features, record.words, SLOTS,
+                        BURST_BYTES / STEP_ELEMENTS / dtype_size(dtype), GROUP_THREADS}};
+    Context context = {0};
+    return CREATE(fault, CreateDevice, context.device, physical_devices[0].handle, &info, NULL) &&
+           open_pipelines(&context, fault) && find_pipeline(&context, &variant, fault);
 }
 
+// The arguments are the operation and the type's name.
 int main(int count, char **arguments) {
-    bool all = count > 1 && strcmp(arguments[1], "stats") == 0;
-    Word rest = WANTS_SQUARES | WANTS_EXTREMA | WANTS_NONZERO;
-    Fault fault;
-    if (build(READS_VECTORS | WANTS_SUM | (all ? rest : 0), &fault))
-        return 0;
+    Fault fault = {.message = "no such type"};
+    for (DType dtype = 0; count == 3 && dtype < DTYPE_COUNT; dtype++) {
+        Word rest =
+            strcmp(arguments[1], "stats") == 0 ? WANTS_SQUARES | WANTS_EXTREMA | WANTS_NONZERO : 0;
+        if (strcmp(arguments[2], DTYPES[dtype].name) == 0 &&
+            build(dtype, READS_VECTORS | WANTS_SUM | rest, &fault))
+            return 0;
+    }
     puts(fault.message);
     return 1;
 }

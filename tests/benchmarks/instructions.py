@@ -1,4 +1,4 @@
-"""Counts the vector instructions for each float32 element in the shader's main loop on AMD RDNA2.
+"""Counts the vector instructions for each element in the shader's main loop on AMD RDNA2.
 
 Mesa's RADV driver compiles for that GPU without having one.
 """
@@ -13,7 +13,13 @@ from pathlib import Path
 from tables import print_header, print_row
 
 ROOT = Path(__file__).parents[2]
-TARGETS = {"sum": 14, "stats": 36}
+# The operation, the type, its elements in one load, and the target.
+ROWS = [
+    ("sum", "float32", 4, 13.2),
+    ("stats", "float32", 4, 31.8),
+    ("stats", "bfloat16", 8, 22),
+    ("stats", "float16", 8, 22),
+]
 PRETEND_GPU = {
     "VK_ICD_FILENAMES": f"/usr/share/vulkan/icd.d/radeon_icd.{platform.machine()}.json",
     "RADV_FORCE_FAMILY": "navi21",
@@ -27,7 +33,9 @@ def build(folder):
         options = ["--target-env=vulkan1.1", "-O", "-mfmt=c"]
         subprocess.run(["glslc", *options, shader, "-o", folder / f"{shader.name}.inc"], check=True)
     sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/**/*.c")]
-    sources += [ROOT / f"csrc/gpu/vulkan/{name}.c" for name in ("loader", "pipeline", "records")]
+    sources += [
+        ROOT / f"csrc/gpu/{name}.c" for name in ("vulkan/loader", "vulkan/pipeline", "records")
+    ]
     includes = [f"-I{path}" for path in (ROOT / "csrc", ROOT / "shaders", folder)]
     subprocess.run(["cc", *includes, *sources, "-lm", "-ldl", "-o", folder / "build"], check=True)
     return folder / "build"
@@ -47,13 +55,16 @@ def main():
     print_header("Work", "RDNA2 vector instructions for each element", "Target")
     with tempfile.TemporaryDirectory() as folder:
         program = build(Path(folder))
-        for op, target in TARGETS.items():
+        for op, dtype, per_load, target in ROWS:
             result = subprocess.run(
-                [program, op], env=os.environ | PRETEND_GPU, stderr=subprocess.PIPE, check=True
+                [program, op, dtype],
+                env=os.environ | PRETEND_GPU,
+                stderr=subprocess.PIPE,
+                check=True,
             )
             loop = main_loop(result.stderr.decode())
-            instructions = loop.count("\tv_") / (4 * loop.count(LOAD_OF_FOUR))
-            print_row(op, f"{instructions:.1f}", f"at most {target}")
+            instructions = loop.count("\tv_") / (per_load * loop.count(LOAD_OF_FOUR))
+            print_row(f"{op}, {dtype}", f"{instructions:.1f}", f"at most {target}")
 
 
 if __name__ == "__main__":

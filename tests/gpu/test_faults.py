@@ -19,6 +19,20 @@ countdown, failure, allocations = (
 )
 OUT_OF_DEVICE_MEMORY, DEVICE_LOST = -2, -4
 x = np.arange(60_000, dtype="f4").reshape(3, -1)
+OP_DECORATE, OP_FADD, OP_FSUB, NO_CONTRACTION, RELAXED_PRECISION = 71, 129, 131, 42, 0
+
+def switch_on(name):
+    ctypes.c_bool.in_dll(loader, name).value = True
+
+def on_each_instruction(visit):
+    @ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint32), ctypes.c_size_t)
+    def edit(words, count):
+        words, at = np.ctypeslib.as_array(words, [count]), 5
+        while at < count:
+            visit(words[at] & 0xFFFF, words[at : (at := at + int(words[at] >> 16))])
+
+    loader.edit = edit  # keeps it alive
+    ctypes.c_void_p.in_dll(loader, "edit_shader").value = ctypes.cast(edit, ctypes.c_void_p).value
 """
 
 
@@ -126,6 +140,7 @@ def test_an_accumulator_with_incomplete_totals_cannot_be_read(run_with_faults, f
 
 def test_a_shader_that_is_cut_short_is_noticed(run_with_faults):
     output = run_with_faults("""
+        ts.to_device(x)  # past the check on opening
         for axis in (None, 0, 1):
             ctypes.c_bool.in_dll(loader, "drops_last_group").value = True
             with pytest.raises(ts.DeviceError, match="did not run the whole shader"):
@@ -133,6 +148,82 @@ def test_a_shader_that_is_cut_short_is_noticed(run_with_faults):
         print(ts.sum(x, device="vulkan") == ts.sum(x))
     """)
     assert output == "True\n"
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        "if opcode == OP_FSUB: words[0] ^= OP_FSUB ^ OP_FADD",
+        "if opcode == OP_DECORATE and words[2] == NO_CONTRACTION: words[2] = RELAXED_PRECISION",
+    ],
+    ids=["adds instead of subtracting", "simplifies precise steps"],
+)
+def test_a_device_with_wrong_arithmetic_is_refused(run_with_faults, sabotage):
+    run_with_faults(f"""
+        @on_each_instruction
+        def sabotage(opcode, words):
+            {sabotage}
+
+        name = ts.devices()[1].description
+        for call in (ts.sum, ts.to_device, ts.histogram):
+            with pytest.raises(ts.DeviceError, match="got a known sum wrong") as error:
+                call(x, device="vulkan")
+            assert name in str(error.value)
+    """)
+
+
+def test_every_float_addition_in_the_built_shader_is_precise(run_with_faults):
+    output = run_with_faults("""
+        precise, additions = set(), set()
+
+        @on_each_instruction
+        def note(opcode, words):
+            if opcode == OP_DECORATE and words[2] == NO_CONTRACTION:
+                precise.add(int(words[1]))
+            if opcode in (OP_FADD, OP_FSUB):
+                additions.add(int(words[2]))
+
+        ts.sum(x[0, :99], device="vulkan")
+        print(len(additions) > 8, additions - precise)
+    """)
+    assert output == "True set()\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "has_low_limits"), [("bfloat16", False), ("float64", True)])
+def test_a_discrete_card_with_unmappable_memory_full_of_garbage(
+    run_with_faults, dtype, has_low_limits
+):
+    """Whole, by rows and by columns, with each form of mask."""
+    output = run_with_faults(f"""
+        from checks import assert_same_bits
+        from samples import sample
+        switch_on("is_discrete")
+        if {has_low_limits}:
+            switch_on("has_low_limits")
+        x = sample("with_specials", np.dtype("{dtype}"), (67, 1096))
+        resident = ts.to_device(x)
+        for axis in (None, 0, 1):
+            for where in (x > 0, x[:, :1] > 0):
+                assert ts.stats(resident, axis, where=where) == ts.stats(x, axis, where=where)
+            assert_same_bits(ts.nanargmax(resident, axis), ts.nanargmax(x, axis))
+            assert_same_bits(ts.nanquantile(resident, 0.9, axis), ts.nanquantile(x, 0.9, axis))
+        print(ts.devices()[1].kind)
+    """)
+    assert output == "discrete\n"
+
+
+def test_a_discrete_card_gets_two_dispatches_and_little_scratch_memory(run_with_faults):
+    run_with_faults("""
+        from checks import counting
+        switch_on("is_discrete")
+        x = np.resize(x[0, :999].astype("bfloat16"), 2**24)
+        resident = ts.to_device(x)
+        with counting() as taken:
+            assert ts.stats(resident) == ts.stats(x)
+        assert (taken["submissions"], taken["dispatches"]) == (1, 2)
+        assert 0 < taken["scratch_bytes"] < 0.03 * x.nbytes
+    """)
 
 
 WITHOUT_VULKAN = """
@@ -148,12 +239,21 @@ def assert_only_the_cpu_works(result, cause):
     assert f"tensorstats.DeviceError: {cause}" in result.stderr
 
 
-def test_a_missing_driver(tmp_path):
+@pytest.mark.parametrize(
+    ("capabilities", "cure"),
+    [("compute,utility", "start this NVIDIA container with"), ("all", "install")],
+)
+def test_a_missing_driver(tmp_path, capabilities, cure):
     absent = str(tmp_path / "absent.json")
     result = run_script(
-        WITHOUT_VULKAN, check=False, VK_ICD_FILENAMES=absent, VK_DRIVER_FILES=absent
+        WITHOUT_VULKAN,
+        check=False,
+        VK_ICD_FILENAMES=absent,
+        VK_DRIVER_FILES=absent,
+        NVIDIA_VISIBLE_DEVICES="all",
+        NVIDIA_DRIVER_CAPABILITIES=capabilities,
     )
-    assert_only_the_cpu_works(result, "no Vulkan driver was found; install")
+    assert_only_the_cpu_works(result, f"no Vulkan driver was found; {cure}")
 
 
 def test_a_missing_loader(tmp_path):

@@ -21,7 +21,7 @@ from samples import cancelling, sample
 import tensorstats as ts
 
 ROUND = 128  # elements that a thread takes between two looks at its window
-DISPATCH = 64 * ROUND  # and at most in one dispatch
+DISPATCH = 32 * ROUND  # and at most in one dispatch
 SOME_DTYPES = [np.dtype(d) for d in ("i1", "bfloat16", "f4", "f8")]
 
 
@@ -130,16 +130,32 @@ class TestSpills:
 
 
 @pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)
-def test_the_top_of_every_window_overflows_nothing(dtype):
-    """One thread takes a whole dispatch of the largest elements that its window admits."""
+def test_the_edges_of_every_window_lose_nothing(dtype):
+    """One thread takes a whole dispatch of elements with full significands. The first step sets
+    its window, and the rest lie some binades away, on either side of its top or its base."""
     info, unsigned = ml_dtypes.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
-    exponents = np.unique(np.linspace(0, 2**info.nexp - 2, 255).astype(np.uint64))[:, None]
+    top = 2**info.nexp - 2
+    firsts = np.unique(np.linspace(0, top, 9).astype(np.int64))
+    distances = np.r_[2:10, -32:-10]
+    exponents = np.clip(firsts[:, None] + distances, 0, top).reshape(-1, 1)
     exponents = np.repeat(exponents, DISPATCH + ROUND, 1)
-    exponents[:, :8] = np.maximum(exponents[:, :8], 4) - 4  # a window reaches 4 binades above these
-    x = (((exponents + 1) << info.nmant) - 1).astype(unsigned).view(dtype)
+    exponents[:, :8] = np.repeat(firsts, len(distances))[:, None]
+    x = (((exponents.astype(np.uint64) + 1) << info.nmant) - 1).astype(unsigned).view(dtype)
     with device_limits(threads=1):
         for signed in (x, -x):
-            check_against_cpu("stats", signed, 1)
+            on_device, on_cpu = ts.Accumulator(0), ts.Accumulator(0)
+            on_device.update(ts.to_device(signed))
+            on_cpu.update(signed)
+            assert on_device.to_bytes() == on_cpu.to_bytes()
+
+
+def test_digits_that_wrap_pass_their_carries_on():
+    """Every large element leaves its window, and adds nearly the most to one digit of one slot."""
+    x = np.full((48, DISPATCH), 2**24 - 1, np.float32) * 2 ** np.arange(48, dtype="f4")[:, None]
+    x[1::2] *= -1
+    x[:, :: 2 * ROUND], x[:, ROUND :: 2 * ROUND] = 2.0**127, -(2.0**127)  # keep the window away
+    with device_limits(threads=1):
+        assert check_against_cpu("sum", x, 1)["shader_spills"] > 0
 
 
 @pytest.mark.parametrize("dtype", reference.INTEGERS[1:], ids=str)
@@ -150,11 +166,13 @@ def test_the_largest_integers_overflow_nothing(dtype):
 
 
 @pytest.mark.every_driver
-@pytest.mark.parametrize("op", ["stats", "argmax", "prod"])
-def test_the_longest_loops_stay_below_lavapipes_cap(op):
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("stats", "f4"), ("stats", "f8"), ("argmax", "f8"), ("prod", "f8")]
+)
+def test_the_longest_loops_stay_below_lavapipes_cap(op, dtype):
     """One thread, with every element refused and read again, or with many loops to step through.
     A loop that was cut short would raise, or change the result."""
-    x = sample("finite_bits", np.float64, (2, 9 * DISPATCH))
+    x = sample("finite_bits", np.dtype(dtype), (2, 9 * DISPATCH))
     x = np.sign(x) if op == "prod" else x
     deep = np.broadcast_to(x[0, : 2**15].reshape((2,) * 15), (2,) * 16)
     with device_limits(threads=1):

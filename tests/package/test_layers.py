@@ -126,12 +126,14 @@ MAY_INCLUDE = {
     "simd": {"core"},
     "kernels": {"simd", "core"},
     "cpu": {"kernels", "core"},
-    "gpu/vulkan": {"core"},
+    "gpu": {"core"},
+    "gpu/vulkan": {"gpu", "core"},
     "api": {"core", "tensorstats.h"},
     "python": {"tensorstats.h"},
 }
 BACK_ENDS = {
     "cpu": ("cpu", "kernels", "simd"),
+    "gpu": ("gpu", "gpu/vulkan"),
     "vulkan": ("gpu/vulkan",),
 }
 
@@ -174,3 +176,7 @@ def test_nothing_outside_a_back_end_calls_it_by_name(back_end):
     local = set(re.findall(r"(?m)^(?:static|INLINE) [\w *]*?(\w+)\(", outside))
     assert len(own) > 10
     assert own & set(re.findall(r"(?<![.>\w])(\w+)\(", outside)) - local == set()
+
+
+def test_what_every_gpu_shares_knows_nothing_of_vulkan():
+    assert not re.findall(r"(?i)\w*(?:vulkan|spir_?v|glsl)\w*", code_of("gpu"))

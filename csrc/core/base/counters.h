@@ -11,12 +11,14 @@
     X(READ_AGAIN, "read_again")           /* outputs whose elements were summed a second time */ \
     X(SCALAR_BLOCKS, "scalar_blocks")     /* blocks of that second sum taken one by one */       \
     X(POOL_JOBS, "pool_jobs")             /* times that the thread pool was woken */             \
-    X(PIPELINES, "pipelines")             /* Vulkan pipelines built */                           \
-    X(SUBMISSIONS, "submissions")         /* batches of Vulkan commands */                       \
-    X(SHADER_ELEMENTS, "shader_elements") /* elements that shaders report having read */         \
-    X(SHADER_SPILLS, "shader_spills")     /* strips with elements outside their windows */       \
-    X(SHADER_RESULTS, "shader_results")   /* outputs that a shader wrote   */                    \
-    X(BYTES_TO_DEVICE, "bytes_to_device") /* of elements and masks */                            \
+    X(PIPELINES, "pipelines")             /* GPU pipelines built */                              \
+    X(SUBMISSIONS, "submissions")         /* batches of GPU commands */                          \
+    X(DISPATCHES, "dispatches")           /* of shaders */                                       \
+    X(SCRATCH_BYTES, "scratch_bytes") /* of records, each time that they are written or read */  \
+    X(SHADER_ELEMENTS, "shader_elements")     /* elements that shaders report having read */     \
+    X(SHADER_SPILLS, "shader_spills")         /* elements outside their windows, at least */     \
+    X(SHADER_RESULTS, "shader_results")       /* outputs that a shader wrote   */                \
+    X(BYTES_TO_DEVICE, "bytes_to_device")     /* of elements and masks */                        \
     X(BYTES_FROM_DEVICE, "bytes_from_device") /* of elements, results and records */
 
 #define COUNTER_ENUMERATOR(id, name) COUNTER_##id,

@@ -1,20 +1,35 @@
 #include "gpu/vulkan/loader.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+// Homebrew's folders are not among those that macOS searches.
+static const char *const LOADERS[] = {
 #ifdef __APPLE__
-#define LOADER_NAME "libvulkan.1.dylib"
+    "libvulkan.1.dylib",
+    "/opt/homebrew/lib/libvulkan.1.dylib",
+    "/usr/local/lib/libvulkan.1.dylib",
 #else
-#define LOADER_NAME "libvulkan.so.1"
+    "libvulkan.so.1",
 #endif
+};
 
-#define DRIVER_CURE                                                                           \
-    "install your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers has those for AMD and " \
-    "Intel, and one in software), or use device=\"cpu\""
-
+static VkInstance instance;
+PhysicalDevice physical_devices[MAX_DEVICES];
 VulkanFunctions vk;
+
+// NVIDIA's container runtime brings in the Vulkan driver only when it is asked to.
+static const char *driver_cure(void) {
+    const char *capabilities = getenv("NVIDIA_DRIVER_CAPABILITIES");
+    bool has_graphics =
+        capabilities && (strstr(capabilities, "graphics") || strstr(capabilities, "all"));
+    if (getenv("NVIDIA_VISIBLE_DEVICES") && !has_graphics)
+        return "start this NVIDIA container with "
+               "NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics, or use device=\"cpu\"";
+    return "install your GPU's Vulkan driver (on Debian, mesa-vulkan-drivers has those for AMD and "
+           "Intel, and one in software), or use device=\"cpu\"";
+}
 
 bool succeeded(VkResult result, const char *function, Fault *fault) {
     switch (result) {
@@ -26,7 +41,7 @@ bool succeeded(VkResult result, const char *function, Fault *fault) {
         fault->device_lost = true;
         return fail(fault, "the device was lost in %s; restart Python, or use device=\"cpu\"",
                     function);
-    default: return fail(fault, "%s failed with VkResult %d; " DRIVER_CURE, function, result);
+    default: return fail(fault, "%s failed with VkResult %d; %s", function, result, driver_cure());
     }
 }
 
@@ -57,73 +72,75 @@ static VkResult create_instance(PFN_vkGetInstanceProcAddr find, VkInstance *hand
     return ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, handle);
 }
 
-static bool find_compute_queue(Adapter *adapter) {
+static bool find_compute_queue(PhysicalDevice *physical) {
     VkQueueFamilyProperties families[32];
     uint32_t count = LENGTH(families);
-    vk.GetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
-    for (adapter->queue_family = 0; adapter->queue_family < count; adapter->queue_family++)
-        if (families[adapter->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT)
+    vk.GetPhysicalDeviceQueueFamilyProperties(physical->handle, &count, families);
+    for (physical->queue_family = 0; physical->queue_family < count; physical->queue_family++)
+        if (families[physical->queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT)
             return true;
     return false;
 }
 
 // A software driver's heap is a made-up figure, and its allocations fail only when first touched.
-static int64_t memory_bytes(const Adapter *adapter) {
-    if (adapter->type == VK_PHYSICAL_DEVICE_TYPE_CPU)
+static int64_t memory_bytes(VkPhysicalDevice handle, GpuKind kind) {
+    if (kind == SOFTWARE_GPU)
         return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    VkPhysicalDeviceMemoryProperties memory;
+    vk.GetPhysicalDeviceMemoryProperties(handle, &memory);
     int64_t largest = 0;
-    for (uint32_t i = 0; i < adapter->memory.memoryHeapCount; i++)
-        if (adapter->memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
-            largest = larger(largest, (int64_t)adapter->memory.memoryHeaps[i].size);
+    for (uint32_t i = 0; i < memory.memoryHeapCount; i++)
+        if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            largest = larger(largest, (int64_t)memory.memoryHeaps[i].size);
     return largest;
 }
 
 static Adapter describe_adapter(VkPhysicalDevice handle,
-                                const VkPhysicalDeviceProperties *properties, const char *kind) {
-    Adapter adapter = {handle,
-                       properties->deviceType,
-                       .max_binding_bytes = properties->limits.maxStorageBufferRange,
-                       .max_allocations = properties->limits.maxMemoryAllocationCount,
-                       .max_group_threads =
-                           smaller(properties->limits.maxComputeWorkGroupInvocations,
-                                   properties->limits.maxComputeWorkGroupSize[0]),
-                       .max_shared_bytes = properties->limits.maxComputeSharedMemorySize,
-                       .info.kind = kind};
-    memcpy(adapter.info.description, properties->deviceName, sizeof properties->deviceName);
-    vk.GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
-    adapter.memory_bytes = memory_bytes(&adapter);
+                                const VkPhysicalDeviceProperties *properties, GpuKind kind) {
+    const VkPhysicalDeviceLimits *limits = &properties->limits;
+    Adapter adapter = {.kind = kind,
+                       .memory_bytes = memory_bytes(handle, kind),
+                       .max_allocations = limits->maxMemoryAllocationCount,
+                       .max_binding_bytes = limits->maxStorageBufferRange,
+                       .max_group_threads = smaller(limits->maxComputeWorkGroupInvocations,
+                                                    limits->maxComputeWorkGroupSize[0]),
+                       .max_shared_bytes = limits->maxComputeSharedMemorySize};
+    memcpy(adapter.description, properties->deviceName, sizeof properties->deviceName);
     return adapter;
 }
 
-static void find_adapters(Instance *instance) {
-    static const struct {
-        VkPhysicalDeviceType type;
-        const char *name;
-    } kinds[] = {
-        {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, "discrete"},
-        {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, "integrated"},
-        {VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, "virtual"},
-        {VK_PHYSICAL_DEVICE_TYPE_OTHER, "other"},
-        {VK_PHYSICAL_DEVICE_TYPE_CPU, "software"},
+static int find_adapters(Adapter adapters[MAX_DEVICES]) {
+    static const VkPhysicalDeviceType TYPES[] = {
+        [DISCRETE_GPU] = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
+        [INTEGRATED_GPU] = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        [VIRTUAL_GPU] = VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU,
+        [OTHER_GPU] = VK_PHYSICAL_DEVICE_TYPE_OTHER,
+        [SOFTWARE_GPU] = VK_PHYSICAL_DEVICE_TYPE_CPU,
     };
-    VkPhysicalDevice handles[MAX_VULKAN_DEVICES];
+    VkPhysicalDevice handles[MAX_DEVICES];
     uint32_t count = LENGTH(handles);
-    if (vk.EnumeratePhysicalDevices(instance->handle, &count, handles) < 0)
-        return; // a driver whose hardware is absent
-    for (int kind = 0; kind < LENGTH(kinds); kind++) {
+    if (vk.EnumeratePhysicalDevices(instance, &count, handles) < 0)
+        return 0; // a driver whose hardware is absent
+    int found = 0;
+    for (GpuKind kind = 0; kind <= SOFTWARE_GPU; kind++) {
         for (uint32_t i = 0; i < count; i++) {
             VkPhysicalDeviceProperties properties;
             vk.GetPhysicalDeviceProperties(handles[i], &properties);
-            Adapter adapter = describe_adapter(handles[i], &properties, kinds[kind].name);
-            if (properties.deviceType == kinds[kind].type &&
-                properties.apiVersion >= VK_API_VERSION_1_1 && find_compute_queue(&adapter))
-                instance->adapters[instance->adapter_count++] = adapter;
+            PhysicalDevice physical = {handles[i]};
+            if (properties.deviceType == TYPES[kind] &&
+                properties.apiVersion >= VK_API_VERSION_1_1 && find_compute_queue(&physical)) {
+                physical_devices[found] = physical;
+                adapters[found++] = describe_adapter(handles[i], &properties, kind);
+            }
         }
     }
+    return found;
 }
 
-bool open_instance(Instance *instance, Fault *fault) {
-    void *library = dlopen(LOADER_NAME, RTLD_NOW | RTLD_LOCAL);
+int open_instance(Adapter adapters[MAX_DEVICES], Fault *fault) {
+    void *library = NULL;
+    for (int i = 0; i < LENGTH(LOADERS) && !library; i++)
+        library = dlopen(LOADERS[i], RTLD_NOW | RTLD_LOCAL);
     PFN_vkGetInstanceProcAddr find =
         library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
     if (!find)
@@ -131,25 +148,20 @@ bool open_instance(Instance *instance, Fault *fault) {
                     "the Vulkan loader could not be opened (%s); install it (on Debian: "
                     "libvulkan1), or use device=\"cpu\"",
                     dlerror());
-    VkInstance handle;
-    VkResult result = create_instance(find, &handle);
+    VkResult result = create_instance(find, &instance);
     if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
-        return fail(fault, "no Vulkan driver was found; " DRIVER_CURE);
+        return fail(fault, "no Vulkan driver was found; %s", driver_cure());
     if (!succeeded(result, "vkCreateInstance", fault))
-        return false;
-    instance->handle = handle;
-#define FIND_FUNCTION(name) vk.name = (PFN_vk##name)find(handle, "vk" #name);
+        return 0;
+#define FIND_FUNCTION(name) vk.name = (PFN_vk##name)find(instance, "vk" #name);
     FOR_EACH_VULKAN_FUNCTION(FIND_FUNCTION)
-    find_adapters(instance);
-    if (instance->adapter_count > 0)
-        return true;
-    close_instance(instance);
-    return fail(fault, "no driver offers a Vulkan 1.1 device; " DRIVER_CURE);
+    int count = find_adapters(adapters);
+    if (count > 0)
+        return count;
+    close_instance();
+    return fail(fault, "no driver offers a Vulkan 1.1 device; %s", driver_cure());
 }
 
-void close_instance(Instance *instance) {
-    if (instance->handle)
-        vk.DestroyInstance(instance->handle, NULL);
-    instance->handle = VK_NULL_HANDLE;
-    instance->adapter_count = 0;
+void close_instance(void) {
+    vk.DestroyInstance(instance, NULL);
 }

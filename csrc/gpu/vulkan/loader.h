@@ -5,7 +5,7 @@
 #define VK_ENABLE_BETA_EXTENSIONS // for the name of the portability subset
 #include <vulkan/vulkan.h>
 
-#include "gpu/vulkan/backend.h"
+#include "gpu/driver.h"
 
 // clang-format off
 #define FOR_EACH_VULKAN_FUNCTION(X) \
@@ -29,28 +29,18 @@ typedef struct {
     FOR_EACH_VULKAN_FUNCTION(FUNCTION_POINTER)
 } VulkanFunctions;
 
-// Filled by open_instance().
-extern VulkanFunctions vk;
-
 typedef struct {
     VkPhysicalDevice handle;
-    VkPhysicalDeviceType type;
     uint32_t queue_family;
-    int64_t max_binding_bytes, max_allocations, memory_bytes;
-    int64_t max_group_threads, max_shared_bytes;
-    VkPhysicalDeviceMemoryProperties memory;
-    DeviceInfo info;
-} Adapter;
+} PhysicalDevice;
 
-typedef struct {
-    VkInstance handle;
-    int adapter_count;
-    Adapter adapters[MAX_VULKAN_DEVICES]; // best first
-} Instance;
+// Filled by open_instance().
+extern VulkanFunctions vk;
+extern PhysicalDevice physical_devices[MAX_DEVICES];
 
-// Fails unless there is a device that can compute.
-bool open_instance(Instance *instance, Fault *fault);
-void close_instance(Instance *instance);
+// The driver's start() and stop().
+int open_instance(Adapter adapters[MAX_DEVICES], Fault *fault);
+void close_instance(void);
 
 bool has_extension(const VkExtensionProperties *extensions, uint32_t count, const char *name);
 

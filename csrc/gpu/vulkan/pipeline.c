@@ -1,8 +1,8 @@
-#include "gpu/vulkan/pipeline.h"
-
+// The shaders, embedded, and their pipelines.
 #include <stdlib.h>
 
 #include "core/base/counters.h"
+#include "gpu/vulkan/context.h"
 
 struct Pipeline {
     Variant variant;
@@ -39,8 +39,8 @@ static const VkShaderModuleCreateInfo SOURCES[] = {
     SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT), SOURCE(HISTOGRAM), SOURCE(MERGE),
     SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(ARANGE),  SOURCE(BASELINE)};
 
-bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
-    pipelines->device = device;
+bool open_pipelines(Context *context, Fault *fault) {
+    VkDevice device = context->device;
     VkDescriptorSetLayoutBinding bindings[BINDING_COUNT];
     for (int i = 0; i < BINDING_COUNT; i++)
         bindings[i] =
@@ -48,22 +48,22 @@ bool open_pipelines(Pipelines *pipelines, VkDevice device, Fault *fault) {
     VkDescriptorSetLayoutCreateInfo set = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
                                            .bindingCount = BINDING_COUNT, .pBindings = bindings};
     VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                         .setLayoutCount = 1, .pSetLayouts = &pipelines->bindings};
-    return CREATE(fault, CreateDescriptorSetLayout, pipelines->bindings, device, &set, NULL) &&
-           CREATE(fault, CreatePipelineLayout, pipelines->layout, device, &layout, NULL);
+                                         .setLayoutCount = 1, .pSetLayouts = &context->bindings};
+    return CREATE(fault, CreateDescriptorSetLayout, context->bindings, device, &set, NULL) &&
+           CREATE(fault, CreatePipelineLayout, context->layout, device, &layout, NULL);
 }
 
-void close_pipelines(Pipelines *pipelines) {
-    for (Pipeline *pipeline = pipelines->built, *next; pipeline; pipeline = next) {
+void close_pipelines(Context *context) {
+    for (Pipeline *pipeline = context->pipelines, *next; pipeline; pipeline = next) {
         next = pipeline->next;
-        vk.DestroyPipeline(pipelines->device, pipeline->handle, NULL);
+        vk.DestroyPipeline(context->device, pipeline->handle, NULL);
         free(pipeline);
     }
-    vk.DestroyPipelineLayout(pipelines->device, pipelines->layout, NULL);
-    vk.DestroyDescriptorSetLayout(pipelines->device, pipelines->bindings, NULL);
+    vk.DestroyPipelineLayout(context->device, context->layout, NULL);
+    vk.DestroyDescriptorSetLayout(context->device, context->bindings, NULL);
 }
 
-static bool build(const Pipelines *pipelines, Pipeline *pipeline, Fault *fault) {
+static bool build(const Context *context, Pipeline *pipeline, Fault *fault) {
     const Variant *variant = &pipeline->variant;
     VkSpecializationMapEntry entries[CONSTANT_COUNT];
     for (uint32_t i = 0; i < CONSTANT_COUNT; i++)
@@ -75,19 +75,19 @@ static bool build(const Pipelines *pipelines, Pipeline *pipeline, Fault *fault) 
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main",
                   .pSpecializationInfo = &constants},
-        .layout = pipelines->layout,
+        .layout = context->layout,
     };
-    bool built = CREATE(fault, CreateShaderModule, info.stage.module, pipelines->device,
+    bool built = CREATE(fault, CreateShaderModule, info.stage.module, context->device,
                         &SOURCES[variant->shader], NULL) &&
-                 CREATE(fault, CreateComputePipelines, pipeline->handle, pipelines->device,
+                 CREATE(fault, CreateComputePipelines, pipeline->handle, context->device,
                         VK_NULL_HANDLE, 1, &info, NULL);
-    vk.DestroyShaderModule(pipelines->device, info.stage.module, NULL);
+    vk.DestroyShaderModule(context->device, info.stage.module, NULL);
     count_event(COUNTER_PIPELINES, built);
     return built;
 }
 
-VkPipeline find_pipeline(Pipelines *pipelines, const Variant *variant, Fault *fault) {
-    for (const Pipeline *pipeline = pipelines->built; pipeline; pipeline = pipeline->next)
+VkPipeline find_pipeline(Context *context, const Variant *variant, Fault *fault) {
+    for (const Pipeline *pipeline = context->pipelines; pipeline; pipeline = pipeline->next)
         if (memcmp(&pipeline->variant, variant, sizeof *variant) == 0)
             return pipeline->handle;
     Pipeline *pipeline = malloc(sizeof *pipeline);
@@ -95,11 +95,11 @@ VkPipeline find_pipeline(Pipelines *pipelines, const Variant *variant, Fault *fa
         stop(fault, STATUS_NO_MEMORY);
         return VK_NULL_HANDLE;
     }
-    *pipeline = (Pipeline){*variant, .next = pipelines->built};
-    if (!build(pipelines, pipeline, fault)) {
+    *pipeline = (Pipeline){*variant, .next = context->pipelines};
+    if (!build(context, pipeline, fault)) {
         free(pipeline);
         return VK_NULL_HANDLE;
     }
-    pipelines->built = pipeline;
+    context->pipelines = pipeline;
     return pipeline->handle;
 }

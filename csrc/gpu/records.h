@@ -1,8 +1,13 @@
-// The records of shaders/layout.h, as the host sizes and reads them.
+// The types and records of shaders/layout.h, as the host describes and reads them.
 #pragma once
 
 #include "core/ops/totals.h"
 #include "layout.h"
+
+INLINE ElementType element_type(DType dtype) {
+    return (ElementType){8 * dtype_size(dtype), DTYPES[dtype].precision,
+                         is_float(dtype) || is_signed_integer(dtype), dtype == DTYPE_BOOL};
+}
 
 typedef struct {
     DType dtype;

@@ -1,34 +1,36 @@
 // Counts a histogram with shaders/histogram.comp.
 #include "core/base/counters.h"
-#include "gpu/vulkan/job.h"
-#include "gpu/vulkan/reduce.h"
-#include "gpu/vulkan/resident.h"
+#include "gpu/job.h"
+#include "gpu/operations.h"
+#include "gpu/resident.h"
 
 _Static_assert(2LL * MAX_HISTOGRAM_BINS * sizeof(Pair) < RECORD_BYTES, "keys and counts fit");
 
 // A search of the keys adds up to 22 passes for each element, so a thread takes fewer rounds.
 enum { HISTOGRAM_ROUNDS = 16 };
 
+// A slot holds a bin's number and its count. A thread clears and reads at most so many.
+enum { SLOT_BYTES = 2 * sizeof(Word), SLOTS_PER_THREAD = 16 };
+
 static Region piece_of(const Device *device, int64_t first, int64_t end) {
-    return (Region){device->records.handle, first * sizeof(Pair),
+    return (Region){device->records.handle, first * (int64_t)sizeof(Pair),
                     smaller((end - first) * (int64_t)sizeof(Pair), device->limits.staging_bytes)};
 }
 
 // The keys, then zeros up to `end`.
 static bool lay_out(Device *device, const uint64_t *keys, int64_t key_count, int64_t end,
                     Fault *fault) {
-    Queue *queue = &device->queue;
     Region piece;
-    for (int64_t i = 0; i < key_count; i += (int64_t)(piece.bytes / sizeof(Pair))) {
+    for (int64_t i = 0; i < key_count; i += piece.bytes / (int64_t)sizeof(Pair)) {
         piece = piece_of(device, i, key_count);
-        if (!begin_task(queue, (int64_t)piece.bytes, 0, fault))
+        if (!begin_task(device, piece.bytes, 0, fault))
             return false;
-        copy_region(queue, piece, stage_copy(queue, keys + i, piece.bytes));
+        copy_region(device, piece, stage_copy(device, keys + i, piece.bytes));
     }
-    if (!begin_task(queue, 0, 0, fault))
+    if (!begin_task(device, 0, 0, fault))
         return false;
-    clear_region(queue, (Region){device->records.handle, key_count * sizeof(Pair),
-                                 (end - key_count) * sizeof(Pair)});
+    clear_region(device, (Region){device->records.handle, key_count * (int64_t)sizeof(Pair),
+                                  (end - key_count) * (int64_t)sizeof(Pair)});
     return true;
 }
 
@@ -49,17 +51,17 @@ static bool receive_counts(const Delivery *delivery, Fault *fault) {
 }
 
 static bool fetch_counts(const Job *job, int64_t first, int64_t end, Fault *fault) {
-    Queue *queue = &job->device->queue;
+    Device *device = job->device;
     for (int64_t i = first, count; i < end; i += count) {
         Region piece = piece_of(job->device, i, end);
-        count = (int64_t)(piece.bytes / sizeof(Pair));
-        if (!begin_task(queue, (int64_t)piece.bytes, 0, fault))
+        count = piece.bytes / (int64_t)sizeof(Pair);
+        if (!begin_task(device, piece.bytes, 0, fault))
             return false;
-        Region staged = stage(queue, (int64_t)piece.bytes);
-        copy_region(queue, staged, piece);
-        expect(queue, (Delivery){receive_counts, job, staged.data, i - first, count});
+        Region staged = stage(device, piece.bytes);
+        copy_region(device, staged, piece);
+        expect(device, (Delivery){receive_counts, job, staged.data, i - first, count});
     }
-    return finish_work(queue, fault);
+    return finish_work(device, fault);
 }
 
 bool histogram_on_device(Device *device, const Histogram *histogram, Fault *fault) {
@@ -80,7 +82,8 @@ bool histogram_on_device(Device *device, const Histogram *histogram, Fault *faul
                       last - keys,
                       binade_offset(histogram->input->dtype)};
     plan_in_order(&job.plan, histogram->input, histogram->reduced_axes, false);
-    job.slots = power_of_two_within(device->limits.shared_bytes / (2 * (int64_t)sizeof(Word)));
+    job.slots = smaller(device->limits.shared_bytes / SLOT_BYTES,
+                        device->limits.group_threads * SLOTS_PER_THREAD);
     size_strips(&job, device->limits.threads, histogram->outputs);
     if (!histogram->accumulator && !lay_out(device, binning->keys, keys, last + 1, fault))
         return false;
@@ -92,6 +95,6 @@ bool histogram_on_device(Device *device, const Histogram *histogram, Fault *faul
         if (!feed_strip(&job, &strip, plan_launch(&job, &strip), fault))
             return false;
     }
-    return histogram->accumulator ? leave_running(&device->queue, fault)
+    return histogram->accumulator ? leave_running(device, fault)
                                   : fetch_counts(&job, keys, last + 1, fault);
 }

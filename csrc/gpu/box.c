@@ -1,8 +1,8 @@
-#include "gpu/vulkan/box.h"
+#include "gpu/box.h"
 
 #include <stdlib.h>
 
-#include "gpu/vulkan/resident.h"
+#include "gpu/resident.h"
 
 // Finding a run costs divisions, so a shorter innermost loop gives way to the longest.
 enum { SHORTEST_GOOD_RUN = 4 * STEP_ELEMENTS };

@@ -1,4 +1,4 @@
-#include "gpu/vulkan/resident.h"
+#include "gpu/resident.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static void enlist(Resident *resident) {
 }
 
 static Resident *allocate_blocks(Device *device, int64_t bytes, int64_t block_bytes, Fault *fault) {
-    if (device->unreaped > 0 && !finish_work(&device->queue, fault))
+    if (device->unreaped > 0 && !finish_work(device, fault))
         return NULL;
     reap_residents(device);
     int64_t blocks = bytes / block_bytes + (bytes % block_bytes > 0);
@@ -56,8 +56,9 @@ static Resident *allocate_blocks(Device *device, int64_t bytes, int64_t block_by
     *resident = (Resident){device, bytes, block_bytes, blocks};
     enlist(resident);
     for (int64_t i = 0; i < blocks; i++) {
-        if (!create_buffer(&resident->blocks[i], device->adapter, device->handle,
-                           smaller(block_bytes, bytes - i * block_bytes), ON_DEVICE, fault)) {
+        if (!device->driver->create_buffer(device->context, &resident->blocks[i],
+                                           smaller(block_bytes, bytes - i * block_bytes), ON_DEVICE,
+                                           fault)) {
             free_resident(resident);
             return NULL;
         }
@@ -73,9 +74,9 @@ Resident *allocate_accumulator(Device *device, int64_t bytes, Fault *fault) {
     Resident *accumulator = allocate_blocks(device, bytes, bytes, fault);
     if (!accumulator)
         return NULL;
-    if (begin_task(&device->queue, 0, 0, fault)) {
-        clear_region(&device->queue, block_at(accumulator, 0));
-        if (leave_running(&device->queue, fault))
+    if (begin_task(device, 0, 0, fault)) {
+        clear_region(device, block_at(accumulator, 0));
+        if (leave_running(device, fault))
             return accumulator;
     }
     free_resident(accumulator);
@@ -86,7 +87,8 @@ static void evict(Resident *resident) {
     if (resident->block_count > 0)
         count_usage(resident, -1);
     for (; resident->block_count > 0; resident->block_count--)
-        destroy_buffer(&resident->blocks[resident->block_count - 1], resident->device->handle);
+        resident->device->driver->destroy_buffer(resident->device->context,
+                                                 &resident->blocks[resident->block_count - 1]);
 }
 
 static void destroy(Resident *resident) {
@@ -101,8 +103,8 @@ void free_resident(Resident *resident) {
     Device *device = resident->device;
     pthread_mutex_lock(&lock);
     device->unreaped++; // first, so that a call that ends now does not miss it
-    resident->last_batch = device->queue.submitted;
-    if (resident->block_count == 0 || resident->last_batch <= device->queue.completed) {
+    resident->last_batch = device->submitted;
+    if (resident->block_count == 0 || resident->last_batch <= device->completed) {
         device->unreaped--;
         destroy(resident);
     }
@@ -116,7 +118,7 @@ void reap_residents(Device *device) {
     for (Resident *resident = residents, *next; resident; resident = next) {
         next = resident->next;
         if (resident->device == device && resident->last_batch > 0 &&
-            resident->last_batch <= device->queue.completed) {
+            resident->last_batch <= device->completed) {
             device->unreaped--;
             destroy(resident);
         }
@@ -124,10 +126,11 @@ void reap_residents(Device *device) {
     pthread_mutex_unlock(&lock);
 }
 
-void evict_residents(void) {
+void evict_residents(const Device *device) {
     pthread_mutex_lock(&lock);
     for (Resident *resident = residents; resident; resident = resident->next)
-        evict(resident);
+        if (resident->device == device)
+            evict(resident);
     pthread_mutex_unlock(&lock);
 }
 
@@ -146,7 +149,7 @@ static Region next_piece(const Resident *resident, int64_t first, int64_t end) {
 }
 
 bool upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
-    Queue *queue = &resident->device->queue;
+    Device *device = resident->device;
     Plan plan;
     plan_in_order(&plan, input, UINT64_MAX, true);
     int size = dtype_size(input->dtype);
@@ -155,16 +158,16 @@ bool upload(const Resident *resident, int64_t first_byte, const Input *input, Fa
         return fail(fault, "the elements do not fit the array on the device");
     for (int64_t byte = first_byte, bytes; byte < end; byte += bytes) {
         Region piece = next_piece(resident, byte, end);
-        bytes = (int64_t)piece.bytes;
-        if (!begin_task(queue, bytes, 0, fault))
+        bytes = piece.bytes;
+        if (!begin_task(device, bytes, 0, fault))
             return false;
-        Region staged = stage(queue, bytes);
+        Region staged = stage(device, bytes);
         gather_elements(&plan, &plan.reduced, &plan.origin, (byte - first_byte) / size,
                         bytes / size, staged.data);
-        copy_region(queue, piece, staged);
+        copy_region(device, piece, staged);
         count_event(COUNTER_BYTES_TO_DEVICE, bytes);
     }
-    return finish_work(queue, fault);
+    return finish_work(device, fault);
 }
 
 static bool receive_bytes(const Delivery *delivery, Fault *fault) {
@@ -175,15 +178,15 @@ static bool receive_bytes(const Delivery *delivery, Fault *fault) {
 }
 
 bool download(const Resident *resident, char *target, Fault *fault) {
-    Queue *queue = &resident->device->queue;
+    Device *device = resident->device;
     for (int64_t byte = 0, bytes; byte < resident->bytes; byte += bytes) {
         Region piece = next_piece(resident, byte, resident->bytes);
-        bytes = (int64_t)piece.bytes;
-        if (!begin_task(queue, bytes, 0, fault))
+        bytes = piece.bytes;
+        if (!begin_task(device, bytes, 0, fault))
             return false;
-        Region staged = stage(queue, bytes);
-        copy_region(queue, staged, piece);
-        expect(queue, (Delivery){receive_bytes, (const void *)&target, staged.data, byte, bytes});
+        Region staged = stage(device, bytes);
+        copy_region(device, staged, piece);
+        expect(device, (Delivery){receive_bytes, (const void *)&target, staged.data, byte, bytes});
     }
-    return finish_work(queue, fault);
+    return finish_work(device, fault);
 }

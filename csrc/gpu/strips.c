@@ -1,5 +1,5 @@
 // Chooses how a job is shared among threads. No choice here can change a result.
-#include "gpu/vulkan/job.h"
+#include "gpu/job.h"
 
 // The threads that an output needs, if none in its workgroup is to be idle.
 static int64_t threads_per_output(const Job *job) {
@@ -26,9 +26,10 @@ static int64_t choose_box_elements(const Job *job) {
     const Limits *limits = &job->device->limits;
     int staged_bytes = (input->resident ? 0 : dtype_size(input->dtype)) +
                        (input->mask_count > 0 && !input->masks[0].resident);
-    return staged_bytes == 0 ? limits->batch_elements
-                             : smaller(limits->batch_elements,
-                                       power_of_two_within(limits->staging_bytes / staged_bytes));
+    int64_t elements = divide_up(limits->batch_elements, element_cost(job));
+    return staged_bytes == 0
+               ? elements
+               : smaller(elements, power_of_two_within(limits->staging_bytes / staged_bytes));
 }
 
 // A strip has the outputs that one box reaches when it follows memory order. Then boxes are as
@@ -56,6 +57,7 @@ void size_strips(Job *job, int64_t most_records, int64_t most_outputs) {
     Box whole;
     cut_strip(&whole, &job->plan, 0, job->plan.kept.size);
     job->lanes = choose_lanes(job, &whole);
+    most_outputs = smaller(most_outputs, job->device->limits.threads);
     most_outputs = smaller(most_outputs, most_records / (merges_in_groups(job) ? 1 : job->lanes));
     job->strip_outputs = choose_strip_outputs(
         job, &whole, clamp(most_outputs, 1, MAX_GROUPS * most_group_outputs(job)));

@@ -1,4 +1,4 @@
-#include "gpu/vulkan/records.h"
+#include "gpu/records.h"
 
 #include "core/ops/histogram.h"
 

@@ -4,7 +4,7 @@
 
 #include "core/base/counters.h"
 #include "core/layout/gather.h"
-#include "gpu/vulkan/job.h"
+#include "gpu/job.h"
 
 // A result costs the device about as much as reading this many elements.
 enum { RESULT_COST = 256 };
@@ -60,11 +60,11 @@ int64_t result_bytes(const Job *job) {
 }
 
 bool fail_as_cut_short(Fault *fault) {
-    return fail(fault, "the Vulkan driver did not run the whole shader; update the driver, or use "
+    return fail(fault, "the driver did not run the whole shader; update the driver, or use "
                        "device=\"cpu\"");
 }
 
-static bool confirm(const Delivery *delivery, bool complete, bool spilled, Fault *fault) {
+static bool confirm(const Delivery *delivery, bool complete, int64_t spilled, Fault *fault) {
     const Job *job = delivery->context;
     if (!complete)
         return fail_as_cut_short(fault);
@@ -95,12 +95,13 @@ static bool receive_results(const Delivery *delivery, Fault *fault) {
 
 static bool receive_records(const Delivery *delivery, Fault *fault) {
     const Job *job = delivery->context;
-    bool complete = true, spilled = false;
+    bool complete = true;
+    int64_t spilled = 0;
     Status status = STATUS_OK;
     for (int64_t i = 0; i < delivery->count && complete && status == STATUS_OK; i++) {
         Record record = {(const Word *)delivery->data + i, delivery->count};
         complete = read_count(record, COUNT_VISITED) == job->plan.reduced.size;
-        spilled |= read_count(record, COUNT_SPILLED) > 0;
+        spilled += read_count(record, COUNT_SPILLED);
         if (complete) {
             Tally tally;
             Sums sums;
@@ -152,22 +153,21 @@ static bool round_on_device(const Job *job, Area area, int64_t first, Region res
                      .records = all_records(job),
                      .groups = {groups_for(area.outputs), reduction->output_count}};
     if (reduction->requantizer)
-        work.mask =
-            stage_copy(&job->device->queue, job->threshold_tables, sizeof job->threshold_tables);
-    return dispatch(&job->device->queue, &work, fault);
+        work.mask = stage_copy(job->device, job->threshold_tables, sizeof job->threshold_tables);
+    return dispatch(job->device, &work, fault);
 }
 
 bool collect_results(const Job *job, Area area, int64_t first, Fault *fault) {
-    Queue *queue = &job->device->queue;
+    Device *device = job->device;
     int64_t outputs = area.outputs;
     int64_t bytes = FLAG_COUNT * (int64_t)sizeof(Word) + outputs * result_bytes(job);
-    if (!begin_task(queue, bytes, outputs * job->reduction->output_count * RESULT_COST, fault))
+    if (!begin_task(device, bytes, outputs * job->reduction->output_count * RESULT_COST, fault))
         return false;
-    Region staged = stage(queue, bytes);
-    expect(queue, (Delivery){job->rounds_on_host ? receive_records : receive_results, job,
-                             staged.data, first, outputs});
+    Region staged = stage(device, bytes);
+    expect(device, (Delivery){job->rounds_on_host ? receive_records : receive_results, job,
+                              staged.data, first, outputs});
     if (!job->rounds_on_host)
         return round_on_device(job, area, first, staged, fault);
-    copy_region(queue, staged, area_region(job, area));
+    copy_region(device, staged, area_region(job, area));
     return true;
 }

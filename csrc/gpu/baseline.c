@@ -1,5 +1,5 @@
 // Runs shaders/baseline.comp over a resident array, as directly as the queue allows.
-#include "gpu/vulkan/baseline.h"
+#include "gpu/operations.h"
 
 enum { QUAD_BYTES = 16, MAX_THREADS = RECORD_BYTES / QUAD_BYTES };
 
@@ -18,8 +18,8 @@ bool run_baseline(const Resident *resident, bool sums, int steps, Fault *fault) 
             .groups = {
                 groups_for(round_up(divide_up(baseline.quads, baseline.steps), baseline.lanes)),
                 1}};
-        if (!begin_task(&device->queue, 0, 0, fault) || !dispatch(&device->queue, &work, fault))
+        if (!begin_task(device, 0, 0, fault) || !dispatch(device, &work, fault))
             return false;
     }
-    return finish_work(&device->queue, fault);
+    return finish_work(device, fault);
 }

@@ -1,8 +1,8 @@
 // Brings the boxes of a strip to the shaders that read elements.
 #include "core/base/counters.h"
 #include "core/layout/gather.h"
-#include "gpu/vulkan/job.h"
-#include "gpu/vulkan/resident.h"
+#include "gpu/job.h"
+#include "gpu/resident.h"
 
 // A box's elements or its mask, as a shader sees them. Places count elements.
 typedef struct {
@@ -54,16 +54,16 @@ static bool view_operands(const Job *job, const Box *box, View *data, View *mask
     else if (input->mask_count > 0)
         view_staged(mask, box, OPERAND_MASK, OPERAND_COUNT, 1);
 
-    Queue *queue = &job->device->queue;
+    Device *device = job->device;
     int64_t elements = data->to_gather.size, flags = mask->to_gather.size;
-    if (!begin_task(queue, elements * size + flags, box->nest.size, fault))
+    if (!begin_task(device, elements * size + flags, box->nest.size * element_cost(job), fault))
         return false;
     if (elements > 0) {
-        data->region = stage(queue, elements * size);
+        data->region = stage(device, elements * size);
         gather_elements(&job->plan, &data->to_gather, &box->base, 0, elements, data->region.data);
     }
     if (flags > 0) {
-        mask->region = stage(queue, flags);
+        mask->region = stage(device, flags);
         gather_selection(&job->plan, &mask->to_gather, &box->base, 0, flags,
                          (uint8_t *)mask->region.data);
     }
@@ -97,22 +97,21 @@ static bool are_vectors(const Box *box, const View *view, int64_t alignment) {
 
 static Variant choose_variant(const Job *job, const Box *box, const View *data) {
     const Limits *limits = &job->device->limits;
-    DType dtype = job->input->dtype;
-    int size = dtype_size(dtype);
+    int size = dtype_size(job->input->dtype);
     bool vectors =
         merges_in_groups(job) && are_vectors(box, data, smaller(STEP_ELEMENTS, 16 / size));
-    return (Variant){
-        job->histogram                   ? SHADER_HISTOGRAM
-        : job->features & WANTS_POSITION ? SHADER_POSITION
-        : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
-                                         : SHADER_SUMMARY,
-        {element_type(dtype), job->record.limbs,
-         job->features | (vectors ? READS_VECTORS : 0) |
-             (job->input->mask_count > 0 ? READS_MASK : 0),
-         job->record.words, job->slots,
-         .burst = clamp(limits->burst_bytes / (STEP_ELEMENTS * (vectors ? size : larger(size, 4))),
-                        1, 8),
-         .group_threads = limits->group_threads}};
+    Word features = job->features | (vectors ? READS_VECTORS : 0) |
+                    (job->input->mask_count > 0 ? READS_MASK : 0);
+    // Loaded on its own, an element fills a word at least.
+    int64_t step_bytes = STEP_ELEMENTS * (vectors ? size : larger(size, sizeof(Word)));
+    Shader shader = job->histogram                   ? SHADER_HISTOGRAM
+                    : job->features & WANTS_POSITION ? SHADER_POSITION
+                    : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
+                                                     : SHADER_SUMMARY;
+    return (Variant){shader,
+                     {element_type(job->input->dtype), job->record.limbs, features,
+                      job->record.words, job->slots, larger(limits->burst_bytes / step_bytes, 1),
+                      limits->group_threads}};
 }
 
 static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault) {
@@ -148,7 +147,8 @@ static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault
                      .groups = {divide_up(box->outputs, launch.group_outputs),
                                 divide_up(walk.teams * launch.group_outputs * job->lanes,
                                           job->device->limits.group_threads)}};
-    return dispatch(&job->device->queue, &work, fault);
+    count_passes(job, launch.area, 2);
+    return dispatch(job->device, &work, fault);
 }
 
 bool feed_strip(const Job *job, const Box *strip, Launch launch, Fault *fault) {

@@ -2,9 +2,10 @@
 // merges each output's records into one, and turns those into results.
 #pragma once
 
-#include "gpu/vulkan/box.h"
-#include "gpu/vulkan/device.h"
-#include "gpu/vulkan/records.h"
+#include "core/base/counters.h"
+#include "gpu/box.h"
+#include "gpu/queue.h"
+#include "gpu/records.h"
 
 typedef struct {
     Device *device;
@@ -34,13 +35,22 @@ INLINE bool merges_in_groups(const Job *job) {
     return job->reduction && job->slots > 0;
 }
 
+// Of an element, against a batch's limit. Only sums of narrower types run near memory speed.
+INLINE int64_t element_cost(const Job *job) {
+    return merges_in_groups(job) && dtype_size(job->input->dtype) < 8 ? 1 : 4;
+}
+
 INLINE int64_t area_words(const Job *job, Area area) {
     return (int64_t)area.outputs * area.parts * job->record.words;
 }
 
+INLINE void count_passes(const Job *job, Area area, int passes) {
+    count_event(COUNTER_SCRATCH_BYTES, passes * area_words(job, area) * (int64_t)sizeof(Word));
+}
+
 INLINE Region area_region(const Job *job, Area area) {
-    return (Region){job->device->records.handle, area.start * sizeof(Word),
-                    area_words(job, area) * sizeof(Word)};
+    return (Region){job->device->records.handle, area.start * (int64_t)sizeof(Word),
+                    area_words(job, area) * (int64_t)sizeof(Word)};
 }
 
 INLINE Region all_records(const Job *job) {

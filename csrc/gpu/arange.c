@@ -1,7 +1,8 @@
 // Runs shaders/arange.comp over a resident array.
-#include "gpu/vulkan/arange.h"
+#include "gpu/operations.h"
 
 #include "core/base/counters.h"
+#include "gpu/records.h"
 
 enum {
     MAX_DISPATCH_ELEMENTS = 1 << 22, // within the 65,535 workgroups that every device allows
@@ -38,29 +39,29 @@ static Fill describe(const Arange *range) {
 }
 
 bool write_arange(const Resident *resident, const Arange *range, Fault *fault) {
-    Queue *queue = &resident->device->queue;
+    Device *device = resident->device;
     Fill fill = describe(range);
     ThresholdTable table = {0};
     if (fill.is_quantized && range->length > 0)
         arange_thresholds(range, &table);
     int size = dtype_size(range->dtype);
-    int64_t most = clamp(queue->limits->batch_elements, sizeof(Word), MAX_DISPATCH_ELEMENTS) * size;
+    int64_t most = clamp(device->limits.batch_elements, sizeof(Word), MAX_DISPATCH_ELEMENTS) * size;
     for (int64_t byte = 0, bytes; byte < resident->bytes; byte += bytes) {
         bytes = smaller(smaller(resident->bytes - byte, bytes_left_in_block(resident, byte)), most);
         fill.first_index = byte / size;
         fill.first_word = byte % resident->block_bytes / sizeof(Word);
         fill.threads = divide_up(bytes, larger(size, sizeof(Word)));
-        if (!begin_task(queue, 0, bytes / size, fault))
+        if (!begin_task(device, 0, bytes / size, fault))
             return false;
         Dispatch work = {plain_variant(SHADER_ARANGE),
                          &fill,
                          sizeof fill,
                          block_at(resident, byte),
-                         stage_copy(queue, &table, sizeof table),
+                         stage_copy(device, &table, sizeof table),
                          .groups = {groups_for(fill.threads), 1}};
-        if (!dispatch(queue, &work, fault))
+        if (!dispatch(device, &work, fault))
             return false;
         count_event(COUNTER_SHADER_RESULTS, bytes / size);
     }
-    return finish_work(queue, fault);
+    return finish_work(device, fault);
 }

@@ -1,7 +1,7 @@
 // Arrays that stay on a device.
 #pragma once
 
-#include "gpu/vulkan/device.h"
+#include "gpu/queue.h"
 
 // Cut into blocks, so that each fits one allocation and one binding.
 struct Resident {
@@ -23,8 +23,8 @@ Resident *allocate_accumulator(Device *device, int64_t bytes, Fault *fault);
 void free_resident(Resident *resident);
 void reap_residents(Device *device);
 
-// Takes the memory of every array, ahead of closing the devices. The arrays may be freed later.
-void evict_residents(void);
+// Takes the memory of every array on a device, ahead of closing it. The arrays may be freed later.
+void evict_residents(const Device *device);
 
 // The block that holds a byte.
 Region block_at(const Resident *resident, int64_t byte);

@@ -1,7 +1,6 @@
-#include "gpu/vulkan/reduce.h"
-
-#include "gpu/vulkan/job.h"
-#include "gpu/vulkan/resident.h"
+// Runs a reduction, strip by strip.
+#include "gpu/job.h"
+#include "gpu/operations.h"
 
 enum {
     MAX_SLOTS = 32,    // one for each bank of shared memory
@@ -22,6 +21,7 @@ static void schedule(Job *job) {
     job->record = record_shape(reduction->input.dtype, job->features);
     job->rounds_on_host = !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) &&
                           (job->plan.kept.size == 1 || !can_round_on_device(reduction));
+    job->max_rounds = dtype_size(reduction->input.dtype) == 8 ? MAX_ROUNDS / 2 : MAX_ROUNDS;
     int record_bytes = job->record.words * (int)sizeof(Word);
     const Limits *limits = &job->device->limits;
     if (!(job->features & (WANTS_POSITION | WANTS_PRODUCT)))
@@ -31,15 +31,20 @@ static void schedule(Job *job) {
                 limits->staging_bytes / result_bytes(job));
 }
 
+// Threads that share the parts of an output. They pay only when outputs are few.
+static Word merge_lanes(const Job *job, Area area) {
+    int64_t spare = job->device->limits.threads / job->record.words / area.outputs;
+    int64_t most = job->features & WANTS_PRODUCT ? 1 : smaller(spare, GROUP_THREADS);
+    return power_of_two_within(smaller(area.parts / 2, most));
+}
+
 // Leaves one record for each output in `area`.
 static bool merge_parts(const Job *job, Area *area, Fault *fault) {
     int digits = job->features & WANTS_PRODUCT ? 0 : job->record.words - RECORD_TAIL;
-    if (!begin_task(&job->device->queue, 0, 0, fault))
+    if (!begin_task(job->device, 0, 0, fault))
         return false;
     while (area->parts > 1) {
-        Word lanes = job->features & WANTS_PRODUCT
-                         ? 1
-                         : power_of_two_within(smaller(area->parts / 2, GROUP_THREADS));
+        Word lanes = merge_lanes(job, *area);
         Area target = {area->start + area_words(job, *area), area->outputs,
                        divide_up(area->parts, (int64_t)lanes * MERGE_FAN_IN)};
         Merge merge = {*area, target, job->features, job->record.square_word, job->record.words,
@@ -48,8 +53,9 @@ static bool merge_parts(const Job *job, Area *area, Fault *fault) {
                          .records = all_records(job),
                          .groups = {groups_for((int64_t)target.outputs * target.parts * lanes),
                                     PIECE_HEAD + 1 + digits}};
-        if (!dispatch(&job->device->queue, &work, fault))
+        if (!dispatch(job->device, &work, fault))
             return false;
+        count_passes(job, target, 2);
         *area = target;
     }
     return true;
@@ -67,13 +73,11 @@ static bool deposit(const Job *job, Area area, int64_t first, Fault *fault) {
                      block_at(job->reduction->accumulator, 0),
                      .records = all_records(job),
                      .groups = {groups_for(area.outputs), 1}};
-    return begin_task(&job->device->queue, 0, 0, fault) &&
-           dispatch(&job->device->queue, &work, fault);
+    return begin_task(job->device, 0, 0, fault) && dispatch(job->device, &work, fault);
 }
 
 bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) {
-    Job job = {device, &reduction->input, reduction,
-               .max_rounds = MAX_ROUNDS / (dtype_size(reduction->input.dtype) == 8 ? 2 : 1)};
+    Job job = {device, &reduction->input, reduction};
     plan_reduction(&job.plan, reduction);
     if (job.plan.kept.size == 0)
         return true;
@@ -85,26 +89,27 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
         cut_strip(&strip, &job.plan, first, job.strip_outputs);
         Launch launch = plan_launch(&job, &strip);
         Area area = launch.area;
-        if (!begin_task(&device->queue, 0, 0, fault))
+        if (!begin_task(device, 0, 0, fault))
             return false;
-        clear_region(&device->queue, area_region(&job, area));
+        count_passes(&job, area, 2); // cleared, and read in the end
+        clear_region(device, area_region(&job, area));
         if (!feed_strip(&job, &strip, launch, fault) || !merge_parts(&job, &area, fault) ||
             !(reduction->accumulator ? deposit : collect_results)(&job, area, first, fault))
             return false;
     }
-    return (reduction->accumulator ? leave_running : finish_work)(&device->queue, fault);
+    return (reduction->accumulator ? leave_running : finish_work)(device, fault);
 }
 
 static RecordShape accumulator_shape(DType dtype) {
     return record_shape(dtype, features_for(statistic_needs(STAT_STATE)));
 }
 
-int vulkan_accumulator_bytes(DType dtype) {
+int accumulator_bytes(DType dtype) {
     return accumulator_shape(dtype).words * (int)sizeof(Word);
 }
 
-bool vulkan_read_accumulator(void *states, DType dtype, const void *accumulator, int64_t count,
-                             int64_t visited) {
+bool read_accumulator(void *states, DType dtype, const void *accumulator, int64_t count,
+                      int64_t visited) {
     RecordShape shape = accumulator_shape(dtype);
     Reduction reduction = {{dtype},
                            .skip = SKIP_NONFINITE,
