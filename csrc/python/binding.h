@@ -144,6 +144,14 @@ void set_axes(Source *source, uint64_t reduced_axes);
 // Sets the axes from an argument. Then it writes the result's shape, and returns its length or -1.
 int reduce_over(Source *source, PyObject *axis, bool keepdims, npy_intp *shape);
 
+// Whether the work is so little that letting go of the GIL would cost more.
+static inline bool is_brief(const Input *input) {
+    uint64_t elements = 1;
+    for (int axis = 0; axis < input->ndim; axis++)
+        elements *= input->shape[axis];
+    return input->device == CPU_DEVICE && elements > 0 && elements < 4096;
+}
+
 // Calls a function that the adapter supplied.
 PyObject *call_adapter(PyObject *function, const char *format, ...);
 

@@ -32,9 +32,12 @@ FUNCTION(quantized_mean) {
     DType dtype = source.reduction.input.dtype;
     uint64_t scalar;
     OWNED PyArrayObject *result = ndim > 0 ? new_array(dtype, ndim, shape) : NULL;
-    if ((ndim != 0 && !result) ||
-        !RUN(ts_quantized_mean(&source.reduction, &to, result ? PyArray_DATA(result) : &scalar,
-                               &fault)))
+    if (ndim != 0 && !result)
+        return NULL;
+    void *results = result ? PyArray_DATA(result) : &scalar;
+    if (!(is_brief(&source.reduction.input)
+              ? CHECK(ts_quantized_mean(&source.reduction, &to, results, &fault))
+              : RUN(ts_quantized_mean(&source.reduction, &to, results, &fault))))
         return NULL;
     return result ? Py_NewRef((PyObject *)result)
                   : PyArray_Scalar(&scalar, descriptor_of(dtype), NULL);

@@ -1,9 +1,6 @@
 // One call of a reduction, from Python's arguments to its results.
 #include "python/binding.h"
 
-// Below this many elements, letting go of the GIL costs more than the work.
-enum { BRIEF_CALL = 4096 };
-
 typedef struct {
     const Function *function;
     PyObject *arguments[ARG_COUNT]; // borrowed; NULL when absent or None
@@ -244,8 +241,7 @@ static bool run(const Call *call) {
     if (call->accumulator)
         done = WITHOUT_GIL(
             ts_accumulator_reduce(call->accumulator, call->elements, reduction, &fault));
-    else if (reduction->input.device == CPU_DEVICE && call->elements > 0 &&
-             call->elements < BRIEF_CALL)
+    else if (is_brief(&reduction->input))
         done = ts_reduce(reduction, &fault);
     else
         done = WITHOUT_GIL(ts_reduce(reduction, &fault));

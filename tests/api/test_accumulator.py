@@ -256,7 +256,7 @@ def test_a_signal_handler_cannot_spoil_an_update(device):
     x, accumulator, done = ts.to_device(np.ones(100, "f4"), device), ts.Accumulator(), []
 
     def handler(*_):
-        with contextlib.suppress(RuntimeError):
+        with contextlib.suppress(() if device == "cpu" else ts.DeviceError):
             accumulator.stats()
             accumulator.update([1])
             done.append(1)

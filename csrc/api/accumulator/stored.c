@@ -33,10 +33,11 @@ static uint32_t checksum(const void *data, size_t size) {
     const uint8_t *bytes = data;
     uint32_t crc = UINT32_MAX;
     for (; size >= 16; bytes += 16, size -= 16) {
-        uint32_t before = crc;
+        // Bytes are taken partly from memory and partly from words, to share the work among units.
+        uint64_t word = load_element((const char *)bytes, 8) ^ crc;
         crc = 0;
         UNROLLED_FOR (int i = 15; i >= 0; i--)
-            crc ^= crc_tables[15 - i][bytes[i] ^ (i < 4 ? (uint8_t)(before >> 8 * i) : 0)];
+            crc ^= crc_tables[15 - i][i < 8 ? (uint8_t)(word >> 8 * i) : bytes[i]];
     }
     for (; size > 0; size--)
         crc = crc >> 8 ^ crc_tables[0][(crc ^ *bytes++) & 0xff];
