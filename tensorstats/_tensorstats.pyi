@@ -24,7 +24,8 @@ _Result = TypeVar("_Result")
 _Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
 
 _Number: TypeAlias = floating[Any] | integer[Any]
-_Out: TypeAlias = NDArray[Any] | None
+_Array: TypeAlias = NDArray[Any]
+_Int64s: TypeAlias = NDArray[int64]
 _Lazy = TypeVar("_Lazy", bound=_DaskArray)
 
 class _DaskArray(Protocol):
@@ -49,6 +50,17 @@ class _ForNorm(_ForMean, total=False):
 class _ForMax(_Options, total=False):
     initial: object
 
+class _Shaping(TypedDict, total=False):
+    keepdims: bool
+    out: _Array | None
+
+class _AllOptions(_Options, _Shaping): ...
+class _AllMean(_ForMean, _Shaping): ...
+class _AllTotal(_ForTotal, _Shaping): ...
+class _AllVar(_ForVar, _Shaping): ...
+class _AllNorm(_ForNorm, _Shaping): ...
+class _AllMax(_ForMax, _Shaping): ...
+
 # A result is typed as a scalar without `axis`, `keepdims` and `out`, and as an array with any.
 class _Total(Protocol):
     @overload
@@ -56,15 +68,7 @@ class _Total(Protocol):
     @overload
     def __call__(self, x: object, axis: None = None, **options: Unpack[_ForTotal]) -> _Number: ...
     @overload
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_ForTotal],
-    ) -> NDArray[Any]: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_AllTotal]) -> _Array: ...
 
 class _Mean(Protocol):
     @overload
@@ -72,15 +76,7 @@ class _Mean(Protocol):
     @overload
     def __call__(self, x: object, axis: None = None, **options: Unpack[_ForMean]) -> _Number: ...
     @overload
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_ForMean],
-    ) -> NDArray[Any]: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_AllMean]) -> _Array: ...
 
 class _Spread(Protocol):
     @overload
@@ -88,15 +84,7 @@ class _Spread(Protocol):
     @overload
     def __call__(self, x: object, axis: None = None, **options: Unpack[_ForVar]) -> _Number: ...
     @overload
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_ForVar],
-    ) -> NDArray[Any]: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_AllVar]) -> _Array: ...
 
 class _Norm(Protocol):
     @overload
@@ -104,15 +92,7 @@ class _Norm(Protocol):
     @overload
     def __call__(self, x: object, axis: None = None, **options: Unpack[_ForNorm]) -> _Number: ...
     @overload
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_ForNorm],
-    ) -> NDArray[Any]: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_AllNorm]) -> _Array: ...
 
 class _Extremum(Protocol):
     @overload
@@ -120,15 +100,7 @@ class _Extremum(Protocol):
     @overload
     def __call__(self, x: object, axis: None = None, **options: Unpack[_ForMax]) -> _Number: ...
     @overload
-    def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_ForMax],
-    ) -> NDArray[Any]: ...
+    def __call__(self, x: object, axis: _Axis = None, **options: Unpack[_AllMax]) -> _Array: ...
 
 class _Index(Protocol):
     @overload
@@ -137,14 +109,8 @@ class _Index(Protocol):
     def __call__(self, x: object, axis: None = None, **options: Unpack[_Options]) -> int64: ...
     @overload
     def __call__(
-        self,
-        x: object,
-        axis: _Axis = None,
-        *,
-        keepdims: bool = False,
-        out: _Out = None,
-        **options: Unpack[_Options],
-    ) -> NDArray[int64]: ...
+        self, x: object, axis: _Axis = None, **options: Unpack[_AllOptions]
+    ) -> _Int64s: ...
 
 class _Extrema(Protocol):
     @overload
@@ -160,7 +126,7 @@ class _Extrema(Protocol):
         axis: _Axis = None,
         *,
         keepdims: bool = False,
-        out: tuple[_Out, _Out] | None = None,
+        out: tuple[_Array, _Array] | None = None,
         **options: Unpack[_ForMax],
     ) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
