@@ -148,6 +148,35 @@ def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
     return _tree(of_chunk, merge, inputs, axes)
 
 
+def _of_one_type(result: Any, of_extrema: bool) -> Any:
+    """Every block in the type of the first, to which `compute` would cast it without a check.
+
+    A block that would change is refused, and so is one that was rounded to another float type.
+    """
+
+    def type_of(block: Any) -> Any:
+        return np.zeros((1,) * block.ndim, block.dtype)
+
+    def like(block: Any, first: Any) -> Any:
+        if block.dtype == first.dtype:
+            return block
+        with np.errstate(all="ignore"):
+            cast = block.astype(first.dtype)
+        is_unrounded = of_extrema or block.dtype.kind in "biu"
+        if is_unrounded and np.array_equal(cast, block, equal_nan=True):
+            return cast
+        raise TypeError(
+            f"the chunks of x have several types, which give results of {first.dtype} and of "
+            f"{block.dtype}; pass x.map_blocks(lambda chunk: chunk.astype(float), dtype=float)"
+        )
+
+    if result.npartitions == 1:
+        return result
+    meta, ndim = result._meta, result.ndim
+    first = result.blocks[(0,) * ndim].map_blocks(type_of, chunks=(1,) * ndim, meta=meta)
+    return da.map_blocks(like, result, first, chunks=result.chunks, meta=meta)
+
+
 def _as_record(fields: tuple[Any, ...]) -> Any:
     return np.asarray(np.rec.fromarrays(fields))
 
@@ -192,9 +221,13 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
     else:
         inputs, finish = [_totals(inputs, axes, device, arguments.get("ord") == 1)], from_totals
 
+    has_fixed_type = name in ("stats", "count_nonzero") or "arg" in name or "dtype" in arguments
+
     def result(pick: Any) -> Any:
         meta = np.empty((0,) * x.ndim, pick(sample).dtype)
         whole = da.map_blocks(partial(finish, pick), *inputs, chunks=chunks, meta=meta)
+        if not has_fixed_type:
+            whole = _of_one_type(whole, of_extrema="min" in name or "max" in name)
         return whole[tuple(0 if i in axes and not keepdims else slice(None) for i in range(x.ndim))]
 
     if name == "stats":

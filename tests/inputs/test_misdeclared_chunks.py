@@ -60,6 +60,41 @@ def test_every_reduction_gives_the_bits_of_the_joined_chunks(declared, types, ax
     assert ts.stats(lazy, axis).compute() == ts.stats(joined, axis)
 
 
+@pytest.mark.parametrize("width", [1, 2], ids=["merged", "direct"])
+class TestSeveralBlocksOfResults:
+    """Dask would cast each to the type of the first."""
+
+    @staticmethod
+    def rows(width, *rows):
+        return declared_as("i2", [row[None] for row in rows]).rechunk({1: width})
+
+    @pytest.mark.parametrize("function", [ts.sum, ts.prod, ts.max])
+    @pytest.mark.parametrize("second", [np.float64([0.5, 2.25]), np.float32([1, np.nan])], ids=str)
+    def test_a_block_that_would_change_is_refused(self, width, function, second):
+        lazy = self.rows(width, np.uint8([1, 2]), second)
+        with pytest.raises(TypeError, match=r"several types.*astype"):
+            function(lazy, 1).compute()
+
+    def test_a_negative_sum_does_not_wrap(self, width):
+        with pytest.raises(TypeError, match="several types"):
+            ts.sum(self.rows(width, np.uint8([1, 2]), np.int8([1, -2])), 1).compute()
+
+    def test_a_sum_that_was_rounded_to_a_narrower_type_is_refused(self, width):
+        lazy = self.rows(width, np.float64([1, 2]), np.float32([2**30, 1]))
+        with pytest.raises(TypeError, match="several types"):
+            ts.sum(lazy, 1).compute()
+        assert ts.sum(lazy, 1, dtype="f8").compute().tolist() == [3, 2**30 + 1]
+        assert ts.max(lazy, 1).compute().tolist() == [2, 2**30]
+
+    def test_a_slice_has_the_type_of_the_whole(self, width):
+        lazy = self.rows(width, np.float64([0.5, 1]), np.int8([1, 2]), np.float64([0.5, 2]))
+        assert_same_bits(ts.sum(lazy, 1)[1:].compute(), np.float64([3, 2.5]))
+
+    def test_blocks_of_one_undeclared_type_stay_as_they_are(self, width):
+        lazy = self.rows(width, np.float32([0.5, 1]), np.float32([np.nan, 2]))
+        assert_same_bits(ts.nansum(lazy, 1).compute(), np.float32([1.5, 2]))
+
+
 @pytest.mark.parametrize("channel_axis", [None, 0, 1])
 def test_an_accumulator_takes_the_chunks_as_they_are(channel_axis):
     chunks = [np.int16([[1, 2]]), np.float64([[2.5, np.nan]])]
