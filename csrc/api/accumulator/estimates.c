@@ -125,11 +125,8 @@ static bool list_and_copy(const Totals *totals, int64_t first, Cell *cells, Sket
 
 static bool read_bins(const Totals *totals, int64_t first, SketchBins *bins, Fault *fault) {
     *bins = (SketchBins){.channels = smaller(totals->channels - first, CHANNELS_AT_ONCE)};
-    Cell *cells = malloc(sizeof(Cell) * MAX_PAGES * PAGE_BINS); // of which little is touched
-    bool done =
-        cells ? list_and_copy(totals, first, cells, bins, fault) : stop(fault, STATUS_NO_MEMORY);
-    free(cells);
-    return done;
+    AUTO_FREE Cell *cells = malloc(sizeof(Cell) * MAX_PAGES * PAGE_BINS); // little is touched
+    return cells ? list_and_copy(totals, first, cells, bins, fault) : stop(fault, STATUS_NO_MEMORY);
 }
 
 static bool check_sketch(const Accumulator *accumulator, Fault *fault) {

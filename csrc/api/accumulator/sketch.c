@@ -62,12 +62,9 @@ void free_sketch(Sketch *sketch) {
 static bool widen(Sketch *sketch, Fault *fault) {
     Sketch spare = {sketch->has_channels, sketch->channels};
     bool copied = sketch_merge(&spare, sketch, 0, fault);
-    if (copied) {
-        free_sketch(sketch);
+    free_sketch(copied ? sketch : &spare);
+    if (copied)
         *sketch = spare;
-    } else {
-        free_sketch(&spare);
-    }
     return copied;
 }
 
