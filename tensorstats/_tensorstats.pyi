@@ -21,7 +21,7 @@ from tensorstats._inputs.arguments import Operands
 from tensorstats._inputs.devices import Device
 
 _Result = TypeVar("_Result")
-_Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+_Axis: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | list[int] | None
 
 _Number: TypeAlias = floating[Any] | integer[Any]
 _Array: TypeAlias = NDArray[Any]

@@ -111,14 +111,14 @@ static int to_arange(PyObject *tuple, void *target) {
     PyObject *given_scale, *given_zero;
     double scale, zero_point;
     if (!PyArg_ParseTuple(tuple, "O&LO&O&OO", to_dtype, &range->dtype, &length, to_term,
-                          &range->start, to_term, &range->step, &given_scale, &given_zero) ||
-        !read_number(given_zero, "zero_point", &zero_point))
+                          &range->start, to_term, &range->step, &given_scale, &given_zero))
         return false;
     range->length = length;
-    if (given_scale == Py_None)
-        return zero_point == 0 ||
+    if (given_scale == Py_None) // what is no number reads as -1, and its error is replaced
+        return PyFloat_AsDouble(given_zero) == 0 ||
                RAISE(PyExc_ValueError, "zero_point is %R, but there is no scale", given_zero);
     return read_number(given_scale, "scale", &scale) &&
+           read_number(given_zero, "zero_point", &zero_point) &&
            CHECK(ts_quantize_arange(range, scale, zero_point, &fault));
 }
 

@@ -155,7 +155,7 @@ class Accumulator:
     @classmethod
     def from_bytes(cls, data: bytes | bytearray | memoryview) -> Accumulator:
         """Reads what `to_bytes` wrote. Cut, altered or newer bytes are a `ValueError`."""
-        return cls._around(_tensorstats.Accumulator.from_bytes(data))
+        return cls._around(_tensorstats.Accumulator.from_bytes(memoryview(data).cast("B")))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Accumulator.from_bytes, (self.to_bytes(),)

@@ -45,6 +45,11 @@ def _host_data(x: object) -> tuple[NDArray[Any], bool]:
     return data, negated
 
 
+def _flags(where: object) -> NDArray[Any]:
+    flags = view(where)[0]
+    return flags if flags.size else flags.astype(np.bool)  # an empty list has no type of its own
+
+
 def _paged(x: Any, where: Any, device: int) -> Operands:
     """x and its masks share their pages, so that all are read in one order."""
     hidden = mask_of(x), mask_of(where)
@@ -52,7 +57,7 @@ def _paged(x: Any, where: Any, device: int) -> Operands:
         data, negated = _host_data(x)
         x = x if negated else data
     if where is not None and not needs_pages(where):
-        where = view(where)[0]
+        where = _flags(where)
     pages = Pages(x, where, tuple(mask for mask in hidden if mask is not None))
     flags = None if where is None else describe(where)
     return Operands(pages.stand_in, False, device, flags, *hidden, pages=pages)
@@ -79,7 +84,7 @@ def unpack(x: object, where: object, device: int | None = None) -> Operands | Ca
     hidden = mask_of(x)
     if is_on(where, device) and hidden is None:
         return Operands(data, negated, device, where._stand_in, None, None, memory, where._memory)
-    flags = None if where is None else view(where)[0]
+    flags = None if where is None else _flags(where)
     return Operands(data, negated, device, flags, hidden, mask_of(where), memory)
 
 
@@ -87,9 +92,8 @@ def selection_of(where: object, shape: tuple[int, ...]) -> NDArray[np.bool] | No
     """What `where` selects in this shape, also if it has a mask of its own."""
     if where is None:
         return None
-    flags, hidden = view(where)[0], mask_of(where)
+    flags, hidden = _flags(where), mask_of(where)
     _tensorstats.check_input(stand_in(shape, np.dtype(np.bool)), flags)
-    flags = flags.astype(np.bool, copy=False)  # an empty list has no type of its own
     return np.broadcast_to(flags if hidden is None else flags & ~hidden, shape)
 
 

@@ -51,6 +51,7 @@ def test_things_that_are_not_plain_arrays(x, total):
 def test_scalars_and_empty_arrays(dtype):
     check_all(np.ones((), dtype))
     assert ts.sum(np.ones(0, dtype), where=[]) == 0
+    assert ts.sum(np.ones(0, dtype), where=np.ones(0, object)) == 0  # as an empty pandas.Series is
     for axis in (None, 0, 1, ()):
         check_all(np.ones((0, 3), dtype), axis)
     assert type(ts.max(np.ones(3, dtype))) is dtype.type

@@ -305,6 +305,7 @@ def test_errors_about_the_destination(args, error, cause):
         ({"scale": 1, "dtype": "f4"}, ValueError, "with a scale, dtype must be int8 or uint8"),
         ({"scale": 1, "zero_point": 200}, ValueError, "^zero_point must be an integer"),
         ({"zero_point": 1}, ValueError, "^zero_point is 1, but there is no scale"),
+        ({"zero_point": None}, ValueError, "^zero_point is None, but there is no scale"),
         ({"start": "0"}, TypeError, "^start must be one integer or float"),
         ({"stop": [5]}, TypeError, "^stop must be one integer or float"),
         ({"step": 1j}, TypeError, "^step must be one integer or float"),

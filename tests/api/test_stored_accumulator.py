@@ -104,3 +104,10 @@ def test_fuzzed_bodies_with_valid_checksums():
         if accumulator.distribution:
             accumulator.quantile([0, 0.5, 1])
     assert accepted > 0
+
+
+def test_a_buffer_with_gaps_is_a_type_error():
+    spaced = np.frombuffer(ts.Accumulator().to_bytes(), np.uint8).repeat(2)[::2]
+    for data in (spaced, memoryview(spaced)):
+        with pytest.raises(TypeError, match="contiguous"):
+            ts.Accumulator.from_bytes(data)
