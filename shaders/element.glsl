@@ -27,17 +27,19 @@ uint exponent_shift(ElementType type) {
 
 // The least positive value is 2^unit_exponent.
 int unit_exponent(ElementType type) {
-    return is_float(type) ? 3 - (1 << (exponent_bits(type) - 1)) - int(type.significand_bits) : 0;
+    return int(is_float(type)) *
+           (3 - (1 << (exponent_bits(type) - 1 & 31)) - int(type.significand_bits));
 }
 
 uint most_doublings(ElementType type) {
-    return is_float(type) ? (1 << exponent_bits(type)) - 2 - uint(has_infinity(type)) : 0;
+    return pick(is_float(type), (1 << (exponent_bits(type) & 31)) - 2 - uint(has_infinity(type)),
+                0);
 }
 
 // The high word of the magnitude after the largest finite one: infinity, or else NaN.
 uint overflow_word(ElementType type) {
-    return has_infinity(type) ? ~TOP_BIT >> exponent_shift(type) << exponent_shift(type)
-                              : 0x7f000000;
+    uint shift = exponent_shift(type) & 31;
+    return pick(has_infinity(type), ~TOP_BIT >> shift << shift, 0x7f000000);
 }
 
 uvec2 canonical_nan(ElementType type) {

@@ -1,7 +1,7 @@
 // Cuts an element into the limbs of a window.
 
 bool splits_with_floats() {
-    return is_float(TYPE) && TYPE_BITS <= 32;
+    return TYPE_SIGNIFICAND_BITS != 0 && TYPE_BITS <= 32;
 }
 
 float power_of_two(int exponent) {
@@ -10,13 +10,13 @@ float power_of_two(int exponent) {
 
 // Floats are scaled so that the top limb is their whole part.
 int limb_exponent(uint limb) {
-    return splits_with_floats() ? (int(limb) + 1 - int(LIMBS)) * LIMB_BITS : 0;
+    return int(splits_with_floats()) * (int(limb) + 1 - int(LIMBS)) * LIMB_BITS;
 }
 
 // The bits of 1.5 * 2^23 units of a limb. Adding that float rounds to a whole number of units, and
 // leaves that number in the low bits.
 uint limb_bias(uint limb) {
-    return splits_with_floats() ? limb_exponent(limb) + 127 + 23 << 23 | 1 << 22 : 0;
+    return pick(splits_with_floats(), limb_exponent(limb) + 127 + 23 << 23 | 1 << 22, 0);
 }
 
 Limbs limbs_of(ivec4 limbs) {

@@ -6,7 +6,8 @@
 
 // Of the pair that holds a count, or a digit and the one below.
 uint piece_word(uint piece) {
-    return piece < PIECE_HEAD ? RECORD_COUNTS + 2 * piece : RECORD_TAIL + piece - PIECE_HEAD - 2;
+    return pick(piece < PIECE_HEAD, RECORD_COUNTS + 2 * piece,
+                RECORD_TAIL + piece - PIECE_HEAD - 2);
 }
 
 uvec4 piece_of(uvec2 pair, uint piece) {
@@ -26,10 +27,10 @@ uvec4 join_pieces(uvec4 a, uvec4 b, uint piece) {
 // The top digit of a row has room for the whole sum, and keeps its carry.
 void write_piece(Record record, uint piece, uvec4 total, uint square_word, uint record_words) {
     uint word = piece_word(piece) + 1;
-    bool is_lowest = word == RECORD_TAIL || word == square_word;
-    bool is_top = word + 1 == square_word || word + 1 == record_words;
+    bool is_lowest = any(equal(uvec2(word), uvec2(RECORD_TAIL, square_word)));
+    bool is_top = any(equal(uvec2(word + 1), uvec2(square_word, record_words)));
     uint carry = shift_right(subtract(total.xy, widen(residue_of(int(total.x)))), DIGIT_BITS).x;
-    uint digit = mix(uint(residue_of(int(total.z))), total.z, is_top) + (is_lowest ? 0 : carry);
+    uint digit = pick(is_top, total.z, residue_of(int(total.z))) + pick(is_lowest, 0, carry);
     if (piece < PIECE_HEAD)
         write_count(record, piece, total.xy);
     else if (piece == PIECE_HEAD)

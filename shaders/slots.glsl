@@ -22,9 +22,10 @@ bool find_group_record(out Record record) {
 // An output's first slot starts from what earlier boxes left in the record.
 void open_slots(Share share) {
     Record record;
-    bool resumes = find_group_record(record) && gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
+    bool is_first = gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
+    uint first_kept = pick(find_group_record(record) && is_first, RECORD_COUNTS, RECORD_WORDS);
     for (uint i = gl_LocalInvocationID.x; i < RECORD_WORDS * SLOTS; i += gl_WorkGroupSize.x)
-        slot_words[i] = resumes && i >= RECORD_COUNTS * SLOTS ? read_word(record, i / SLOTS) : 0;
+        slot_words[i] = i / SLOTS >= first_kept ? read_word(record, i / SLOTS) : 0;
     uint group_output = gl_LocalInvocationID.x / walk.lanes % walk.group_outputs;
     slot = (group_output + share.part * walk.group_outputs) % SLOTS;
     barrier();
@@ -83,7 +84,7 @@ void close_slots(uvec4 head) {
         uvec4 total = is_head ? read_head(record) : uvec4(0);
         for (uint i = 0; i < SLOTS; i += walk.group_outputs) {
             uint source = (gl_LocalInvocationID.x + i) % SLOTS; // neighbours use different banks
-            uvec2 pair = slot_pair(is_head ? RECORD_HEAD : piece_word(piece), source);
+            uvec2 pair = slot_pair(pick(is_head, RECORD_HEAD, piece_word(piece)), source);
             uvec4 more = pick(is_head, uvec4(pair, slot_pair(RECORD_HEAD + 2, source)),
                               piece_of(pair, piece));
             total = join_pieces(total, more, piece);

@@ -41,8 +41,7 @@ Bounds join(Bounds a, Bounds b) {
 
 Bounds bounds_of(uvec2 element, bool wanted) {
     uint word = element.y ^ FLIP;
-    return Bounds(wanted ? int(word) : NO_BOUNDS.signed_top, wanted ? word : NO_BOUNDS.top,
-                  wanted ? word : NO_BOUNDS.bottom);
+    return Bounds(int(pick(wanted, word, TOP_BIT)), pick(wanted, word, 0), pick(wanted, word, ~0u));
 }
 
 void include_in_head(uvec2 element, bool wanted) {
@@ -54,7 +53,7 @@ void include_in_head(uvec2 element, bool wanted) {
 // which wraps for zeros.
 bool are_ordinary(Bounds of, uint least) {
     uint greatest = max(of.signed_top << 1, of.top << 1);
-    return !is_float(TYPE) || (least >= ordinary_sizes.x && greatest <= ordinary_sizes.y);
+    return !is_float(TYPE) || all(bvec2(least >= ordinary_sizes.x, greatest <= ordinary_sizes.y));
 }
 
 // Adds an element to all but the bounds. `addend` is the element, or 0 if the window refuses it.
@@ -107,7 +106,7 @@ uint take_round(Round round) {
 }
 
 uint finite_doublings(uvec2 element) {
-    return is_finite(element, TYPE) ? term_of(element, TYPE).doublings : 0;
+    return pick(is_finite(element, TYPE), term_of(element, TYPE).doublings, 0);
 }
 
 // The slow path. Returns the doublings of the step's largest finite element.
@@ -140,7 +139,7 @@ uint retake_step(Round round, uint offset) {
 Window first_window(Share share) {
     Round round = find_round(share, share.first_tile);
     uint top = 0;
-    if (share.first_tile < walk.tiles && round.reach > 0) {
+    if (pick(share.first_tile < walk.tiles, round.reach, 0) > 0) {
         UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
             uvec2 element;
             load_element(round, i, element);
@@ -164,7 +163,8 @@ void main() {
         for (; left != 0; left &= left - 1)
             top = max(top, retake_step(round, findLSB(left) * step_pitch()));
         end_round(window);
-        if (wants_sums() && (moves || tile + walk.teams >= walk.tiles)) {
+        bool is_last = tile + walk.teams >= walk.tiles;
+        if (wants_sums() && (moves || is_last)) {
             deposit(window);
             window = window_for(top);
         }

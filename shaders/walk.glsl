@@ -79,9 +79,9 @@ Share find_share() {
     team = (gl_WorkGroupID.y * (gl_WorkGroupSize.x / walk.lanes) + team) / walk.group_outputs;
     Spot origin = locate_output(index);
     uint lane = gl_LocalInvocationID.x % walk.lanes;
+    bool has_work = all(lessThan(uvec2(index, team), uvec2(walk.outputs, walk.teams)));
     return Share(Spot(origin.data, origin.mask, walk.first_position), origin.place.x, lane,
-                 index < walk.outputs && team < walk.teams ? team : walk.tiles,
-                 team * walk.lanes + lane);
+                 pick(has_work, team, walk.tiles), team * walk.lanes + lane);
 }
 
 #define FOR_EACH_TILE(tile, share) \
@@ -110,7 +110,7 @@ void count_visited(Round round, uint offset) {
 uvec2 unpack(uint word, uint start) {
     const uint BELOW = 32 - TYPE_BITS & 31;
     uint bits = word << (BELOW - start & BELOW) & ~0u << BELOW;
-    return uvec2(0, TYPE_IS_BOOL != 0 ? uint(bits != 0) << 24 : bits);
+    return uvec2(0, pick(TYPE_IS_BOOL != 0, uint(bits != 0) << 24, bits));
 }
 
 uint load_flag(uint place) {
@@ -172,8 +172,7 @@ Step load_step(Round round, uint offset) {
 
 // As load_element(), from a step that has been loaded.
 bool unpack_element(Step step, uint i, out uvec2 element) {
-    uint word = mix(mix(step.quads[i / 4][i % 4], step.quads[0][i / 2], TYPE_BITS == 16),
-                    step.quads[0][i / 4], TYPE_BITS == 8);
+    uint place = i * TYPE_BITS / 32, word = step.quads[place / 4][place % 4];
     uvec2 pair = pick(i % 2 == 0, step.quads[i / 2].xy, step.quads[i / 2].zw);
     bool selected = !HAS(READS_MASK) || (step.flags[i / 4] & 0xff << 8 * (i % 4)) != 0;
     element = pick(TYPE_BITS == 64 || !HAS(READS_VECTORS), pair, unpack(word, i * TYPE_BITS));

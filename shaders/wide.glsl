@@ -5,6 +5,10 @@ const uint TOP_BIT = 0x80000000u;
 // `?:` with no branch. The compiler keeps one for a `?:` that computes its values, and SwiftShader
 // takes twice as long to build a shader for each further branch in a row.
 
+uint pick(bool condition, uint chosen, uint otherwise) {
+    return mix(otherwise, chosen, condition);
+}
+
 uvec2 pick(bool condition, uvec2 chosen, uvec2 otherwise) {
     return mix(otherwise, chosen, bvec2(condition));
 }

@@ -53,7 +53,7 @@ Window window_for(uint doublings) {
 
 // Whether an element's high word is a float32 of its value.
 bool is_float32() {
-    return is_float(TYPE) && exponent_bits(TYPE) == 8;
+    return TYPE_SIGNIFICAND_BITS != 0 && TYPE_BITS - TYPE_SIGNIFICAND_BITS == 8;
 }
 
 // Sizes sort as the magnitudes of floats do, as far as their exponents tell. Only a zero's is 0.
@@ -71,7 +71,7 @@ uint size_at(uint doublings) {
 // float32, which a device may flush.
 uvec2 window_sizes(Window window) {
     uint base = base_of(window);
-    return uvec2(mix(1u, size_at(base), base > 0 || is_float32()),
+    return uvec2(pick(base > 0 || is_float32(), size_at(base), 1),
                  min(size_at(base + window_span() + 1) - 1, GREATEST_FINITE_SIZE));
 }
 
