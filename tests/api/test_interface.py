@@ -1,6 +1,7 @@
 """Arguments, results and errors."""
 
 import array
+import gc
 import inspect
 import pickle
 import sys
@@ -263,6 +264,7 @@ def test_calls_leak_no_reference():
             ts.sum(x, dtype=x.dtype)
             with pytest.raises(ValueError, match="empty"):
                 ts.argmax(x, 1, where=where)
+        gc.collect()  # other tests leave garbage that holds these dtypes
         return [sys.getrefcount(value) for value in watched]
 
     assert call_many_times() == call_many_times()
