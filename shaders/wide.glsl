@@ -3,7 +3,7 @@
 const uint TOP_BIT = 0x80000000u;
 
 // `?:` with no branch. The compiler keeps one for a `?:` that computes its values, and SwiftShader
-// takes twice as long to build a shader for each further branch in a row.
+// takes twice as long to build a shader for each further branch in a loop.
 
 uint pick(bool condition, uint chosen, uint otherwise) {
     return mix(otherwise, chosen, condition);
