@@ -125,7 +125,7 @@ struct Walk {
     Word kept_loops, all_loops;
     Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
     Word skips_nan, seeks_least, lanes, group_outputs;
-    Word has_mask_vectors, unused;
+    Word has_mask_vectors, uses_slots;
     Pair unused_pair;
     Bins bins;
     BoxLoop run;

@@ -4,10 +4,14 @@
 // Shared memory holds SLOTS records. Slot s belongs to the workgroup's output s % group_outputs,
 // and an output's threads take its slots in turn, so that neighbours seldom wait for the same word.
 // They add with atomics, whose order cannot change an integer total.
+//
+// When outputs are short, the slots go unused, and each thread adds to a record of its own.
 
 shared uint slot_words[RECORD_WORDS * SLOTS];
 
-uint slot; // this thread's
+// This thread's.
+uint slot;
+Record own_record;
 
 #define SLOT_WORD(word, slot) slot_words[(word) * SLOTS + (slot)]
 
@@ -21,6 +25,9 @@ bool find_group_record(out Record record) {
 
 // An output's first slot starts from what earlier boxes left in the record.
 void open_slots(Share share) {
+    own_record = record_of(walk.area, share.output_index, share.part);
+    if (walk.uses_slots == 0)
+        return;
     Record record;
     bool is_first = gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
     uint first_kept = pick(find_group_record(record) && is_first, RECORD_COUNTS, RECORD_WORDS);
@@ -31,17 +38,30 @@ void open_slots(Share share) {
     barrier();
 }
 
-// Adds value * 2^offset to the slot's row of digits that begins at `word`. The value is signed, and
-// under 2^62 in magnitude. A digit may hold any int, and one that wraps passes that on as a carry.
+// Returns the carry to the next digit. One in a slot may hold any int, and carries when it wraps.
+int add_to_digit(uint word, int amount) {
+    int carry;
+    if (walk.uses_slots != 0) {
+        int before = int(atomicAdd(SLOT_WORD(word, slot), amount)), after = before + amount;
+        carry = (((before ^ after) & (amount ^ after)) >> 31 & (amount >> 31 | 1))
+                << 32 - DIGIT_BITS;
+    } else {
+        int total = int(read_word(own_record, word)) + amount;
+        write_word(own_record, word, residue_of(total));
+        carry = carry_of(total);
+    }
+    return carry;
+}
+
+// Adds value * 2^offset to the row of digits that begins at `word`. The value is signed, and under
+// 2^62 in magnitude.
 void add_to_row(uint word, uint offset, uvec2 value) {
     word += offset / DIGIT_BITS;
     for (uint shift = offset % DIGIT_BITS; value != uvec2(0); shift = 0) {
-        int digit = residue_of(int(value.x << shift));
-        int before = int(atomicAdd(SLOT_WORD(word++, slot), digit)), after = before + digit;
-        int wraps = ((before ^ after) & (digit ^ after)) >> 31 & (digit >> 31 | 1);
+        int digit = residue_of(int(value.x << shift)), carry = add_to_digit(word++, digit);
         value = subtract(value, widen(digit >> shift));
         value = uvec2(shift_right(value, DIGIT_BITS - shift).x, int(value.y) >> DIGIT_BITS - shift);
-        value = add(value, widen(wraps << 32 - DIGIT_BITS));
+        value = add(value, widen(carry));
     }
 }
 

@@ -174,5 +174,11 @@ void main() {
         include_in_head(uvec2(0, words[i]), TYPE_BITS < 64 && bounds.bottom <= bounds.top);
     if (!HAS(READS_MASK))
         counts[COUNT_SELECTED] = counts[COUNT_VISITED];
-    close_slots(head);
+    if (walk.uses_slots != 0) {
+        close_slots(head);
+    } else if (share.first_tile < walk.tiles) {
+        if (HAS(WANTS_EXTREMA))
+            write_head(own_record, join_extrema(read_head(own_record), head));
+        store_counts(own_record);
+    }
 }

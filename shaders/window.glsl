@@ -121,7 +121,7 @@ void deposit(Window window) {
     }
 }
 
-// Adds any finite float straight to the slot.
+// Adds any finite float straight to the slot or record.
 void spill(uvec2 element) {
     const uint HALF = 27; // the bits of half a float64's significand
     Term term = term_of(element, TYPE);

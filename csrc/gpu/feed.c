@@ -98,8 +98,7 @@ static bool are_vectors(const Box *box, const View *view, int64_t alignment) {
 static Variant choose_variant(const Job *job, const Box *box, const View *data) {
     const Limits *limits = &job->device->limits;
     int size = dtype_size(job->input->dtype);
-    bool vectors =
-        merges_in_groups(job) && are_vectors(box, data, smaller(STEP_ELEMENTS, 16 / size));
+    bool vectors = is_summary(job) && are_vectors(box, data, smaller(STEP_ELEMENTS, 16 / size));
     Word features = job->features | (vectors ? READS_VECTORS : 0) |
                     (job->input->mask_count > 0 ? READS_MASK : 0);
     // Loaded on its own, an element fills a word at least.
@@ -134,6 +133,7 @@ static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault
                  .lanes = job->lanes,
                  .group_outputs = launch.group_outputs,
                  .has_mask_vectors = are_vectors(box, &mask, STEP_ELEMENTS),
+                 .uses_slots = merges_in_groups(job),
                  .bins = job->bins};
     describe_loops(&walk, box, &data, &mask);
     Dispatch work = {choose_variant(job, box, &data),

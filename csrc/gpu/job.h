@@ -30,14 +30,20 @@ typedef struct {
     int64_t teams, group_outputs;
 } Launch;
 
-// Whether a workgroup merges the totals of its threads. If not, each thread has a record.
+// Whether it runs shaders/summary.comp.
+INLINE bool is_summary(const Job *job) {
+    return job->reduction && !(job->features & (WANTS_POSITION | WANTS_PRODUCT));
+}
+
+// Whether a workgroup merges the totals of its threads. If not, each thread has a record, which
+// costs less where a thread takes all of an output's elements at once.
 INLINE bool merges_in_groups(const Job *job) {
-    return job->reduction && job->slots > 0;
+    return is_summary(job) && job->plan.reduced.size > ROUND_ELEMENTS;
 }
 
 // Of an element, against a batch's limit. Only sums of narrower types run near memory speed.
 INLINE int64_t element_cost(const Job *job) {
-    return merges_in_groups(job) && dtype_size(job->input->dtype) < 8 ? 1 : 4;
+    return is_summary(job) && dtype_size(job->input->dtype) < 8 ? 1 : 4;
 }
 
 INLINE int64_t area_words(const Job *job, Area area) {

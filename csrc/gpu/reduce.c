@@ -19,12 +19,12 @@ static void schedule(Job *job) {
     const Reduction *reduction = job->reduction;
     job->features = features_for(reduction_needs(reduction));
     job->record = record_shape(reduction->input.dtype, job->features);
-    job->rounds_on_host = !(job->features & (WANTS_POSITION | WANTS_PRODUCT)) &&
-                          (job->plan.kept.size == 1 || !can_round_on_device(reduction));
+    job->rounds_on_host =
+        is_summary(job) && (job->plan.kept.size == 1 || !can_round_on_device(reduction));
     job->max_rounds = dtype_size(reduction->input.dtype) == 8 ? MAX_ROUNDS / 2 : MAX_ROUNDS;
     int record_bytes = job->record.words * (int)sizeof(Word);
     const Limits *limits = &job->device->limits;
-    if (!(job->features & (WANTS_POSITION | WANTS_PRODUCT)))
+    if (is_summary(job))
         job->slots = power_of_two_within(smaller(limits->shared_bytes / record_bytes, MAX_SLOTS));
     // Merged records follow the first ones, and are at most half as many in all.
     size_strips(job, RECORD_BYTES / record_bytes * 2 / 3,

@@ -201,7 +201,7 @@ def test_a_discrete_card_with_unmappable_memory_full_of_garbage(
         switch_on("is_discrete")
         if {has_low_limits}:
             switch_on("has_low_limits")
-        x = sample("with_specials", np.dtype("{dtype}"), (67, 1096))
+        x = sample("with_specials", np.dtype("{dtype}"), (131, 1096))
         resident = ts.to_device(x)
         for axis in (None, 0, 1):
             for where in (x > 0, x[:, :1] > 0):
