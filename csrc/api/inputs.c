@@ -117,12 +117,11 @@ bool ts_other_axes(uint64_t *axes, int64_t axis, int ndim, Fault *fault) {
 
 bool find_choice(const char *setting, const char *name, const char *const choices[], int count,
                  int *index, Fault *fault) {
-    char known[256];
-    for (int i = 0, length = 0; i < count; i++) {
-        *index = i;
-        if (strcmp(name, choices[i]) == 0)
+    for (*index = 0; *index < count; ++*index)
+        if (strcmp(name, choices[*index]) == 0)
             return true;
+    char known[256];
+    for (int i = 0, length = 0; i < count; i++)
         length += snprintf(known + length, sizeof known - length, "'%s', ", choices[i]);
-    }
     return BAD_VALUE("%s must be one of %snot '%s'", setting, known, name);
 }

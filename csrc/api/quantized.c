@@ -68,8 +68,10 @@ static bool check_arithmetic(const Requantizer *to, const Reduction *reduction, 
                      name);
 }
 
-bool ts_quantized_mean(Reduction *reduction, const Quantization *quantization, void *results,
-                       Fault *fault) {
+// Flattened, as ts_reduce() is.
+__attribute__((flatten)) bool ts_quantized_mean(Reduction *reduction,
+                                                const Quantization *quantization, void *results,
+                                                Fault *fault) {
     const Input *input = &reduction->input;
     ENTER_SCOPE(!input->pager);
     if (!ts_check_input(input, fault))

@@ -6,7 +6,7 @@ bool is_text(PyObject *value, const char *text) {
 }
 
 bool read_number(PyObject *value, const char *name, double *number) {
-    *number = PyFloat_AsDouble(value);
+    *number = PyLong_CheckExact(value) ? PyLong_AsDouble(value) : PyFloat_AsDouble(value);
     if (*number != -1 || !PyErr_Occurred())
         return true;
     PyErr_Clear();

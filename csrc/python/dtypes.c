@@ -27,8 +27,8 @@ PyArray_Descr *descriptor_of(DType dtype) {
 }
 
 PyArrayObject *new_array(DType dtype, int ndim, const npy_intp *shape) {
-    return (PyArrayObject *)PyArray_Empty(
-        ndim, shape, (PyArray_Descr *)Py_NewRef((PyObject *)descriptors[dtype]), 0);
+    return (PyArrayObject *)PyArray_SimpleNewFromDescr(
+        ndim, shape, (PyArray_Descr *)Py_NewRef((PyObject *)descriptors[dtype]));
 }
 
 bool raise_unsupported_type(const char *role, PyObject *type) {

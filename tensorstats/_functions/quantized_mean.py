@@ -57,5 +57,15 @@ def quantized_mean(
     """
     out_scale = scale if out_scale is None else out_scale
     out_zero_point = zero_point if out_zero_point is None else out_zero_point
-    numbers = scale, zero_point, out_scale, out_zero_point, tflite_threads
-    return _tensorstats.quantized_mean(q, axis, keepdims, device, arithmetic, *numbers)
+    return _tensorstats.quantized_mean(
+        q,
+        axis,
+        keepdims,
+        device,
+        arithmetic,
+        scale,
+        zero_point,
+        out_scale,
+        out_zero_point,
+        tflite_threads,
+    )
