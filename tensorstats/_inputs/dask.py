@@ -25,7 +25,7 @@ da = require("dask.array", "a Dask array")
 Axes = tuple[int, ...]
 
 
-def _with_mask(x: Any, where: Any) -> list[Any]:
+def with_mask(x: Any, where: Any) -> list[Any]:
     """x, and its mask in the same chunks if it has one."""
     if math.isnan(x.size):
         raise ValueError("the chunks of x have unknown sizes; call x.compute_chunk_sizes() first")
@@ -43,7 +43,7 @@ def _unchanged(chunk: Any, axis: Axes, keepdims: bool) -> Any:
     return chunk
 
 
-def _joined(inputs: list[Any], axes: Axes) -> list[Any]:
+def joined(inputs: list[Any], axes: Axes) -> list[Any]:
     """With one chunk along each of these axes.
 
     `rechunk` would cast the chunks that it joins to the type of the first, so it only splits here.
@@ -61,7 +61,7 @@ def _joined(inputs: list[Any], axes: Axes) -> list[Any]:
     return [x, *(mask.rechunk(x.chunks) for mask in inputs[1:])]
 
 
-def _tree(of_chunk: Any, merge: Callable[[list[Any]], Any], inputs: list[Any], axes: Axes) -> Any:
+def tree(of_chunk: Any, merge: Callable[[list[Any]], Any], inputs: list[Any], axes: Axes) -> Any:
     """Makes a partial result of each chunk, and merges them along these axes.
 
     Each chunk of the result is an array that holds one object.
@@ -105,7 +105,7 @@ def _totals(inputs: list[Any], axes: Axes, device: Any, of_magnitudes: bool) -> 
             raise ValueError(f"the chunks of x do not line up: their results have shapes {shapes}")
         return shapes[0], _merged([totals for _, totals in parts])
 
-    return _tree(of_chunk, merge, inputs, axes)
+    return tree(of_chunk, merge, inputs, axes)
 
 
 def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
@@ -145,7 +145,7 @@ def _winners(name: str, inputs: list[Any], axes: Axes, device: Any) -> Any:
         values, positions = (np.take_along_axis(part, order, -1) for part in (values, positions))
         return best(values, positions >= 0, partial(np.take_along_axis, positions, axis=-1))
 
-    return _tree(of_chunk, merge, inputs, axes)
+    return tree(of_chunk, merge, inputs, axes)
 
 
 def _of_one_type(result: Any, of_extrema: bool) -> Any:
@@ -195,9 +195,9 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
     where = arguments.pop("where", None)
     function = partial(getattr(_tensorstats, name), **arguments)
     sample = function(np.ones((1,) * x.ndim, x.dtype), axis)  # checks the arguments
-    axes, inputs = _tensorstats.reduced_axes(x.ndim, axis), _with_mask(x, where)
+    axes, inputs = _tensorstats.reduced_axes(x.ndim, axis), with_mask(x, where)
     if name.endswith("prod"):  # a product has no exact state of bounded size
-        inputs = _joined(inputs, axes)
+        inputs = joined(inputs, axes)
     chunks = [(1,) if i in axes else sizes for i, sizes in enumerate(inputs[0].chunks)]
 
     def from_chunk(pick: Any, x: Any, where: Any = None) -> Any:
@@ -240,11 +240,11 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
 def accumulate(options: tuple[int | None, bool], x: Any, where: Any, device: Any) -> Any:
     """Computes the extension's accumulator of all the chunks."""
     others = _tensorstats.reduced_axes(x.ndim, None, options[0])
-    inputs = _joined(_with_mask(x, where), tuple(set(range(x.ndim)) - set(others)))
+    inputs = joined(with_mask(x, where), tuple(set(range(x.ndim)) - set(others)))
 
     def of_chunk(_: object, x: Any, where: Any = None) -> _tensorstats.Accumulator:
         accumulator = _tensorstats.Accumulator(*options)
         accumulator.update(x, where, device)
         return accumulator
 
-    return _tree(of_chunk, _merged, inputs, tuple(range(x.ndim))).compute().item()
+    return tree(of_chunk, _merged, inputs, tuple(range(x.ndim))).compute().item()
