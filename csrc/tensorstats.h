@@ -6,6 +6,7 @@
 // thread may call any function. No result depends on the caller's floating-point mode.
 #pragma once
 
+#include "core/figures.h"
 #include "core/types.h"
 
 // Start-up and settings.

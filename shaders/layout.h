@@ -31,7 +31,8 @@ typedef struct Baseline Baseline;
 #define BINDING_DATA 1 // elements to read, or results to write
 #define BINDING_MASK 2 // or threshold tables
 #define BINDING_RECORDS 3
-#define BINDING_COUNT 4
+#define BINDING_OTHER 4 // a second input, or scales
+#define BINDING_COUNT 5
 
 // Specialisation constants. The first four are the fields of an ElementType.
 #define CONSTANT_TYPE 0

@@ -1,4 +1,5 @@
 // Runs the kernels of cast_report and compare.
+#include "kernels/error_metrics.h"
 #include "cpu/cpu.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/tiles.h"
@@ -17,15 +18,15 @@ static int64_t findings_index(const Visit *visit, const Tile *tile) {
 
 static void cast_tile(const Visit *visit, void *state, const Tile *tile) {
     const Cast *cast = ((const MetricsJob *)visit)->request;
-    active_kernels()->measure_cast(cast, visit->plan->input->dtype, tile, state,
-                                   &cast->findings[findings_index(visit, tile)]);
+    active_kernels()->errors->measure_cast(cast, visit->plan->input->dtype, tile, state,
+                                           &cast->findings[findings_index(visit, tile)]);
 }
 
 static void compare_tile(const Visit *visit, void *state, const Tile *tile) {
     const Comparison *comparison = ((const MetricsJob *)visit)->request;
-    active_kernels()->measure_differences(comparison->gain, visit->plan->input->dtype,
-                                          visit->other->input->dtype, tile, state,
-                                          &comparison->findings[findings_index(visit, tile)]);
+    active_kernels()->errors->measure_differences(
+        comparison->gain, visit->plan->input->dtype, visit->other->input->dtype, tile, state,
+        &comparison->findings[findings_index(visit, tile)]);
 }
 
 static Status measure(Visit visit, const void *request) {

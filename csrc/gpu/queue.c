@@ -122,7 +122,8 @@ bool dispatch(Device *device, const Dispatch *work, Fault *fault) {
     Region regions[BINDING_COUNT] = {[BINDING_PARAMETERS] = parameters,
                                      [BINDING_DATA] = work->data,
                                      [BINDING_MASK] = work->mask,
-                                     [BINDING_RECORDS] = work->records};
+                                     [BINDING_RECORDS] = work->records,
+                                     [BINDING_OTHER] = work->other};
     count_event(COUNTER_DISPATCHES, 1);
     return device->driver->dispatch(device->context, &work->variant, regions, work->groups, fault);
 }

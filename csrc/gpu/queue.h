@@ -28,6 +28,7 @@ typedef struct {
     int64_t parameter_bytes;
     Region data, mask, records; // those that the shader does not use may be left out
     int64_t groups[2];          // along x and y
+    Region other;
 } Dispatch;
 
 // Of a shader that takes its types as parameters, and has workgroups of GROUP_THREADS.

@@ -10,6 +10,7 @@
 
 extern const Kernels PER_ISA(kernels);
 extern const Family PER_ISA(summary_family), PER_ISA(position_family), PER_ISA(product_family);
+extern const struct ErrorKernels PER_ISA(error_kernels);
 
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
@@ -19,10 +20,6 @@ void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
 void PER_ISA(write_arange)(const Arange *range, int64_t first, int count, char *target);
 int PER_ISA(find_bins)(const BinLookup *lookup, DType dtype, int64_t output, const Tile *tile,
                        uint32_t *bins);
-void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
-                           CastFindings *findings);
-void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
-                                  void *work, Differences *findings);
 void PER_ISA(transpose)(const Transposition *job, int size);
 void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length);

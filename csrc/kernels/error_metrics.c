@@ -1,5 +1,7 @@
 // The kernels of cast_report and compare. Both widen a tile to doubles, and add in TILE_GRAIN lanes
 // with no fused operation, so that every instruction set rounds alike.
+#include "kernels/error_metrics.h"
+
 #include <math.h>
 
 #include "kernels/lanes.h"
@@ -75,8 +77,8 @@ static void fit_scales(double *scales, const double *values, int length, const C
     }
 }
 
-void PER_ISA(measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
-                           CastFindings *findings) {
+static void measure_cast(const Cast *cast, DType dtype, const Tile *tile, void *work,
+                         CastFindings *findings) {
     Reals *values = work, *scales = values + TILE_VECTORS;
     int vectors = widen(values, tile->data, dtype, tile);
     Grid grid = grid_of(cast->dtype);
@@ -135,8 +137,8 @@ static int find_gap(const double *gaps, const Tile *tile, double gap) {
     return -1;
 }
 
-void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
-                                  void *work, Differences *findings) {
+static void measure_differences(double gain, DType dtype, DType reference_dtype, const Tile *tile,
+                                void *work, Differences *findings) {
     Reals *actual = work, *reference = actual + TILE_VECTORS, *gaps = reference + TILE_VECTORS;
     int vectors = widen(actual, tile->data, dtype, tile);
     widen(reference, tile->other, reference_dtype, tile);
@@ -184,3 +186,5 @@ void PER_ISA(measure_differences)(double gain, DType dtype, DType reference_dtyp
         findings->worst_position = (double)(tile->position + worst);
     }
 }
+
+const ErrorKernels PER_ISA(error_kernels) = {measure_cast, measure_differences};

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "core/ops/arange.h"
-#include "core/ops/error_metrics.h"
 #include "core/ops/histogram.h"
 #include "core/ops/totals.h"
 #include "kernels/strip.h"
@@ -18,7 +17,6 @@ enum {
 
     TILE_LENGTH = 2048,
     TILE_GRAIN = 8, // a tile can be read up to a multiple of this many elements
-    ERROR_METRICS_WORK_BYTES = 3 * TILE_LENGTH * sizeof(double),
 };
 
 // A run: consecutive elements of one output.
@@ -117,11 +115,7 @@ typedef struct {
     // Lists the elements' bins, and returns how many. `output` counts from the histogram's first.
     int (*find_bins)(const BinLookup *lookup, DType dtype, int64_t output, const Tile *tile,
                      uint32_t *bins);
-    // Both add to `findings`. `work` has ERROR_METRICS_WORK_BYTES, aligned for vectors.
-    void (*measure_cast)(const Cast *cast, DType dtype, const Tile *tile, void *work,
-                         CastFindings *findings);
-    void (*measure_differences)(double gain, DType dtype, DType reference_dtype, const Tile *tile,
-                                void *work, Differences *findings);
+    const struct ErrorKernels *errors; // kernels/error_metrics.h
 } Kernels;
 
 // The most elements in a run. Counters are as wide as the elements, so bytes get 128 vectors.

@@ -14,6 +14,5 @@ const Kernels PER_ISA(kernels) = {
     .add_exactly = PER_ISA(add_exactly),
     .write_arange = PER_ISA(write_arange),
     .find_bins = PER_ISA(find_bins),
-    .measure_cast = PER_ISA(measure_cast),
-    .measure_differences = PER_ISA(measure_differences),
+    .errors = &PER_ISA(error_kernels),
 };

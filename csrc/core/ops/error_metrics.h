@@ -3,6 +3,7 @@
 // instruction set gives the same bits.
 #pragma once
 
+#include "core/figures.h"
 #include "core/ops/reduction.h"
 
 enum { ERROR_METRICS_PART = 1 << 18, MAX_CAST_BLOCK = 2048 };
