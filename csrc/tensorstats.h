@@ -43,7 +43,7 @@ const char *ts_backend_name(int backend);
 // Best first. Returns their number; when that is 0, the fault says why.
 int ts_list_devices(int backend, DeviceInfo devices[MAX_DEVICES], Fault *fault);
 
-// The name is "cpu", "vulkan" or "vulkan:N", in any case.
+// The name is "cpu", "vulkan", "vulkan:N", "cuda" or "cuda:N", in any case.
 bool ts_find_device(const char *name, DeviceId *device, Fault *fault);
 void ts_device_name(DeviceId device, char name[DEVICE_NAME_BYTES]);
 
@@ -55,6 +55,14 @@ typedef struct {
 } DeviceMemory;
 
 bool ts_allocate(DeviceMemory *memory, DeviceId device, int64_t bytes, Fault *fault);
+
+// Stands for an array in another library's CUDA memory, until ts_free(). The view's `data` is its
+// device address, and an Input keeps the view's strides. Work on it follows all that is on `stream`
+// now. If that is the stream on which its owner goes on, the stream in turn waits for accumulators'
+// updates; if not, their callers do.
+bool ts_borrow(DeviceMemory *memory, const Input *view, void *stream, bool is_owners_stream,
+               Fault *fault);
+
 void ts_free(const DeviceMemory *memory);
 
 // Copies a host array's elements, in C order, to the memory from `first_byte` on.

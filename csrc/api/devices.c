@@ -72,6 +72,23 @@ bool ts_allocate(DeviceMemory *memory, DeviceId device, int64_t bytes, Fault *fa
     return memory->resident;
 }
 
+bool ts_borrow(DeviceMemory *memory, const Input *view, void *stream, bool is_owners_stream,
+               Fault *fault) {
+    *memory = (DeviceMemory){view->device};
+    if (!ts_check_input(view, fault))
+        return false;
+    uintptr_t offsets = (uintptr_t)view->data;
+    for (int axis = 0; axis < view->ndim; axis++)
+        offsets |= view->strides[axis];
+    if (view->device == CPU_DEVICE || !view->data || offsets % dtype_size(view->dtype) != 0)
+        return BAD_VALUE("a GPU reads elements only at multiples of their size in its own memory; "
+                         "pass a copy, or use device=\"cpu\"");
+    memory->resident =
+        backend_of(view->device)
+            ->borrow(index_of(view->device), view, (Loan){stream, is_owners_stream}, fault);
+    return memory->resident;
+}
+
 void ts_free(const DeviceMemory *memory) {
     if (memory->resident)
         backend_of(memory->device)->free(memory->resident);

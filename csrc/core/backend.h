@@ -7,6 +7,12 @@
 #include "core/ops/error_metrics.h"
 #include "core/ops/radix_select.h"
 
+// The terms on which another library lends device memory. See ts_borrow().
+typedef struct {
+    void *stream;
+    bool is_owners_stream;
+} Loan;
+
 typedef struct {
     const char *name;    // in names of devices: "vulkan:0"
     const char *absence; // why this build lacks the back end, whose functions are then all NULL
@@ -29,6 +35,7 @@ typedef struct {
     // Device memory, which the CPU does not have. A device accumulator is memory that calls add to
     // without waiting. It starts as zeros, and has 4 bytes to MAX_ACCUMULATOR_BYTES.
     Resident *(*allocate)(int device, int64_t bytes, bool as_accumulator, Fault *fault);
+    Resident *(*borrow)(int device, const Input *view, Loan loan, Fault *fault);
     void (*free)(Resident *resident);
     // Copies a host array's elements, in C order, to the memory from `first_byte` on.
     bool (*upload)(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault);

@@ -34,8 +34,8 @@ static bool take_lock(const Driver *driver, Fault *fault) {
     fault->device_lost = false;
     if (!is_owner())
         return fail(fault,
-                    "%s cannot be used in a process forked after it was started; use the \"spawn\" "
-                    "start method, or device=\"cpu\"",
+                    "%s cannot be used in a process forked after a GPU driver was started; use the "
+                    "\"spawn\" start method, or device=\"cpu\"",
                     driver->name);
     if (holds_lock)
         return fail(fault,
@@ -78,22 +78,28 @@ static bool make_ready(Device *device, Fault *fault) {
     return (device->trusted && !device->lost) || leave(device, false, fault);
 }
 
-// Unless it returns NULL, leave() must follow.
-static Device *enter(Gpus *gpus, int index, Fault *fault) {
+// Holds the lock unless it returns NULL.
+static Device *find_open(Gpus *gpus, int index, Fault *fault) {
     if (!start(gpus, fault))
         return NULL;
     Device *device = &gpus->devices[index];
-    bool is_open =
-        index < gpus->count
-            ? device->context || open_device(device, gpus->driver, gpus->adapters, index, fault)
-            : fail(fault, "there is no %s device %d; see tensorstats.devices()", gpus->driver->name,
-                   index);
-    if (!is_open) {
-        unlock();
-        return NULL;
+    if (device->context)
+        return device;
+    if (index >= gpus->count) {
+        fail(fault, "there is no %s device %d; see tensorstats.devices()", gpus->driver->name,
+             index);
+    } else if (open_device(device, gpus->driver, gpus->adapters, index, fault)) {
+        set_limits(device, &gpus->ceilings);
+        return device;
     }
-    set_limits(device, &gpus->ceilings);
-    return make_ready(device, fault) ? device : NULL;
+    unlock();
+    return NULL;
+}
+
+// Unless it returns NULL, leave() must follow.
+static Device *enter(Gpus *gpus, int index, Fault *fault) {
+    Device *device = find_open(gpus, index, fault);
+    return device && make_ready(device, fault) ? device : NULL;
 }
 
 static bool enter_home(const Resident *resident, Fault *fault) {
@@ -115,12 +121,20 @@ int gpu_list_devices(Gpus *gpus, DeviceInfo *infos, Fault *fault) {
 
 bool gpu_reduce(Gpus *gpus, int index, const Reduction *reduction, Fault *fault) {
     Device *device = enter(gpus, index, fault);
-    return device && leave(device, reduce_on_device(device, reduction, fault), fault);
+    return device &&
+           leave(device,
+                 reduce_on_device(device, reduction, fault) &&
+                     (!reduction->accumulator || hand_back(device, &reduction->input, fault)),
+                 fault);
 }
 
 bool gpu_histogram(Gpus *gpus, int index, const Histogram *histogram, Fault *fault) {
     Device *device = enter(gpus, index, fault);
-    return device && leave(device, histogram_on_device(device, histogram, fault), fault);
+    return device &&
+           leave(device,
+                 histogram_on_device(device, histogram, fault) &&
+                     (!histogram->accumulator || hand_back(device, histogram->input, fault)),
+                 fault);
 }
 
 Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator, Fault *fault) {
@@ -129,6 +143,23 @@ Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator
         device ? (as_accumulator ? allocate_accumulator : allocate_resident)(device, bytes, fault)
                : NULL;
     return device && leave(device, resident, fault) ? resident : NULL;
+}
+
+// It runs no shader, so a stream that the driver refuses is refused before any has been built.
+Resident *gpu_borrow(Gpus *gpus, int index, const Input *view, Loan loan, Fault *fault) {
+    const Driver *driver = gpus->driver;
+    if (!driver->follow) {
+        fail(fault, "%s cannot read another library's memory", driver->name);
+        return NULL;
+    }
+    Device *device = find_open(gpus, index, fault);
+    if (!device)
+        return NULL;
+    Resident *resident = driver->follow(device->context, loan.stream, fault)
+                             ? borrow_resident(device, view, loan, fault)
+                             : NULL;
+    unlock();
+    return resident;
 }
 
 void gpu_free(Resident *resident) {
@@ -163,7 +194,7 @@ bool gpu_set_limit(Gpus *gpus, const char *name, int64_t ceiling, Fault *fault) 
     int64_t *limit = !name ? NULL : FOR_EACH_LIMIT(LIMIT_IF_NAMED) NULL;
     if (name && !limit)
         return refuse(fault, STATUS_BAD_VALUE, "there is no limit %s", name);
-    if (!start(gpus, fault))
+    if (!take_lock(gpus->driver, fault))
         return false;
     if (limit)
         *limit = ceiling;

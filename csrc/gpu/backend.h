@@ -17,6 +17,7 @@ int gpu_list_devices(Gpus *gpus, DeviceInfo *infos, Fault *fault);
 bool gpu_reduce(Gpus *gpus, int index, const Reduction *reduction, Fault *fault);
 bool gpu_histogram(Gpus *gpus, int index, const Histogram *histogram, Fault *fault);
 Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator, Fault *fault);
+Resident *gpu_borrow(Gpus *gpus, int index, const Input *view, Loan loan, Fault *fault);
 bool gpu_set_limit(Gpus *gpus, const char *name, int64_t ceiling, Fault *fault);
 void gpu_shut_down(Gpus *gpus);
 
@@ -43,6 +44,9 @@ bool gpu_is_in_call(void);
     static Resident *allocate(int index, int64_t bytes, bool as_accumulator, Fault *fault) { \
         return gpu_allocate(&gpus, index, bytes, as_accumulator, fault);                     \
     }                                                                                        \
+    static Resident *borrow(int index, const Input *view, Loan loan, Fault *fault) {         \
+        return gpu_borrow(&gpus, index, view, loan, fault);                                  \
+    }                                                                                        \
     static bool set_limit(const char *name, int64_t ceiling, Fault *fault) {                 \
         return gpu_set_limit(&gpus, name, ceiling, fault);                                   \
     }                                                                                        \
@@ -55,6 +59,7 @@ bool gpu_is_in_call(void);
                            .histogram = histogram,                                           \
                            .arange = gpu_arange,                                             \
                            .allocate = allocate,                                             \
+                           .borrow = borrow,                                                 \
                            .free = gpu_free,                                                 \
                            .upload = gpu_upload,                                             \
                            .download = gpu_download,                                         \

@@ -7,18 +7,23 @@
 // Finding a run costs divisions, so a shorter innermost loop gives way to the longest.
 enum { SHORTEST_GOOD_RUN = 4 * STEP_ELEMENTS };
 
-// Shortens the loops to a box that begins at the cursor. Its last element lies at most `reach`
-// bytes after its first.
-static void shorten(Nest *nest, const Cursor *cursor, int64_t most_steps, Offsets reach) {
+// How many bytes a box's elements may lie after its first, and before it.
+typedef struct {
+    ptrdiff_t of[OPERAND_COUNT][2];
+} Reach;
+
+// Shortens the loops to a box that begins at the cursor.
+static void shorten(Nest *nest, const Cursor *cursor, int64_t most_steps, Reach reach) {
     nest->size = 1;
     for (int level = 0; level < nest->depth; level++) {
         Loop *loop = &nest->loops[level];
         int64_t steps = smaller(loop->extent - cursor->index[level], most_steps / nest->size);
-        for (int operand = 0; operand < OPERAND_COUNT; operand++)
-            if (loop->stride.of[operand] > 0)
-                steps = smaller(steps - 1, reach.of[operand] / loop->stride.of[operand]) + 1;
-        for (int operand = 0; operand < OPERAND_COUNT; operand++)
-            reach.of[operand] -= larger(loop->stride.of[operand], 0) * (steps - 1);
+        const ptrdiff_t *strides = loop->stride.of;
+        for (int i = 0; i < OPERAND_COUNT; i++)
+            if (strides[i] != 0)
+                steps = smaller(steps - 1, reach.of[i][strides[i] < 0] / labs(strides[i])) + 1;
+        for (int i = 0; i < OPERAND_COUNT; i++)
+            reach.of[i][strides[i] < 0] -= labs(strides[i]) * (steps - 1);
         nest->size *= steps;
         if (steps < loop->extent)
             most_steps = nest->size;
@@ -26,11 +31,19 @@ static void shorten(Nest *nest, const Cursor *cursor, int64_t most_steps, Offset
     }
 }
 
-static Offsets boundless(void) {
-    Offsets reach;
+static Reach boundless(void) {
+    Reach reach;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        reach.of[operand] = PTRDIFF_MAX;
+        reach.of[operand][0] = reach.of[operand][1] = PTRDIFF_MAX;
     return reach;
+}
+
+static void keep_in_block(Reach *reach, const Cursor *cursor, int operand,
+                          const Resident *resident) {
+    if (resident) {
+        reach->of[operand][0] = bytes_left_in_block(resident, cursor->at.of[operand]) - 1;
+        reach->of[operand][1] = byte_in_block(resident, cursor->at.of[operand]);
+    }
 }
 
 // As in a plan, a broadcast loop goes outermost.
@@ -71,13 +84,10 @@ void cut_strip(Box *strip, const Plan *plan, int64_t first, int64_t most_outputs
 void cut_box(Box *box, const Box *strip, const Input *input, int64_t first, int64_t most_elements) {
     Cursor cursor;
     cursor_start(&cursor, &strip->nest, &strip->base, first);
-    Offsets reach = boundless();
-    if (input->resident)
-        reach.of[OPERAND_DATA] =
-            bytes_left_in_block(input->resident, cursor.at.of[OPERAND_DATA]) - 1;
-    if (input->mask_count > 0 && input->masks[0].resident)
-        reach.of[OPERAND_MASK] =
-            bytes_left_in_block(input->masks[0].resident, cursor.at.of[OPERAND_MASK]) - 1;
+    Reach reach = boundless();
+    keep_in_block(&reach, &cursor, OPERAND_DATA, input->resident);
+    for (int mask = 0; mask < input->mask_count; mask++)
+        keep_in_block(&reach, &cursor, OPERAND_MASK + mask, input->masks[mask].resident);
     *box = (Box){strip->nest, strip->kept, cursor.at, .outputs = 1};
     shorten(&box->nest, &cursor, most_elements, reach);
     for (int level = 0; level < box->nest.depth; level++) {

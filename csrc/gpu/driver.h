@@ -66,6 +66,9 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    // Its commands start as they are given, and copy their parameters. So a batch may take more
+    // commands after it was submitted, and a buffer may be destroyed while commands still use it.
+    bool is_eager;
 
     // Lists the devices that can compute, best first. Fails if there is none.
     int (*start)(Adapter adapters[MAX_DEVICES], Fault *fault);
@@ -90,4 +93,10 @@ typedef struct {
     void (*copy)(void *context, Region target, Region source);
     bool (*submit)(void *context, Fault *fault);
     bool (*wait)(void *context, int batch, Fault *fault);
+
+    // For an eager driver whose buffers' handles are addresses, so that it can read what other
+    // libraries hold. The first has later commands wait for all that is on a stream of theirs, and
+    // the second has that stream wait for all commands so far. Neither makes the host wait.
+    bool (*follow)(void *context, void *stream, Fault *fault);
+    bool (*lead)(void *context, void *stream, Fault *fault);
 } Driver;

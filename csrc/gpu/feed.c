@@ -15,7 +15,7 @@ typedef struct {
 static void view_resident(View *view, const Resident *resident, const Box *box, int operand,
                           int size) {
     view->region = block_at(resident, box->base.of[operand]);
-    view->start = box->base.of[operand] % resident->block_bytes / size;
+    view->start = byte_in_block(resident, box->base.of[operand]) / size;
     for (int level = 0; level < box->nest.depth; level++)
         view->strides[level] = box->nest.loops[level].stride.of[operand] / size;
 }

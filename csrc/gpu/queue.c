@@ -81,6 +81,9 @@ static bool may_go_on(const Device *device, Fault *fault) {
 }
 
 static bool is_full(const Device *device, const Batch *batch, int64_t bytes, int64_t elements) {
+    if (device->driver->is_eager)
+        return batch->delivery_count == BATCH_TASKS ||
+               batch->staged_bytes + bytes > device->limits.staging_bytes;
     return batch->tasks == BATCH_TASKS ||
            batch->elements + elements > device->limits.batch_elements ||
            batch->staged_bytes + bytes > device->limits.staging_bytes + batch->tasks * TASK_BYTES;
@@ -118,7 +121,9 @@ void expect(Device *device, Delivery delivery) {
 }
 
 bool dispatch(Device *device, const Dispatch *work, Fault *fault) {
-    Region parameters = stage_copy(device, work->parameters, work->parameter_bytes);
+    Region parameters = device->driver->is_eager
+                            ? (Region){.data = (char *)work->parameters}
+                            : stage_copy(device, work->parameters, work->parameter_bytes);
     Region regions[BINDING_COUNT] = {[BINDING_PARAMETERS] = parameters,
                                      [BINDING_DATA] = work->data,
                                      [BINDING_MASK] = work->mask,
@@ -136,11 +141,19 @@ bool finish_work(Device *device, Fault *fault) {
 }
 
 bool leave_running(Device *device, Fault *fault) {
-    return filling_batch(device)->tasks == 0 ||
-           (submit(device, fault) && complete(device, filling_batch(device), fault));
+    Batch *batch = filling_batch(device);
+    if (batch->tasks == 0)
+        return true;
+    if (!device->driver->is_eager)
+        return submit(device, fault) && complete(device, filling_batch(device), fault);
+    batch->tasks = 1; // it stays open, for any number of calls
+    count_event(COUNTER_SUBMISSIONS, 1);
+    return device->driver->submit(device->context, fault);
 }
 
 void abandon_work(Device *device, Fault *fault) {
+    if (device->driver->is_eager)
+        device->driver->wait_until_idle(device->context);
     for (int i = 0; i < BATCH_COUNT; i++) {
         Batch *batch = &device->batches[(device->filling + i) % BATCH_COUNT];
         Fault later = {0}; // a batch that may still be running can never be filled again

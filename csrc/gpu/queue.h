@@ -53,7 +53,8 @@ INLINE void copy_region(Device *device, Region target, Region source) {
 // Runs all that is left, and makes its deliveries.
 bool finish_work(Device *device, Fault *fault);
 
-// Submits all that is left, and waits only for earlier batches. It must expect no delivery.
+// Submits all that is left, which must expect no delivery. It waits only for earlier batches, and
+// with an eager driver for nothing.
 bool leave_running(Device *device, Fault *fault);
 
 // After any failure: drops what is left, and notes in the fault if the device is lost.

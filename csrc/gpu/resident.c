@@ -83,6 +83,39 @@ Resident *allocate_accumulator(Device *device, int64_t bytes, Fault *fault) {
     return NULL;
 }
 
+Resident *borrow_resident(Device *device, const Input *view, Loan loan, Fault *fault) {
+    Resident *resident = malloc(sizeof *resident);
+    if (!resident) {
+        stop(fault, STATUS_NO_MEMORY);
+        return NULL;
+    }
+    int64_t below = 0, above = dtype_size(view->dtype);
+    for (int axis = 0; axis < view->ndim; axis++)
+        *(view->strides[axis] < 0 ? &below : &above) +=
+            labs(view->strides[axis]) * larger(view->shape[axis] - 1, 0);
+    below += (intptr_t)(view->data - below) & (BUFFER_PADDING - 1); // for vectors to be aligned
+    *resident = (Resident){device,
+                           below + above,
+                           device->limits.block_bytes,
+                           .loan = loan,
+                           .borrowed = (char *)view->data - below,
+                           .origin = below};
+    return resident;
+}
+
+bool hand_back(Device *device, const Input *input, Fault *fault) {
+    const Resident *operands[] = {input->resident,
+                                  input->mask_count > 0 ? input->masks[0].resident : NULL};
+    for (int i = 0; i < LENGTH(operands); i++) {
+        const Loan *loan = operands[i] && operands[i]->borrowed ? &operands[i]->loan : NULL;
+        if (loan &&
+            !(loan->is_owners_stream ? device->driver->lead(device->context, loan->stream, fault)
+                                     : finish_work(device, fault)))
+            return false;
+    }
+    return true;
+}
+
 static void evict(Resident *resident) {
     if (resident->block_count > 0)
         count_usage(resident, -1);
@@ -101,10 +134,15 @@ static void destroy(Resident *resident) {
 
 void free_resident(Resident *resident) {
     Device *device = resident->device;
+    if (resident->borrowed) {
+        free(resident);
+        return;
+    }
     pthread_mutex_lock(&lock);
     device->unreaped++; // first, so that a call that ends now does not miss it
     resident->last_batch = device->submitted;
-    if (resident->block_count == 0 || resident->last_batch <= device->completed) {
+    if (resident->block_count == 0 || device->driver->is_eager ||
+        resident->last_batch <= device->completed) {
         device->unreaped--;
         destroy(resident);
     }
@@ -135,17 +173,18 @@ void evict_residents(const Device *device) {
 }
 
 Region block_at(const Resident *resident, int64_t byte) {
-    int64_t index = byte / resident->block_bytes;
-    return (Region){
-        resident->blocks[index].handle, 0,
-        smaller(resident->block_bytes, resident->bytes - index * resident->block_bytes)};
+    int64_t index = (resident->origin + byte) / resident->block_bytes;
+    int64_t start = index * resident->block_bytes;
+    int64_t bytes = smaller(resident->block_bytes, resident->bytes - start);
+    return resident->borrowed ? (Region){resident->borrowed, start, bytes}
+                              : (Region){resident->blocks[index].handle, 0, bytes};
 }
 
 // As much of the bytes from `first` to before `end` as one copy can move.
 static Region next_piece(const Resident *resident, int64_t first, int64_t end) {
     int64_t bytes = smaller(smaller(end - first, bytes_left_in_block(resident, first)),
                             resident->device->limits.staging_bytes);
-    return (Region){block_at(resident, first).buffer, first % resident->block_bytes, bytes};
+    return (Region){block_at(resident, first).buffer, byte_in_block(resident, first), bytes};
 }
 
 bool upload(const Resident *resident, int64_t first_byte, const Input *input, Fault *fault) {
