@@ -65,7 +65,7 @@ bool ts_borrow(DeviceMemory *memory, const Input *view, void *stream, bool is_ow
 
 void ts_free(const DeviceMemory *memory);
 
-// Copies a host array's elements, in C order, to the memory from `first_byte` on.
+// Copies a host array's elements, widened and in C order, to the memory from `first_byte` on.
 bool ts_upload(const DeviceMemory *memory, int64_t first_byte, const Input *input, Fault *fault);
 
 // Copies all of its bytes to the host.

@@ -198,6 +198,7 @@ CAST_TARGETS: tuple[str, ...]
 COMPILER: str
 CPU_DEVICE: int
 DTYPE_NAMES: tuple[str, ...]
+WIDENED_NAMES: tuple[str, ...]
 
 def register_adapter(unpack: Callable[..., object], page_at: Callable[..., object], /) -> None: ...
 def check_input(x: object, where: object = None, device: object = None, /) -> Operands: ...

@@ -81,6 +81,15 @@ bool check_outputs(const Reduction *reduction, Fault *fault);
 // Of any statistic, with no checks.
 bool run_reduction(const Reduction *reduction, Fault *fault);
 
+// Back ends write no coded type. Extrema of one pass through memory of their own, `length` for each
+// output. They come from an accumulator's `states`, if it is given.
+bool reduce_to_codes(const Reduction *reduction, int64_t length, const void *states, Fault *fault);
+
+INLINE bool has_coded_output(const Reduction *reduction) {
+    return is_coded(reduction->outputs[0].dtype) ||
+           is_coded(reduction->outputs[reduction->output_count - 1].dtype);
+}
+
 // histogram.c
 
 // The nearest double.

@@ -43,7 +43,7 @@ static bool add_parts(const void *found, int64_t outputs, int64_t parts, size_t 
 }
 
 bool ts_is_cast_target(DType dtype) {
-    return dtype < DTYPE_COUNT && dtype != DTYPE_BOOL &&
+    return dtype < DTYPE_COUNT && dtype != DTYPE_BOOL && dtype != DTYPE_E8M0 &&
            dtype_size(dtype) <= (is_float(dtype) ? 4 : 2);
 }
 

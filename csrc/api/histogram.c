@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "api/api.h"
+#include "core/number/codes.h"
 
 double element_value(uint64_t bits, DType dtype) {
     Term term = element_term(bits, dtype);
@@ -127,6 +128,17 @@ static bool run_quantiles(const Quantiles *quantiles, Fault *fault) {
     return stop(fault, radix_select(quantiles, count_for_select, fault));
 }
 
+// Back ends write no coded type. An output with no quantile is NaN, which the type may not have.
+static bool pick_codes(Quantiles quantiles, Fault *fault) {
+    DType dtype = quantiles.dtype;
+    uint8_t *codes = (uint8_t *)quantiles.results;
+    int64_t count = quantiles.count * quantiles.outputs;
+    quantiles.dtype = widened_dtype(dtype);
+    AUTO_FREE char *wide = quantiles.results = allocate_zeros(count, sizeof(uint16_t), fault);
+    return wide && run_quantiles(&quantiles, fault) &&
+           (encode_elements(codes, wide, count, dtype) || stop(fault, STATUS_EMPTY_SLICE));
+}
+
 bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions,
                   const char *method, Skip skip, const Output *output, Fault *fault) {
     static const char *const METHODS[] = {"linear", "lower", "higher", "nearest", "midpoint"};
@@ -136,8 +148,8 @@ bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions
         !find_choice("method", method, METHODS, LENGTH(METHODS), &chosen, fault))
         return false;
     bool only_picks = chosen != METHOD_LINEAR && chosen != METHOD_MIDPOINT;
-    if (!(only_picks && output->dtype == input->dtype) &&
-        !ts_check_result("a quantile", STAT_MEAN, input->dtype, output->dtype, fault))
+    if (!(only_picks && output->dtype == given_dtype(input)) &&
+        !ts_check_result("a quantile", STAT_MEAN, given_dtype(input), output->dtype, fault))
         return false;
     int64_t outputs = extent_of(input, ~reduced_axes);
     for (int64_t first = 0; first < fractions.count && outputs > 0; first += MAX_QUANTILES) {
@@ -151,7 +163,7 @@ bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions
                           extent_of(input, reduced_axes),
                           output->dtype,
                           output->data + first * outputs * dtype_size(output->dtype)};
-        if (!run_quantiles(&some, fault))
+        if (!(is_coded(some.dtype) ? pick_codes(some, fault) : run_quantiles(&some, fault)))
             return false;
     }
     return true;

@@ -5,6 +5,7 @@
 
 void ts_view(Input *input, const void *data, DType dtype, int ndim, const int64_t *shape) {
     *input = (Input){dtype, CPU_DEVICE, data, .ndim = ndim};
+    set_dtype(input, dtype);
     if (dtype >= DTYPE_COUNT || ndim > MAX_DIMS)
         return; // for ts_check_input() to refuse
     uint64_t stride = dtype_size(dtype);
@@ -15,11 +16,19 @@ void ts_view(Input *input, const void *data, DType dtype, int ndim, const int64_
     }
 }
 
+static bool has_known_type(const Input *input) {
+    return input->dtype < NATIVE_DTYPE_COUNT &&
+           (!input->coded ||
+            (is_coded(input->coded) && widened_dtype(input->coded) == input->dtype));
+}
+
 bool ts_check_input(const Input *input, Fault *fault) {
-    if (input->dtype >= DTYPE_COUNT || (unsigned)input->ndim > MAX_DIMS ||
+    if (!has_known_type(input) || (unsigned)input->ndim > MAX_DIMS ||
         (unsigned)input->mask_count > MAX_MASKS)
         return BAD_VALUE("x needs a known type, at most %d axes and at most %d masks", MAX_DIMS,
                          MAX_MASKS);
+    if (input->coded && (input->swapped || input->negated))
+        return BAD_TYPE("x is a negated or byte-swapped view of %s", DTYPES[input->coded].name);
     int64_t product = 1; // of the extents that are not 0, so that extent_of() cannot overflow
     for (int axis = 0; axis < input->ndim; axis++)
         if (input->shape[axis] < 0 ||
@@ -59,7 +68,7 @@ bool ts_add_mask(Input *input, const Input *mask, bool hides, Fault *fault) {
         return false;
     if (mask->dtype != DTYPE_BOOL && extent_of(mask, ALL_AXES) > 0) // an empty list has no type
         return BAD_TYPE("where must be boolean, not %s; pass `where=mask != 0`",
-                        DTYPES[mask->dtype].name);
+                        DTYPES[given_dtype(mask)].name);
     if (input->mask_count == MAX_MASKS || (mask->resident && mask->device != input->device))
         return BAD_VALUE("x takes %d masks, each on the host or on its own device", MAX_MASKS);
     Mask *added = &input->masks[input->mask_count];
@@ -82,7 +91,7 @@ void ts_use_pager(Input *input, Pager *pager, uint64_t reduced_axes) {
     for (int reduced = 1; reduced >= 0; reduced--) {
         for (int axis = input->ndim - 1; axis >= 0; axis--) {
             if ((int)(reduced_axes >> axis & 1) == reduced) {
-                input->strides[axis] = elements * dtype_size(input->dtype);
+                input->strides[axis] = elements * dtype_size(given_dtype(input));
                 input->masks[0].strides[axis] = elements;
                 elements *= input->shape[axis];
             }

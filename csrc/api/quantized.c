@@ -76,8 +76,8 @@ __attribute__((flatten)) bool ts_quantized_mean(Reduction *reduction,
     ENTER_SCOPE(!input->pager);
     if (!ts_check_input(input, fault))
         return false;
-    if (!is_quantized_type(input->dtype))
-        return BAD_TYPE("q must be int8 or uint8, not %s", DTYPES[input->dtype].name);
+    if (!is_quantized_type(given_dtype(input)))
+        return BAD_TYPE("q must be int8 or uint8, not %s", DTYPES[given_dtype(input)].name);
     if (input->mask_count > 0)
         return BAD_TYPE("q is a masked array, which quantized_mean does not take");
     Requantizer to = {
@@ -119,7 +119,7 @@ static bool is_within_float64(Term term) {
 
 bool ts_arange_fits(const Arange *range, int64_t index) {
     uint64_t bits;
-    return range->length == 0 ||
+    return range->length == 0 || is_coded(range->dtype) || // which ts_arange() refuses
            (is_within_float64(range->start) && is_within_float64(range->step) &&
             arange_element(range, index, &bits));
 }
@@ -127,6 +127,8 @@ bool ts_arange_fits(const Arange *range, int64_t index) {
 bool ts_arange(const Arange *range, void *data, const DeviceMemory *memory, bool runs_to_end,
                Fault *fault) {
     ENTER_SCOPE(!runs_to_end);
+    if (is_coded(range->dtype))
+        return BAD_TYPE("a range cannot have the type %s", DTYPES[range->dtype].name);
     if (range->dtype >= DTYPE_COUNT || (uint64_t)range->length > MAX_ELEMENTS ||
         (memory && memory->bytes != range->length * dtype_size(range->dtype)))
         return BAD_VALUE("a range needs a known type, at most 2**48 elements, and room for them");

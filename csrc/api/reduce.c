@@ -3,7 +3,9 @@
 
 #include "api/api.h"
 #include "core/layout/gather.h"
+#include "core/number/codes.h"
 #include "core/number/round.h"
+#include "core/ops/state.h"
 
 // Below this many elements, preparing for an interrupt costs more than the work.
 enum { BRIEF_REDUCTION = 4096 };
@@ -33,6 +35,10 @@ bool ts_check_result(const char *name, Statistic statistic, DType input, DType r
                      Fault *fault) {
     if (result >= DTYPE_COUNT)
         return BAD_TYPE("%s has an unknown result type", name);
+    if (is_coded(result) && result != ts_result_dtype(statistic, input))
+        return BAD_TYPE(
+            "%s of %s cannot be rounded to %s; use a wider type, and then fake_quantize", name,
+            DTYPES[input].name, DTYPES[result].name);
     if (!is_float(result) && may_be_fractional(statistic, input))
         return BAD_TYPE("%s of %s needs a float result type, not %s", name, DTYPES[input].name,
                         DTYPES[result].name);
@@ -57,7 +63,8 @@ bool check_outputs(const Reduction *reduction, Fault *fault) {
         const Output *output = &reduction->outputs[i];
         known = output->statistic == reduction->outputs[0].statistic + i;
         // A field of Stats is NaN where no element is finite, so it is checked as for floats.
-        DType input = reduction->skip == SKIP_NONFINITE ? DTYPE_FLOAT64 : reduction->input.dtype;
+        DType input =
+            reduction->skip == SKIP_NONFINITE ? DTYPE_FLOAT64 : given_dtype(&reduction->input);
         if (!ts_check_result("this statistic", output->statistic, input, output->dtype, fault))
             return false;
     }
@@ -73,15 +80,40 @@ bool run_reduction(const Reduction *reduction, Fault *fault) {
            check_pager(&reduction->input, fault);
 }
 
+__attribute__((noinline)) bool reduce_to_codes(const Reduction *reduction, int64_t length,
+                                               const void *states, Fault *fault) {
+    Reduction wide = *reduction;
+    AUTO_FREE uint16_t *memory = allocate_zeros(wide.output_count * length, sizeof *memory, fault);
+    if (!memory)
+        return false;
+    for (int i = 0; i < wide.output_count; i++) {
+        if (is_coded(wide.outputs[i].dtype))
+            wide.outputs[i].data = (char *)(memory + i * length);
+        wide.outputs[i].dtype = widened_dtype(wide.outputs[i].dtype);
+    }
+    if (!(states ? stop(fault, write_from_states(&wide, states, length))
+                 : run_reduction(&wide, fault)))
+        return false;
+    for (int i = 0; i < wide.output_count; i++) {
+        const Output *output = &reduction->outputs[i];
+        if (is_coded(output->dtype))
+            encode_elements((uint8_t *)output->data, wide.outputs[i].data, length, output->dtype);
+    }
+    return true;
+}
+
 // Flattened, since a small call is over in 150 ns.
 __attribute__((flatten)) bool ts_reduce(const Reduction *reduction, Fault *fault) {
     const Input *input = &reduction->input;
     if (!ts_check_input(input, fault) || !check_outputs(reduction, fault))
         return false;
     int64_t elements = extent_of(input, ALL_AXES);
-    if (input->device == CPU_DEVICE && elements > 0 && elements < BRIEF_REDUCTION)
+    bool coded = has_coded_output(reduction);
+    if (input->device == CPU_DEVICE && elements > 0 && elements < BRIEF_REDUCTION && !coded)
         return run_reduction(reduction, fault);
     ENTER_SCOPE(!reduction->runs_to_end && !input->pager); // a pager can stop the call itself
+    if (coded)
+        return reduce_to_codes(reduction, extent_of(input, ~reduction->reduced_axes), NULL, fault);
     return run_reduction(reduction, fault);
 }
 
@@ -90,7 +122,7 @@ bool ts_may_fail_halfway(const Reduction *reduction) {
     const Output *output = &reduction->outputs[0];
     unsigned needs = statistic_needs(output->statistic);
     bool may_overflow = !is_float(output->dtype) && !reduction->wrap &&
-                        (output->dtype != ts_result_dtype(output->statistic, input->dtype) ||
+                        (output->dtype != ts_result_dtype(output->statistic, given_dtype(input)) ||
                          (needs & (NEED_SUM | NEED_SQUARES | NEED_PRODUCT)));
     bool may_find_nothing =
         (needs & (NEED_EXTREMA | NEED_POSITION)) && !output->has_initial &&
@@ -114,15 +146,19 @@ bool ts_set_initial(Output *output, const Input *number, Fault *fault) {
     uint64_t bits = 0;
     plan_in_order(&plan, number, ALL_AXES, true);
     gather_elements(&plan, &plan.reduced, &plan.origin, 0, 1, (char *)&bits);
-    DType from = number->dtype, to = output->dtype;
+    DType from = number->dtype, to = widened_dtype(output->dtype);
+    const char *name = DTYPES[output->dtype].name;
     double value = element_value(bits, from);
     if (!is_float(to) && (is_finite(bits, from) ? !is_whole(bits, from) : is_nan(bits, from)))
-        return BAD_VALUE("initial must be a whole number for %s, not %g", DTYPES[to].name, value);
+        return BAD_VALUE("initial must be a whole number for %s, not %g", name, value);
     if (!is_float(to) && value == 0)
         bits = 0;
-    output->has_initial = (is_float(to) || is_finite(bits, from)) &&
-                          convert_element(bits, from, to, &output->initial) == STATUS_OK &&
-                          is_nan(output->initial, to) == is_nan(bits, from);
+    output->has_initial =
+        (is_float(to) || is_finite(bits, from)) &&
+        convert_element(bits, from, to, &output->initial) == STATUS_OK &&
+        is_nan(output->initial, to) == is_nan(bits, from) &&
+        (!is_coded(output->dtype) ||
+         encode_elements(&(uint8_t){0}, (char *)&output->initial, 1, output->dtype));
     return output->has_initial ||
-           refuse(fault, STATUS_OVERFLOW, "initial %.17g does not fit %s", value, DTYPES[to].name);
+           refuse(fault, STATUS_OVERFLOW, "initial %.17g does not fit %s", value, name);
 }

@@ -35,12 +35,15 @@ typedef enum { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT } Kind;
 // Which bit patterns of a type are not finite numbers.
 typedef enum {
     SPECIALS_NONE,
-    SPECIALS_IEEE,     // the top exponent holds the infinities and the NaNs
-    SPECIALS_NAN_ONLY, // no infinity; the magnitude of all ones is NaN
+    SPECIALS_IEEE,          // the top exponent holds the infinities and the NaNs
+    SPECIALS_NAN_ONLY,      // no infinity; the magnitude of all ones is NaN
+    SPECIALS_UNSIGNED_ZERO, // no infinity; the bits of -0 are NaN
+    SPECIALS_POWERS_OF_TWO, // no infinity, sign or zero; all ones is NaN
 } Specials;
 
 // X(context, identifier, NumPy's name, kind, bytes, significand bits with the implicit one,
-// exponent bias, specials). Stored accumulators number the types by row, so a new row goes last.
+// exponent bias, specials). Stored accumulators number the types by row, through both lists.
+// Kernels and shaders are built for the first list, the native types.
 #define FOR_EACH_DTYPE(X, context)                                            \
     X(context, BOOL, "bool", KIND_BOOL, 1)                                    \
     X(context, INT8, "int8", KIND_SIGNED, 1)                                  \
@@ -58,19 +61,51 @@ typedef enum {
     X(context, E4M3, "float8_e4m3fn", KIND_FLOAT, 1, 4, 7, SPECIALS_NAN_ONLY) \
     X(context, E5M2, "float8_e5m2", KIND_FLOAT, 1, 3, 15, SPECIALS_IEEE)
 
+// The coded types take a byte each, which a table widens to a native type as it is read. A row goes
+// on with the byte's unused high bits, and that type. A new row goes last.
+// clang-format off
+#define FOR_EACH_CODED_DTYPE(X, context)                                                                    \
+    X(context, E4M3FNUZ, "float8_e4m3fnuz", KIND_FLOAT, 1, 4, 8, SPECIALS_UNSIGNED_ZERO, 0, DTYPE_BFLOAT16)  \
+    X(context, E5M2FNUZ, "float8_e5m2fnuz", KIND_FLOAT, 1, 3, 16, SPECIALS_UNSIGNED_ZERO, 0, DTYPE_BFLOAT16) \
+    X(context, E8M0, "float8_e8m0fnu", KIND_FLOAT, 1, 1, 127, SPECIALS_POWERS_OF_TWO, 0, DTYPE_BFLOAT16)     \
+    X(context, E2M3, "float6_e2m3fn", KIND_FLOAT, 1, 4, 1, SPECIALS_NONE, 2, DTYPE_E4M3)                     \
+    X(context, E3M2, "float6_e3m2fn", KIND_FLOAT, 1, 3, 3, SPECIALS_NONE, 2, DTYPE_E4M3)                     \
+    X(context, E2M1, "float4_e2m1fn", KIND_FLOAT, 1, 2, 1, SPECIALS_NONE, 4, DTYPE_E4M3)                     \
+    X(context, INT4, "int4", KIND_SIGNED, 1, 0, 0, SPECIALS_NONE, 4, DTYPE_INT8)                             \
+    X(context, UINT4, "uint4", KIND_UNSIGNED, 1, 0, 0, SPECIALS_NONE, 4, DTYPE_UINT8)
+// clang-format on
+
+#define FOR_ALL_DTYPES(X, context) FOR_EACH_DTYPE(X, context) FOR_EACH_CODED_DTYPE(X, context)
 #define DTYPE_ENUMERATOR(context, id, ...) DTYPE_##id,
-typedef enum { FOR_EACH_DTYPE(DTYPE_ENUMERATOR, ) DTYPE_COUNT } DType;
+typedef enum { FOR_ALL_DTYPES(DTYPE_ENUMERATOR, ) DTYPE_COUNT } DType;
+#define NATIVE_DTYPE_COUNT DTYPE_E4M3FNUZ
 
 typedef struct {
     const char *name;
     Kind kind;
     int size, precision, bias;
     Specials specials;
+    int unused_bits;
+    DType widened;
 } DTypeInfo;
 
 // In the header, so that a lookup with a constant dtype folds away.
 #define DTYPE_ROW(context, id, type_name, ...) {.name = type_name, __VA_ARGS__},
-static const DTypeInfo DTYPES[DTYPE_COUNT] = {FOR_EACH_DTYPE(DTYPE_ROW, )};
+static const DTypeInfo DTYPES[DTYPE_COUNT] = {FOR_ALL_DTYPES(DTYPE_ROW, )};
+
+static inline bool is_coded(DType dtype) {
+    return dtype >= NATIVE_DTYPE_COUNT && dtype < DTYPE_COUNT;
+}
+
+// The type that back ends compute in, and that device memory holds.
+static inline DType widened_dtype(DType dtype) {
+    return is_coded(dtype) ? DTYPES[dtype].widened : dtype;
+}
+
+// The bits that an element uses.
+static inline int dtype_bits(DType dtype) {
+    return 8 * DTYPES[dtype].size - DTYPES[dtype].unused_bits;
+}
 
 // An exact number: magnitude * 2^exponent.
 typedef struct {
@@ -126,7 +161,7 @@ typedef struct {
 // A strided array with its masks. Its elements are in one of three places: at `data`; in `resident`
 // memory on the device, in C order; or behind a `pager`.
 typedef struct {
-    DType dtype;
+    DType dtype;     // a native one: see set_dtype()
     DeviceId device; // where the work runs
     const char *data;
     const Resident *resident;
@@ -138,7 +173,18 @@ typedef struct {
     bool negated;                // stands for the negatives of what is stored
     int mask_count;
     Mask masks[MAX_MASKS];
+    DType coded; // 0, or the type that `dtype` is widened from, and that host memory holds
 } Input;
+
+static inline void set_dtype(Input *input, DType dtype) {
+    input->dtype = widened_dtype(dtype);
+    input->coded = is_coded(dtype) ? dtype : 0;
+}
+
+// The type that set_dtype() was given.
+static inline DType given_dtype(const Input *input) {
+    return input->coded ?: input->dtype;
+}
 
 // Reductions.
 
@@ -182,7 +228,7 @@ typedef struct {
     DType dtype;
     char *data; // C-contiguous over the kept axes
     bool has_initial;
-    uint64_t initial; // the bits of an element of `dtype`
+    uint64_t initial; // the bits of an element of widened_dtype(dtype)
 } Output;
 
 typedef struct Requantizer Requantizer;

@@ -34,7 +34,7 @@ PyArrayObject *new_array(DType dtype, int ndim, const npy_intp *shape) {
 bool raise_unsupported_type(const char *role, PyObject *type) {
 #define LISTED(context, id, name, ...) ", " name
     return RAISE(PyExc_TypeError, "%s has the unsupported type %S; tensorstats takes %s", role,
-                 type, &(FOR_EACH_DTYPE(LISTED, ))[2]);
+                 type, &(FOR_ALL_DTYPES(LISTED, ))[2]);
 }
 
 bool dtype_from_descriptor(PyArray_Descr *descriptor, const char *role, DType *dtype) {

@@ -47,14 +47,16 @@ bool describe_array(Input *input, PyArrayObject *array, const char *role) {
     input->resident = NULL;
     input->pager = NULL;
     input->ndim = PyArray_NDIM(array);
-    input->swapped = PyArray_ISBYTESWAPPED(array);
+    input->swapped = PyArray_ISBYTESWAPPED(array) && PyArray_ITEMSIZE(array) > 1;
     input->negated = false;
     input->mask_count = 0;
     for (int axis = 0; axis < input->ndim; axis++) {
         input->shape[axis] = PyArray_DIM(array, axis);
         input->strides[axis] = PyArray_STRIDE(array, axis);
     }
-    return dtype_from_descriptor(PyArray_DESCR(array), role, &input->dtype);
+    DType dtype;
+    return dtype_from_descriptor(PyArray_DESCR(array), role, &dtype) &&
+           (set_dtype(input, dtype), true);
 }
 
 static void *field(PyObject *tuple, int index) {
@@ -69,7 +71,9 @@ static bool describe_operand(Input *input, PyArrayObject *array, PyObject *capsu
     if (!describe_array(input, array, role) || (capsule && !to_memory(capsule, (void *)&memory)))
         return false;
     if (capsule) {
+        DType coded = input->coded; // device memory holds such elements widened
         ts_view(input, NULL, input->dtype, input->ndim, (const int64_t *)PyArray_DIMS(array));
+        input->coded = coded;
         input->device = memory->device;
         input->resident = memory->resident;
     }

@@ -103,6 +103,10 @@ static const char *dtype_name(int dtype) {
     return dtype < DTYPE_COUNT ? DTYPES[dtype].name : NULL;
 }
 
+static const char *widened_name(int dtype) {
+    return dtype_name((int)widened_dtype(dtype));
+}
+
 static const char *cast_target_name(int dtype) {
     return dtype == DTYPE_COUNT || ts_is_cast_target(dtype) ? dtype_name(dtype) : "";
 }
@@ -133,6 +137,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
     return result_if(module && PyModule_AddObjectRef(module, "DeviceError", DeviceError) == 0 &&
                          PyModule_AddObjectRef(module, "Accumulator", AccumulatorType) == 0 &&
                          add_names(module, "DTYPE_NAMES", dtype_name) &&
+                         add_names(module, "WIDENED_NAMES", widened_name) &&
                          add_names(module, "CAST_TARGETS", cast_target_name) &&
                          add_names(module, "BACKENDS", ts_backend_name) &&
                          PyModule_AddIntMacro(module, CPU_DEVICE) == 0 &&

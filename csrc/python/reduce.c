@@ -98,9 +98,10 @@ static bool read_ord(Output *output, PyObject *ord) {
 // An accumulator has one result for each channel, whatever the axes.
 static bool open_accumulator(Call *call) {
     int64_t channels;
-    if (!RUN(ts_accumulator_shape(call->accumulator, &channels, &call->reduction->input.dtype,
-                                  &fault)))
+    DType dtype;
+    if (!RUN(ts_accumulator_shape(call->accumulator, &channels, &dtype, &fault)))
         return false;
+    set_dtype(&call->reduction->input, dtype);
     call->ndim = ts_accumulator_options(call->accumulator).has_channels;
     call->elements = call->shape[0] = channels;
     return !call->arguments[ARG_OUT] || RAISE(PyExc_TypeError, "an accumulator takes no out");
@@ -140,8 +141,8 @@ static bool read_outs(Call *call) {
 }
 
 static bool holds_all_of(DType wide, DType narrow) {
-    const DTypeInfo *to = &DTYPES[wide], *from = &DTYPES[narrow];
-    return wide == narrow ||
+    const DTypeInfo *to = &DTYPES[wide], *from = &DTYPES[widened_dtype(narrow)];
+    return wide == narrow || wide == widened_dtype(narrow) ||
            ((to->kind == KIND_FLOAT) == (from->kind == KIND_FLOAT) && to->size > from->size &&
             (to->kind == KIND_SIGNED || from->kind != KIND_SIGNED));
 }
@@ -153,7 +154,7 @@ static bool is_stats(const Call *call) {
 // `dtype` names the result's type, or else `out` does.
 static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
     const Function *function = call->function;
-    DType input = call->reduction->input.dtype;
+    DType input = given_dtype(&call->reduction->input);
     if (!out && !call->arguments[ARG_DTYPE]) {
         output->dtype = !is_stats(call)                ? ts_result_dtype(function->first, input)
                         : output->statistic < STAT_MIN ? DTYPE_INT64

@@ -9,6 +9,7 @@ import numpy as np
 from tensorstats import _tensorstats
 from tensorstats._inputs.pages import Pages, needs_pages
 from tensorstats._inputs.tensors import mask_of, stand_in, view
+from tensorstats._inputs.types import widened
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -62,7 +63,7 @@ class DeviceArray:
     @property
     def nbytes(self) -> int:
         """The bytes that they take on the device."""
-        return self._stand_in.nbytes
+        return self.size * widened(self.dtype).itemsize
 
     @property
     def device(self) -> str:
@@ -83,9 +84,9 @@ class DeviceArray:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError(f"an array on {self.device} cannot reach the host without a copy")
-        array = np.empty(self.shape, self.dtype)
+        array = np.empty(self.shape, widened(self.dtype))
         _tensorstats.download(self._memory, array)
-        return np.asarray(array, dtype)
+        return np.asarray(array.astype(self.dtype, copy=False), dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return to_device, (np.asarray(self), self.device)
@@ -103,7 +104,8 @@ def _wrap(device_id: int, memory: object, described: NDArray[Any]) -> DeviceArra
 def allocate(device_id: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
     """Its elements are not set."""
     described = stand_in(shape, dtype.newbyteorder("="))
-    return _wrap(device_id, _tensorstats.allocate(device_id, described.nbytes), described)
+    nbytes = described.size * widened(described.dtype).itemsize
+    return _wrap(device_id, _tensorstats.allocate(device_id, nbytes), described)
 
 
 def is_on(x: object, device_id: int) -> TypeGuard[DeviceArray]:
@@ -144,5 +146,5 @@ def to_device(x: object, device: str | Device = "vulkan") -> DeviceArray | NDArr
         return -data if negated else data
     array = allocate(device_id, data.shape, data.dtype)
     for first, part, _ in pages or [(0, data, None)]:
-        _tensorstats.upload(array._memory, first * data.itemsize, part, negated)
+        _tensorstats.upload(array._memory, first * widened(array.dtype).itemsize, part, negated)
     return array

@@ -14,12 +14,26 @@ if TYPE_CHECKING:
 
 _DLPACK_CPU = 1
 _DLPACK_HOST_DEVICES = (_DLPACK_CPU, 3, 11)  # also the pinned memory of CUDA and of ROCm
+_PAIRS = "float4_e2m1fn_x2"
+_AS_BYTES = ("int4", "uint4", _PAIRS)  # PyTorch can do little more with these than view them
 
 
 def dtype_name(dtype: object) -> object:
     """NumPy's name for a PyTorch dtype. Anything else is returned as it is."""
     of_torch = (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype)
     return str(dtype).removeprefix("torch.") if of_torch else dtype
+
+
+def unpack_float4(pairs: NDArray[np.uint8]) -> NDArray[Any]:
+    """A copy with a last axis twice as long. The low half of a byte comes first."""
+    halves = np.empty((*pairs.shape, 2), np.uint8)
+    np.bitwise_and(pairs, 15, out=halves[..., 0])
+    np.right_shift(pairs, 4, out=halves[..., 1])
+    return halves.view("float4_e2m1fn").reshape(_unpacked_shape(pairs.shape))
+
+
+def _unpacked_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape[:-1], 2 * shape[-1]) if shape else (2,)
 
 
 def _from_dlpack(tensor: Any) -> NDArray[Any]:
@@ -50,8 +64,8 @@ def mask_of(x: object) -> NDArray[np.bool] | None:
 
 
 def _check_torch(tensor: Any) -> None:
-    # Checked here since DLPack would pass off such types as uint4 for their 8-bit containers.
-    if dtype_name(tensor.dtype) not in _tensorstats.DTYPE_NAMES:
+    # Checked here since DLPack would pass off such types as uint2 for their 8-bit containers.
+    if dtype_name(tensor.dtype) not in (*_tensorstats.DTYPE_NAMES, _PAIRS):
         raise TypeError(f"the tensor has the unsupported type {tensor.dtype}")
     layout = str(tensor.layout).removeprefix("torch.")
     kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else layout
@@ -61,6 +75,9 @@ def _check_torch(tensor: Any) -> None:
 
 def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     _check_torch(tensor)
+    if (name := dtype_name(tensor.dtype)) in _AS_BYTES:
+        data = _from_torch(tensor.detach().view(sys.modules["torch"].uint8))[0]
+        return unpack_float4(data) if name == _PAIRS else data.view(str(name)), False
     tensor = tensor.detach().cpu()
     array = _tensorstats.array_from_capsule(tensor.__dlpack__())
     # Sharded training frees a parameter's storage and leaves its views behind.
@@ -77,7 +94,7 @@ def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
 def is_on_accelerator(x: Any) -> bool:
     if is_torch(x):
         _check_torch(x)
-        return not x.is_cpu
+        return not x.is_cpu and dtype_name(x.dtype) not in _AS_BYTES  # those are copied whole
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack_device__"):
         return False
     try:
@@ -95,6 +112,8 @@ def shape_and_type(x: Any) -> tuple[tuple[int, ...], str]:
     """Without copying a tensor that is on a device."""
     dtype = getattr(x, "dtype", None)
     name = str(getattr(dtype, "name", dtype_name(dtype)))
+    if name == _PAIRS:
+        return _unpacked_shape(tuple(x.shape)), "float4_e2m1fn"
     if name in _tensorstats.DTYPE_NAMES and hasattr(x, "shape"):
         return tuple(x.shape), name
     array = view(x)[0]

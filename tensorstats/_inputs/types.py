@@ -24,10 +24,16 @@ else:
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 TYPES: tuple[DType, ...] = tuple(map(np.dtype, _tensorstats.DTYPE_NAMES))
+_WIDENED = dict(zip(TYPES, map(np.dtype, _tensorstats.WIDENED_NAMES), strict=True))
+
+
+def widened(dtype: DType) -> DType:
+    """The type that device memory holds. It differs for the types that no kernel is built for."""
+    return _WIDENED.get(dtype, dtype)
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind not in "biu"  # ml_dtypes' types have the kind "V" or "f"
+    return widened(dtype).kind not in "biu"  # ml_dtypes' types have the kind "V" or "f"
 
 
 def float_info(dtype: DType) -> Any:
@@ -37,9 +43,11 @@ def float_info(dtype: DType) -> Any:
 def limits(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest finite value, as Python numbers."""
     if is_float(dtype):
-        top = float(float_info(dtype).max)
-        return -top, top
-    return (0, 1) if dtype == np.bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return float(float_info(dtype).min), float(float_info(dtype).max)
+    if dtype == np.bool:
+        return 0, 1
+    info = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    return info.min, info.max
 
 
 def choose_type(dtype: Any, names: tuple[str, ...]) -> DType:

@@ -17,9 +17,12 @@ from tensorstats._quantization import clipping
 from tensorstats._quantization.clipping import Bins
 from tensorstats._quantization.grid import Grid
 from tensorstats._quantization.sentinels import is_sentinel
+from tensorstats._tensorstats import CAST_TARGETS
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
-_TARGETS = tuple(dtype.name for dtype in TYPES if dtype.itemsize == 1 and dtype != np.bool)
+_TARGETS = tuple(
+    dtype.name for dtype in TYPES if dtype.itemsize == 1 and dtype.name in CAST_TARGETS
+)
 
 
 @public

@@ -145,7 +145,7 @@ def test_a_failed_call_leaves_out_alone(call, error):
     [
         (np.ones(2, np.complex64), {}, TypeError, "complex64"),
         (np.ones(2, np.longdouble), {}, TypeError, str(np.dtype(np.longdouble))),
-        (np.ones(2, ml_dtypes.float8_e4m3fnuz), {}, TypeError, "float8_e4m3fnuz"),
+        (np.ones(2, ml_dtypes.float8_e3m4), {}, TypeError, "float8_e3m4"),
         (np.ones(2, "m8[s]"), {}, TypeError, "timedelta64"),
         (np.ma.array(np.ones(2, "f4,f4")), {}, TypeError, "unsupported type"),
         ("text", {}, TypeError, "U4"),

@@ -82,7 +82,7 @@ def test_a_thousand_tensors_are_abridged_but_for_the_bad_one():
     assert description._repr_html_().count("<svg") == len(description.to_dataframe()) == 1000
 
 
-@pytest.mark.parametrize("dtype", DTYPE_NAMES)
+@pytest.mark.parametrize("dtype", DTYPE_NAMES[:15])
 def test_every_type_in_every_format(dtype, tmp_path):
     x = X.astype(dtype)
     tensors = {"x": torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))}

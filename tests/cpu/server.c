@@ -44,7 +44,7 @@ static void serve(void) {
     Input *input = &reduction.input;
     reduction.skip = (Skip)word();
     reduction.reduced_axes = word();
-    input->dtype = (DType)word_up_to(DTYPE_COUNT - 1);
+    input->dtype = (DType)word_up_to(NATIVE_DTYPE_COUNT - 1);
     input->mask_count = word_up_to(1);
     input->ndim = word_up_to(MAX_DIMS);
     int64_t elements = 1, results = 1;
@@ -60,7 +60,7 @@ static void serve(void) {
     reduction.output_count = word_up_to(MAX_OUTPUTS);
     for (int i = 0; i < reduction.output_count; i++) {
         reduction.outputs[i].statistic = (Statistic)word();
-        reduction.outputs[i].dtype = (DType)word_up_to(DTYPE_COUNT - 1);
+        reduction.outputs[i].dtype = (DType)word_up_to(NATIVE_DTYPE_COUNT - 1);
         reduction.outputs[i].data = outputs[i];
     }
     receive(data, elements * dtype_size(input->dtype));

@@ -166,7 +166,7 @@ def test_no_figure_depends_on_threads_or_instruction_set():
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"dtype": "int4"}, TypeError, "dtype must be one of"),
+        ({"dtype": "int2"}, TypeError, "dtype must be one of"),
         ({"scale": 0}, ValueError, "scale must be finite and above 0"),
         ({"scale": "auto"}, TypeError, "scale must be a number"),
         ({"scale": [1, 2]}, ValueError, "no channel_axis"),

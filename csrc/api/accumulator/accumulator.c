@@ -5,9 +5,13 @@
 enum { MAX_CHANNELS = 1 << 24 };
 
 bool start_totals(Totals *totals, bool has_channels, int64_t channels, DType dtype, Fault *fault) {
-    *totals =
-        (Totals){channels, 0, dtype, allocate_zeros(channels, state_shape(dtype).bytes, fault),
-                 empty_sketch(has_channels, channels)};
+    DType wide = widened_dtype(dtype);
+    *totals = (Totals){channels,
+                       0,
+                       wide,
+                       allocate_zeros(channels, state_shape(wide).bytes, fault),
+                       empty_sketch(has_channels, channels),
+                       is_coded(dtype) ? dtype : 0};
     return totals->states;
 }
 
@@ -77,6 +81,7 @@ static bool add_to_host(Totals *totals, const Totals *more, const Input *batch, 
         !(batch ? sketch_count(&totals->sketch, batch, axes, most, fault)
                 : sketch_merge(&totals->sketch, &more->sketch, most, fault)))
         return false;
+    totals->coded = !totals->states || totals->coded == more->coded ? more->coded : 0;
     if (fresh.states) {
         void *old = totals->states;
         totals->states = fresh.states;
@@ -140,7 +145,7 @@ bool ts_accumulator_add(Accumulator *accumulator, const Input *batch, uint64_t a
         return commit(accumulator, &(Totals){channels, length}, batch, axes, fault);
 
     AUTO_TOTALS more = {0};
-    if (!start_totals(&more, options.has_channels, channels, batch->dtype, fault) ||
+    if (!start_totals(&more, options.has_channels, channels, given_dtype(batch), fault) ||
         !add_states(batch, axes, of_magnitudes ? STAT_MAGNITUDE_STATE : STAT_STATE, more.states,
                     NULL, fault))
         return false;
@@ -213,7 +218,7 @@ Accumulator *ts_accumulator_pooled(Accumulator *accumulator, Fault *fault) {
     if (!pooled || !held->has_begun || held->totals.channels == 0)
         return pooled;
     pooled->has_begun = true;
-    if (start_totals(&pooled->totals, false, 1, held->totals.dtype, fault) &&
+    if (start_totals(&pooled->totals, false, 1, held->totals.coded ?: held->totals.dtype, fault) &&
         pool_totals(&pooled->totals, &held->totals, fault))
         return pooled;
     ts_accumulator_free(pooled);
@@ -225,7 +230,7 @@ bool ts_accumulator_shape(Accumulator *accumulator, int64_t *channels, DType *dt
     if (!held)
         return false;
     *channels = held->totals.channels;
-    *dtype = held->totals.dtype;
+    *dtype = held->totals.coded ?: held->totals.dtype;
     return true;
 }
 
@@ -241,11 +246,13 @@ bool ts_accumulator_reduce(Accumulator *accumulator, int64_t channels, Reduction
     ENTER_SCOPE(false);
     if (!held || !check_channels(held, channels, fault))
         return false;
-    reduction->input.dtype = held->totals.dtype;
+    set_dtype(&reduction->input, held->totals.coded ?: held->totals.dtype);
     if (!check_outputs(reduction, fault))
         return false;
     if (reduction_needs(reduction) & (NEED_POSITION | NEED_PRODUCT))
         return BAD_VALUE("an accumulator keeps no positions or products");
+    if (has_coded_output(reduction))
+        return reduce_to_codes(reduction, channels, held->totals.states, fault);
     AUTO_TOTALS none = {0};
     return (held->has_begun || start_totals(&none, false, channels, DTYPE_FLOAT64, fault)) &&
            stop(fault, write_from_states(reduction, held->totals.states ?: none.states, channels));

@@ -31,6 +31,7 @@ typedef struct {
     DType dtype;
     void *states; // one for each channel; NULL until totals reach the host
     Sketch sketch;
+    DType coded; // 0, or the one type that every batch was widened from
 } Totals;
 
 typedef struct DeviceTotals DeviceTotals;
@@ -46,7 +47,7 @@ struct Accumulator {
 
 // accumulator.c
 
-// With no elements.
+// With no elements. The type may be a coded one.
 bool start_totals(Totals *totals, bool has_channels, int64_t channels, DType dtype, Fault *fault);
 void free_totals(Totals *totals);
 
@@ -89,7 +90,7 @@ INLINE Sketch empty_sketch(bool has_channels, int64_t channels) {
 }
 
 INLINE int sketch_keys(const Sketch *sketch) {
-    return sketch->has_channels ? MAX_PAGES : DTYPE_COUNT;
+    return sketch->has_channels ? MAX_PAGES : NATIVE_DTYPE_COUNT;
 }
 
 INLINE void *sketch_block(const Sketch *sketch, int key) {

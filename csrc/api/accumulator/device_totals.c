@@ -8,7 +8,7 @@ enum { MAX_TABLES = 11 };
 // Of the batches of one type on one device.
 struct DeviceTotals {
     DeviceId device;
-    DType dtype;
+    DType dtype, coded;
     int64_t visited; // elements of each channel
     Resident *states;
     int table_count;
@@ -79,12 +79,12 @@ static bool submit(DeviceTotals *on, const Input *batch, uint64_t axes, Fault *f
 
 bool update_on_device(Accumulator *accumulator, const Input *batch, uint64_t axes, Fault *fault) {
     for (DeviceTotals *on = accumulator->on_devices; on; on = on->next)
-        if (on->device == batch->device && on->dtype == batch->dtype)
+        if (on->device == batch->device && on->dtype == batch->dtype && on->coded == batch->coded)
             return submit(on, batch, axes, fault);
     DeviceTotals *on = allocate_zeros(1, sizeof *on, fault);
     if (!on)
         return false;
-    *on = (DeviceTotals){batch->device, batch->dtype};
+    *on = (DeviceTotals){batch->device, batch->dtype, batch->coded};
     if (!allocate_on_device(on, accumulator, fault) || !submit(on, batch, axes, fault)) {
         free_device_totals(on);
         return false;
@@ -127,7 +127,7 @@ bool fetch_device_totals(Accumulator *accumulator, Fault *fault) {
     for (DeviceTotals *on; (on = accumulator->on_devices);) {
         AUTO_TOTALS more = {0};
         if (!start_totals(&more, accumulator->options.has_channels, accumulator->totals.channels,
-                          on->dtype, fault) ||
+                          on->coded ?: on->dtype, fault) ||
             !fetch(on, &more, fault) || !add_totals(&accumulator->totals, &more, fault))
             return false;
         accumulator->on_devices = on->next;

@@ -105,9 +105,9 @@ static bool copy_bins(const Sketch *sketch, DType dtype, int64_t first, const Ce
 static bool list_and_copy(const Totals *totals, int64_t first, Cell *cells, SketchBins *bins,
                           Fault *fault) {
     const Sketch *sketch = &totals->sketch;
-    DType used[DTYPE_COUNT];
+    DType used[NATIVE_DTYPE_COUNT];
     int types = 0;
-    for (int key = 0; !sketch->has_channels && key < DTYPE_COUNT; key++)
+    for (int key = 0; !sketch->has_channels && key < NATIVE_DTYPE_COUNT; key++)
         if (sketch_block(sketch, key) && has_counts(sketch, key, 0, block_length(sketch, key)))
             used[types++] = key;
     if (types == 1 && dtype_size(used[0]) <= 2) { // the bins are the very elements

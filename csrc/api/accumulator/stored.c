@@ -88,8 +88,9 @@ static size_t write_body(char *body, const Accumulator *accumulator) {
                      (int8_t)options.channel_axis};
     size_t size = sizeof header;
     if (accumulator->has_begun) {
-        header = (Header){header.flags | HAS_STATES, header.channel_axis, totals->dtype,
-                          greatest_size(totals) > UINT32_MAX ? 8 : 4, totals->channels};
+        header =
+            (Header){header.flags | HAS_STATES, header.channel_axis, totals->coded ?: totals->dtype,
+                     greatest_size(totals) > UINT32_MAX ? 8 : 4, totals->channels};
         size += totals->channels * state_shape(totals->dtype).bytes;
         if (body)
             memcpy(body + sizeof header, totals->states, size - sizeof header);
@@ -231,7 +232,8 @@ static bool read_blocks(Reader *reader, Header header, Sketch *sketch, bool want
         if (!words)
             return false;
         int64_t key = (int64_t)load_element(words, 4), rows = (int64_t)load_element(words + 4, 4);
-        if (!REQUIRE(key > previous && key < (sketch->has_channels ? FINITE_PAGES : DTYPE_COUNT) &&
+        if (!REQUIRE(key > previous &&
+                         key < (sketch->has_channels ? FINITE_PAGES : NATIVE_DTYPE_COUNT) &&
                          rows > 0,
                      "their blocks are out of order") ||
             !read_rows(reader, sketch, (int)key, rows, header.count_bytes, unaccounted, fault))
@@ -248,7 +250,7 @@ static bool read_totals(Reader *reader, Header header, Totals *totals, Fault *fa
                      (has_channels || header.channels == 1),
                  "their header makes no sense"))
         return false;
-    StateShape shape = state_shape(header.dtype);
+    StateShape shape = state_shape(widened_dtype(header.dtype));
     const char *states = take(reader, header.channels * shape.bytes, fault);
     AUTO_FREE int64_t *unaccounted =
         states ? allocate_zeros(header.channels, sizeof(int64_t), fault) : NULL;
@@ -257,7 +259,7 @@ static bool read_totals(Reader *reader, Header header, Totals *totals, Fault *fa
     memcpy(totals->states, states, header.channels * shape.bytes);
     for (int64_t i = 0; i < header.channels; i++) {
         const Tally *tally = &state_at(totals->states, &shape, i)->tally;
-        if (!check_tally(tally, header.dtype, fault))
+        if (!check_tally(tally, shape.dtype, fault))
             return false;
         unaccounted[i] = finite_count(tally);
     }

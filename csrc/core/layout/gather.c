@@ -1,5 +1,7 @@
 #include "core/layout/gather.h"
 
+#include "core/number/codes.h"
+
 INLINE void copy_sized(char *restrict target, ptrdiff_t target_stride, const char *restrict source,
                        ptrdiff_t source_stride, int64_t count, int size) {
 #pragma GCC unroll 4
@@ -25,6 +27,24 @@ void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t c
     copy_strided(target, size, source, stride, count, size);
 }
 
+INLINE void decode_sized(char *restrict target, const uint8_t *restrict codes, ptrdiff_t stride,
+                         int64_t count, const uint16_t *table, int size) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; i++)
+        store_element(target + i * size, table[codes[i * stride]], size);
+}
+
+// Makes a run dense, and widens it if it is `coded`.
+INLINE void gather_run(char *target, const char *source, ptrdiff_t stride, int64_t count, int size,
+                       DType coded) {
+    if (!coded)
+        copy_strided(target, size, source, stride, count, size);
+    else if (size == 1)
+        decode_sized(target, (const uint8_t *)source, stride, count, decoding_table(coded), 1);
+    else
+        decode_sized(target, (const uint8_t *)source, stride, count, decoding_table(coded), 2);
+}
+
 INLINE void normalize_sized(const Input *input, char *tile, int64_t count, int size) {
     // Negation flips a float's sign bit, and is two's complement for an integer.
     bool twos_complement = input->negated && !is_float(input->dtype);
@@ -48,11 +68,14 @@ static void normalize(const Input *input, char *tile, int64_t count) {
 }
 
 // Copies elements or, for OPERAND_MASK, their flags.
-static void gather_pages(Pager *pager, int operand, int size, Cursor *cursor, int64_t count,
+static void gather_pages(const Input *input, int operand, Cursor *cursor, int64_t count,
                          char *tile) {
+    Pager *pager = input->pager;
+    DType coded = operand == OPERAND_DATA ? input->coded : 0;
+    int size = operand == OPERAND_DATA ? dtype_size(input->dtype) : 1, stored = coded ? 1 : size;
     ptrdiff_t stride = cursor->nest->loops[0].stride.of[operand];
     for (int64_t done = 0, run; done < count; done += run) {
-        int64_t element = cursor->at.of[operand] / size;
+        int64_t element = cursor->at.of[operand] / stored;
         if (pager->end >= 0 && (element < pager->first || element >= pager->end) &&
             !pager->turn_to(pager, element))
             pager->end = -1;
@@ -61,10 +84,10 @@ static void gather_pages(Pager *pager, int operand, int size, Cursor *cursor, in
             return;
         }
         run = smaller(cursor_run(cursor), count - done);
-        run = smaller(run, divide_up((pager->end - element) * size, larger(stride, 1)));
+        run = smaller(run, divide_up((pager->end - element) * stored, larger(stride, 1)));
         const char *page = operand == OPERAND_DATA ? pager->data : pager->flags;
-        copy_strided(tile + done * size, size, page + (element - pager->first) * size, stride, run,
-                     size);
+        gather_run(tile + done * size, page + (element - pager->first) * stored, stride, run, size,
+                   coded);
         cursor_advance(cursor, run);
     }
 }
@@ -76,13 +99,13 @@ void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, in
     Cursor cursor;
     cursor_start(&cursor, nest, base, first);
     if (input->pager) {
-        gather_pages(input->pager, OPERAND_DATA, size, &cursor, count, tile);
+        gather_pages(input, OPERAND_DATA, &cursor, count, tile);
         return;
     }
     for (int64_t done = 0, run; done < count; done += run) {
         run = smaller(cursor_run(&cursor), count - done);
-        copy_strided(tile + done * size, size, input->data + cursor.at.of[OPERAND_DATA],
-                     nest->loops[0].stride.of[OPERAND_DATA], run, size);
+        gather_run(tile + done * size, input->data + cursor.at.of[OPERAND_DATA],
+                   nest->loops[0].stride.of[OPERAND_DATA], run, size, input->coded);
         cursor_advance(&cursor, run);
     }
     if (input->swapped || input->negated)
@@ -109,7 +132,7 @@ bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, i
     Cursor cursor;
     cursor_start(&cursor, nest, base, first);
     if (plan->input->pager) {
-        gather_pages(plan->input->pager, OPERAND_MASK, 1, &cursor, count, (char *)tile);
+        gather_pages(plan->input, OPERAND_MASK, &cursor, count, (char *)tile);
         return !memchr(tile, 0, count);
     }
     memset(tile, 1, count);

@@ -4,7 +4,7 @@
 
 #include "core/layout/plan.h"
 
-// Copies elements, in native byte order and with any lazy negation applied.
+// Copies elements, widened, in native byte order and with any lazy negation applied.
 void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                      int64_t count, char *tile);
 

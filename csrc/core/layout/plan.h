@@ -41,7 +41,7 @@ void merge_loops(Nest *nest, int element_size);
 INLINE bool is_dense(const Plan *plan, const Nest *nest) {
     const Input *input = plan->input;
     return nest->loops[0].stride.of[OPERAND_DATA] == dtype_size(input->dtype) && !input->swapped &&
-           !input->negated && !input->pager;
+           !input->negated && !input->pager && !input->coded;
 }
 
 // A place in a nest.

@@ -1,5 +1,5 @@
 // Properties of the element types, all derived from their rows in core/types.h. An element is
-// passed as its stored bits, zero-extended to 64.
+// passed as its stored bits, zero-extended to 64. Only codes.c knows those of float8_e8m0fnu.
 #pragma once
 
 #include "core/base/common.h"
@@ -18,7 +18,7 @@ INLINE bool is_signed_integer(DType dtype) {
 }
 
 INLINE uint64_t sign_bit(DType dtype) {
-    return 1ULL << (8 * dtype_size(dtype) - 1);
+    return 1ULL << (dtype_bits(dtype) - 1);
 }
 
 INLINE uint64_t magnitude_mask(DType dtype) {
@@ -33,6 +33,8 @@ INLINE uint64_t largest_integer(DType dtype) {
 
 // The type of an element's magnitude: |-128| needs uint8.
 INLINE DType magnitude_dtype(DType dtype) {
+    if (dtype == DTYPE_INT4)
+        return DTYPE_UINT4;
     return is_signed_integer(dtype) ? (DType)(dtype - DTYPE_INT8 + DTYPE_UINT8) : dtype;
 }
 
@@ -43,7 +45,7 @@ INLINE int fraction_bits(DType dtype) {
 }
 
 INLINE int exponent_bits(DType dtype) {
-    return 8 * dtype_size(dtype) - DTYPES[dtype].precision;
+    return dtype_bits(dtype) - DTYPES[dtype].precision;
 }
 
 // The smallest denormal is 2^unit_exponent.
@@ -60,10 +62,20 @@ INLINE bool has_infinity(DType dtype) {
     return DTYPES[dtype].specials == SPECIALS_IEEE;
 }
 
-// The magnitude that follows the largest finite one: infinity, or NaN in a type that has none.
+INLINE bool has_nan(DType dtype) {
+    return DTYPES[dtype].specials != SPECIALS_NONE;
+}
+
+INLINE bool has_unsigned_zero(DType dtype) {
+    return DTYPES[dtype].specials == SPECIALS_UNSIGNED_ZERO;
+}
+
+// The magnitude that follows the largest finite one: infinity, or NaN, or one past all magnitudes.
 INLINE uint64_t overflow_bits(DType dtype) {
-    int cleared = has_infinity(dtype) ? fraction_bits(dtype) : 0;
-    return magnitude_mask(dtype) >> cleared << cleared;
+    if (has_infinity(dtype))
+        return magnitude_mask(dtype) >> fraction_bits(dtype) << fraction_bits(dtype);
+    return magnitude_mask(dtype) +
+           (is_float(dtype) && (has_unsigned_zero(dtype) || !has_nan(dtype)));
 }
 
 // Every magnitude above this one is a NaN.
@@ -73,7 +85,7 @@ INLINE uint64_t largest_number_bits(DType dtype) {
 
 // The canonical quiet NaN.
 INLINE uint64_t nan_bits(DType dtype) {
-    return overflow_bits(dtype) | 1ULL << (fraction_bits(dtype) - 1);
+    return overflow_bits(dtype) | (has_infinity(dtype) ? 1ULL << (fraction_bits(dtype) - 1) : 0);
 }
 
 INLINE uint64_t infinity_bits(DType dtype, bool negative) {
@@ -85,10 +97,14 @@ INLINE uint64_t infinity_bits(DType dtype, bool negative) {
 // Elements of any type.
 
 INLINE bool is_nan(uint64_t bits, DType dtype) {
+    if (has_unsigned_zero(dtype))
+        return bits == nan_bits(dtype);
     return is_float(dtype) && (bits & magnitude_mask(dtype)) > largest_number_bits(dtype);
 }
 
 INLINE bool is_finite(uint64_t bits, DType dtype) {
+    if (has_unsigned_zero(dtype))
+        return bits != nan_bits(dtype);
     return !is_float(dtype) || (bits & magnitude_mask(dtype)) < overflow_bits(dtype);
 }
 

@@ -1,5 +1,6 @@
 // The one rounding: from an exact value to an element, to nearest with ties to even. Integer
-// comparisons decide every case, so the floating-point mode has no say.
+// comparisons decide every case, so the floating-point mode has no say. The result's type is
+// native.
 #pragma once
 
 #include "core/base/status.h"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._checkpoints.nesting import items_of_container, leaves, unique
-from tensorstats._inputs.tensors import dtype_name, is_torch
+from tensorstats._inputs.tensors import dtype_name, is_torch, shape_and_type
 
 # What reading raises for a tensor that is complex, sparse, fake, sharded or inside vmap.
 UNREADABLE = (TypeError, ValueError, BufferError, RuntimeError)
@@ -45,13 +45,12 @@ class Batch(NamedTuple):
         """Of a PyTorch tensor. A nested one has the shape that padding would give it."""
         tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
         tensor = tensor.dequantize() if tensor.is_quantized else tensor
-        dtype = str(dtype_name(tensor.dtype))
         if not tensor.is_nested:
-            shape = tuple(tensor.shape)
+            shape, dtype = shape_and_type(tensor)
             where = mask.where(shape) if mask else None
             return cls([Part(tensor, where)], shape, dtype, bool(mask) and where is None)
         if not (rows := [row.detach() for row in tensor.unbind()]):
             raise ValueError("the nested tensor has no rows")
         shape = (len(rows), *map(max, zip(*(row.shape for row in rows), strict=True)))
         misses = mask is not None and not mask.has_lengths([row.shape[:1] for row in rows])
-        return cls([Part(row[None]) for row in rows], shape, dtype, misses)
+        return cls([Part(row[None]) for row in rows], shape, str(dtype_name(tensor.dtype)), misses)

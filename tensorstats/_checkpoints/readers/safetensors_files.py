@@ -18,7 +18,7 @@ def _code(name: str) -> str:
     return re.sub("LOAT|FNU?$", "", name.upper().replace("UINT", "U").replace("INT", "I"))
 
 
-_DTYPES = {_code(name): name for name in DTYPE_NAMES}
+_DTYPES = {_code(name): name for name in DTYPE_NAMES if not re.search("(t4|t6)", name)}
 
 
 def _read_header(content: NDArray[np.uint8]) -> tuple[dict[str, Any], int]:

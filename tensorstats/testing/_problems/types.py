@@ -9,11 +9,22 @@ from numpy.typing import NDArray
 
 import tensorstats as ts
 from tensorstats._inputs.tensors import dtype_name, view
-from tensorstats._inputs.types import FLOAT64, DType, float_info, is_float, limits
-from tensorstats._tensorstats import DTYPE_NAMES
+from tensorstats._inputs.types import (
+    FLOAT32,
+    FLOAT64,
+    TYPES,
+    DType,
+    float_info,
+    is_float,
+    limits,
+    widened,
+)
 
 Array: TypeAlias = NDArray[Any]
 Axis: TypeAlias = int | tuple[int, ...] | None
+
+# The types that a kernel may round to. The others are only read.
+DTYPE_NAMES = [dtype.name for dtype in TYPES if widened(dtype) == dtype]
 
 
 class Format(NamedTuple):
@@ -68,6 +79,8 @@ def as_dtype(keyword: str, given: Any) -> DType:
 
 def as_array(keyword: str, given: object) -> Array:
     data, negated = view(given)
+    if (wide := widened(data.dtype)) != data.dtype:
+        data = data.astype(FLOAT32 if is_float(wide) else wide)
     as_dtype(f"the type of {keyword}", data.dtype)
     return np.asarray(-data) if negated else data
 
