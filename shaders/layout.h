@@ -136,7 +136,10 @@ struct Walk {
 struct Merge {
     Area source, target;
     Word features, square_word, record_words;
-    Word lanes; // threads that share the parts of one target
+    Word lanes;    // threads that share the parts of one target
+    Word deposits; // the target is a device accumulator
+    Word unused;
+    Pair unused_pair;
 };
 
 #define QUANTITY_COUNT 0 // plus a COUNT_

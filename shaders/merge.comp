@@ -1,5 +1,7 @@
 // Merges the parts of each output into fewer. The workgroup's y picks the piece of the record. Each
 // target has some lanes, which deal its parts among themselves and then merge as a tree.
+//
+// The last merge of an update adds to a device accumulator, which holds one record after another.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
@@ -12,6 +14,9 @@
 
 layout(binding = BINDING_PARAMETERS) uniform Parameters {
     Merge merge;
+};
+layout(binding = BINDING_DATA) buffer DeviceAccumulator {
+    uint accumulator[];
 };
 
 shared uvec4 totals[GROUP_THREADS];
@@ -55,6 +60,26 @@ Product merge_products() {
     return product;
 }
 
+void deposit_pair(uint word, uvec2 more) {
+    uvec2 old = uvec2(accumulator[word], accumulator[word + 1]);
+    uvec2 total = pick(piece == PIECE_HEAD, greater(old, more), add(old, more));
+    accumulator[word] = total.x;
+    accumulator[word + 1] = total.y;
+}
+
+// A digit's carry goes to another thread's, so digits are added with atomics.
+void deposit(uvec4 total) {
+    uint start = merge.target.start + output_index * merge.record_words;
+    if (piece <= PIECE_HEAD)
+        deposit_pair(start + pick(piece == PIECE_HEAD, RECORD_HEAD, piece_word(piece)), total.xy);
+    if (piece == PIECE_HEAD)
+        deposit_pair(start + RECORD_HEAD + 2, total.zw);
+    uint digit = digit_of(piece, total, merge.square_word, merge.record_words);
+    uint word = start + piece_word(piece) + 1;
+    for (int amount = int(pick(piece > PIECE_HEAD, digit, 0)); amount != 0; word++)
+        amount = carry_on_wrapping(int(atomicAdd(accumulator[word], amount)), amount);
+}
+
 void main() {
     Record target = record_of(merge.target, output_index, target_part);
     if (piece == PIECE_HEAD && (merge.features & WANTS_PRODUCT) != 0) {
@@ -63,6 +88,10 @@ void main() {
         return;
     }
     uvec4 total = merge_pieces();
-    if (has_target && lane == 0)
+    if (!has_target || lane != 0)
+        return;
+    if (merge.deposits != 0)
+        deposit(total);
+    else
         write_piece(target, piece, total, merge.square_word, merge.record_words);
 }

@@ -25,16 +25,20 @@ uvec4 join_pieces(uvec4 a, uvec4 b, uint piece) {
 }
 
 // The top digit of a row has room for the whole sum, and keeps its carry.
-void write_piece(Record record, uint piece, uvec4 total, uint square_word, uint record_words) {
+uint digit_of(uint piece, uvec4 total, uint square_word, uint record_words) {
     uint word = piece_word(piece) + 1;
     bool is_lowest = any(equal(uvec2(word), uvec2(RECORD_TAIL, square_word)));
     bool is_top = any(equal(uvec2(word + 1), uvec2(square_word, record_words)));
     uint carry = shift_right(subtract(total.xy, widen(residue_of(int(total.x)))), DIGIT_BITS).x;
-    uint digit = pick(is_top, total.z, residue_of(int(total.z))) + pick(is_lowest, 0, carry);
+    return pick(is_top, total.z, residue_of(int(total.z))) + pick(is_lowest, 0, carry);
+}
+
+void write_piece(Record record, uint piece, uvec4 total, uint square_word, uint record_words) {
     if (piece < PIECE_HEAD)
         write_count(record, piece, total.xy);
     else if (piece == PIECE_HEAD)
         write_head(record, total);
     else
-        write_word(record, word, digit);
+        write_word(record, piece_word(piece) + 1,
+                   digit_of(piece, total, square_word, record_words));
 }

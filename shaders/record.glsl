@@ -64,6 +64,12 @@ int carry_of(int total) {
     return (total - residue_of(total)) >> DIGIT_BITS;
 }
 
+// A digit that is added to with atomics may hold any int, and carries only when it wraps.
+int carry_on_wrapping(int before, int amount) {
+    int after = before + amount;
+    return (((before ^ after) & (amount ^ after)) >> 31 & (amount >> 31 | 1)) << 32 - DIGIT_BITS;
+}
+
 // Takes the low digit off a signed 64-bit number.
 uint pop_digit(inout uvec2 number) {
     uint digit = number.x & DIGIT_MASK;

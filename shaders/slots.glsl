@@ -38,13 +38,11 @@ void open_slots(Share share) {
     barrier();
 }
 
-// Returns the carry to the next digit. One in a slot may hold any int, and carries when it wraps.
+// Returns the carry to the next digit.
 int add_to_digit(uint word, int amount) {
     int carry;
     if (walk.uses_slots != 0) {
-        int before = int(atomicAdd(SLOT_WORD(word, slot), amount)), after = before + amount;
-        carry = (((before ^ after) & (amount ^ after)) >> 31 & (amount >> 31 | 1))
-                << 32 - DIGIT_BITS;
+        carry = carry_on_wrapping(int(atomicAdd(SLOT_WORD(word, slot), amount)), amount);
     } else {
         int total = int(read_word(own_record, word)) + amount;
         write_word(own_record, word, residue_of(total));

@@ -38,20 +38,26 @@ static Word merge_lanes(const Job *job, Area area) {
     return power_of_two_within(smaller(area.parts / 2, most));
 }
 
-// Leaves one record for each output in `area`.
-static bool merge_parts(const Job *job, Area *area, Fault *fault) {
+// Leaves one record for each output in `area`, or adds it to the accumulator's from `first` on.
+static bool merge_parts(const Job *job, Area *area, int64_t first, Fault *fault) {
+    const Resident *accumulator = job->reduction->accumulator;
     int digits = job->features & WANTS_PRODUCT ? 0 : job->record.words - RECORD_TAIL;
     if (!begin_task(job->device, 0, 0, fault))
         return false;
-    while (area->parts > 1) {
+    for (bool done = area->parts == 1 && !accumulator; !done; done = area->parts == 1) {
         Word lanes = merge_lanes(job, *area);
-        Area target = {area->start + area_words(job, *area), area->outputs,
-                       divide_up(area->parts, (int64_t)lanes * MERGE_FAN_IN)};
-        Merge merge = {*area, target, job->features, job->record.square_word, job->record.words,
-                       lanes};
-        Dispatch work = {plain_variant(SHADER_MERGE), &merge, sizeof merge,
+        Word parts = divide_up(area->parts, (int64_t)lanes * MERGE_FAN_IN);
+        bool deposits = accumulator && parts == 1;
+        Area target = {deposits ? first * job->record.words : area->start + area_words(job, *area),
+                       area->outputs, parts};
+        Merge merge = {*area, target,  job->features, job->record.square_word, job->record.words,
+                       lanes, deposits};
+        Dispatch work = {plain_variant(SHADER_MERGE),
+                         &merge,
+                         sizeof merge,
+                         deposits ? block_at(accumulator, 0) : (Region){0},
                          .records = all_records(job),
-                         .groups = {groups_for((int64_t)target.outputs * target.parts * lanes),
+                         .groups = {groups_for((int64_t)target.outputs * parts * lanes),
                                     PIECE_HEAD + 1 + digits}};
         if (!dispatch(job->device, &work, fault))
             return false;
@@ -59,21 +65,6 @@ static bool merge_parts(const Job *job, Area *area, Fault *fault) {
         *area = target;
     }
     return true;
-}
-
-static bool deposit(const Job *job, Area area, int64_t first, Fault *fault) {
-    Merge merge = {area,
-                   {.start = first * job->record.words},
-                   job->features,
-                   job->record.square_word,
-                   job->record.words};
-    Dispatch work = {plain_variant(SHADER_DEPOSIT),
-                     &merge,
-                     sizeof merge,
-                     block_at(job->reduction->accumulator, 0),
-                     .records = all_records(job),
-                     .groups = {groups_for(area.outputs), 1}};
-    return begin_task(job->device, 0, 0, fault) && dispatch(job->device, &work, fault);
 }
 
 bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) {
@@ -93,8 +84,8 @@ bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault) 
             return false;
         count_passes(&job, area, 2); // cleared, and read in the end
         clear_region(device, area_region(&job, area));
-        if (!feed_strip(&job, &strip, launch, fault) || !merge_parts(&job, &area, fault) ||
-            !(reduction->accumulator ? deposit : collect_results)(&job, area, first, fault))
+        if (!feed_strip(&job, &strip, launch, fault) || !merge_parts(&job, &area, first, fault) ||
+            !(reduction->accumulator || collect_results(&job, area, first, fault)))
             return false;
     }
     return (reduction->accumulator ? leave_running : finish_work)(device, fault);

@@ -19,8 +19,6 @@ static const uint32_t SUMMARY[] =
 #include "product.comp.inc"
 , HISTOGRAM[] =
 #include "histogram.comp.inc"
-, DEPOSIT[] =
-#include "deposit.comp.inc"
 , MERGE[] =
 #include "merge.comp.inc"
 , FINISH[] =
@@ -36,8 +34,8 @@ static const uint32_t SUMMARY[] =
     [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
                        .pCode = (name)}
 static const VkShaderModuleCreateInfo SOURCES[] = {
-    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT), SOURCE(HISTOGRAM), SOURCE(MERGE),
-    SOURCE(DEPOSIT), SOURCE(FINISH),   SOURCE(ARANGE),  SOURCE(BASELINE)};
+    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT), SOURCE(HISTOGRAM),
+    SOURCE(MERGE),   SOURCE(FINISH),   SOURCE(ARANGE),  SOURCE(BASELINE)};
 
 bool open_pipelines(Context *context, Fault *fault) {
     VkDevice device = context->device;
