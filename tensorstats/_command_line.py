@@ -14,6 +14,7 @@ from typing import Any
 from tensorstats import __version__
 from tensorstats._checkpoints.describe import Description, describe_file
 from tensorstats._demo import show_devices
+from tensorstats._device_check.report import check_devices
 from tensorstats._display.words import printable
 
 NONFINITE, UNREADABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -64,6 +65,12 @@ def _parser() -> argparse.ArgumentParser:
         "--fail-on-nonfinite",
         action="store_true",
         help="exit with status 1 if a tensor holds a NaN or an infinity",
+    )
+    parser.add_argument(
+        "--check-devices",
+        action="store_true",
+        help="compare each GPU with the CPU and time it, within three minutes; the status is 1 "
+        "for a fault, and 2 if the check is incomplete",
     )
     parser.add_argument("--version", action="version", version=f"tensorstats {__version__}")
     return parser
@@ -137,9 +144,14 @@ def main() -> int:
     options = parser.parse_intermixed_args()
     if not options.files and (options.json or options.include or options.fail_on_nonfinite):
         parser.error("these options need a FILE")
+    if options.files and options.check_devices:
+        parser.error("--check-devices takes no FILE")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every encoding has the histogram's blocks
     try:
+        if options.check_devices:
+            progress = _Progress()
+            return check_devices(progress.show, progress.clear)
         return _describe_files(options) if options.files else show_devices()
     except KeyboardInterrupt:
         return INTERRUPTED

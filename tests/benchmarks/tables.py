@@ -1,5 +1,7 @@
 """Markdown tables of measurements."""
 
+from tensorstats._device_check.timings import verdict as verdict
+
 
 def print_row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -9,9 +11,3 @@ def print_header(*titles):
     print()
     print_row(*titles)
     print("|---" * len(titles) + "|")
-
-
-def verdict(ratio, target, baseline, at_most=False):
-    """Such as "0.93 x L (0.9)", in bold when the target is missed."""
-    text = f"{ratio:.2f} x {baseline} ({target:g})"
-    return text if (ratio <= target if at_most else ratio >= target) else f"**{text}**"

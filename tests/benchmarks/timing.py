@@ -2,34 +2,15 @@
 
 import ctypes
 import functools
-import math
 import subprocess
 import tempfile
-import timeit
 from pathlib import Path
 
 import tensorstats as ts
+from tensorstats._device_check.timings import best_times as best_times
 
 # Streams, and the prefetch distance in bytes. The limit is the best of these.
 WAYS_TO_READ = ((1, 0), (1, 4096), (1, 16384), (4, 0), (4, 1024))
-
-
-def best_times(calls, rounds, budget=math.inf):
-    """Each call's least time. They take turns, so that a slow spell of the machine hits them all.
-
-    Each is warmed up first, and is dropped once it has used its budget of seconds.
-    """
-    timers, times = {}, {}
-    for name, call in calls.items():
-        call()
-        timer = timeit.Timer(call)
-        times[name] = [timer.timeit(1)]
-        timers[name] = (timer, math.ceil(1e-3 / times[name][0]))
-    for _ in range(rounds):
-        for name, (timer, repeats) in timers.items():
-            if sum(times[name]) * repeats < budget:
-                times[name].append(timer.timeit(repeats) / repeats)
-    return {name: min(taken) for name, taken in times.items()}
 
 
 @functools.cache

@@ -21,7 +21,7 @@ LEVELS = {
         "__init__",
         "_quantization _checkpoints testing",
         "_activations",
-        "_demo",
+        "_demo _device_check",
         "_command_line",
         "__main__",
     ],

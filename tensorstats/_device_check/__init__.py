@@ -1,0 +1,1 @@
+"""`python -m tensorstats --check-devices`: cases and timings, and the report of them."""
