@@ -1,5 +1,5 @@
 // Stands in for the Vulkan loader, and passes every call on to the real one until told to fail,
-// to edit the shaders, or to pose as a discrete card.
+// to edit the shaders, or to pose as a GPU.
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -13,9 +13,11 @@ void *real_loader;
 int calls_until_failure; // 1 fails the next one
 VkResult failure;
 bool drops_commands; // as a lost device may, with no error
-bool drops_last_group;
+bool drops_last_group, drops_dispatches;
+int missing_bytes; // at the end of each new buffer
 int live_allocations;
 void (*edit_shader)(uint32_t *words, size_t count);
+bool is_integrated;
 bool is_discrete;    // its own memory cannot be mapped, and all memory starts as garbage
 bool has_low_limits; // the least that Vulkan allows
 // NOLINTEND(misc-use-internal-linkage)
@@ -28,7 +30,7 @@ static bool is_due(void) {
 // clang-format off
 #define FOR_EACH_PLAIN_FUNCTION(X) \
     X(AllocateCommandBuffers) X(AllocateDescriptorSets) X(BeginCommandBuffer) X(BindBufferMemory) \
-    X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) X(CreateDescriptorPool) \
+    X(CreateCommandPool) X(CreateComputePipelines) X(CreateDescriptorPool) \
     X(CreateDescriptorSetLayout) X(CreateDevice) X(CreateFence) X(CreatePipelineLayout) \
     X(EndCommandBuffer) X(ResetCommandBuffer) X(ResetFences) \
     X(WaitForFences)
@@ -45,6 +47,8 @@ static PFN_vkGetPhysicalDeviceProperties realGetPhysicalDeviceProperties;
 static void faultyGetPhysicalDeviceProperties(VkPhysicalDevice device,
                                               VkPhysicalDeviceProperties *properties) {
     realGetPhysicalDeviceProperties(device, properties);
+    if (is_integrated)
+        properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     if (is_discrete)
         properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     if (has_low_limits) {
@@ -69,10 +73,19 @@ static void faultyGetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
     }
 }
 
+static PFN_vkCreateBuffer realCreateBuffer;
+static VkResult faultyCreateBuffer(VkDevice device, const VkBufferCreateInfo *info,
+                                   const VkAllocationCallbacks *hooks, VkBuffer *buffer) {
+    VkBufferCreateInfo actual = *info;
+    actual.size -= missing_bytes;
+    return is_due() ? failure : realCreateBuffer(device, &actual, hooks, buffer);
+}
+
 static PFN_vkGetBufferMemoryRequirements realGetBufferMemoryRequirements;
 static void faultyGetBufferMemoryRequirements(VkDevice device, VkBuffer buffer,
                                               VkMemoryRequirements *needs) {
     realGetBufferMemoryRequirements(device, buffer, needs);
+    needs->size += missing_bytes;
     needs->memoryTypeBits |= (uint32_t)is_discrete << HOST_MEMORY;
 }
 
@@ -95,7 +108,7 @@ static VkResult faultyAllocateMemory(VkDevice device, const VkMemoryAllocateInfo
     live_allocations += result == VK_SUCCESS;
     void *data;
     if (is_discrete && realMapMemory(device, *memory, 0, VK_WHOLE_SIZE, 0, &data) == VK_SUCCESS) {
-        memset(data, 0xa5, info->allocationSize);
+        memset(data, 0xa5, drops_dispatches ? 0 : info->allocationSize);
         realUnmapMemory(device, *memory);
         last_card_memory = info->memoryTypeIndex == CARD_MEMORY ? *memory : VK_NULL_HANDLE;
     }
@@ -134,7 +147,8 @@ static VkResult faultyQueueSubmit(VkQueue queue, uint32_t count, const VkSubmitI
 
 static PFN_vkCmdDispatch realCmdDispatch;
 static void faultyCmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
-    realCmdDispatch(commands, x - drops_last_group, y, z);
+    if (!drops_dispatches)
+        realCmdDispatch(commands, x - drops_last_group, y, z);
     drops_last_group = false;
 }
 
@@ -158,6 +172,7 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *wanted
     SUBSTITUTE(MapMemory)
     SUBSTITUTE(CreateShaderModule)
     SUBSTITUTE(FreeMemory)
+    SUBSTITUTE(CreateBuffer)
     SUBSTITUTE(QueueSubmit)
     SUBSTITUTE(CmdDispatch)
     return real;

@@ -1,53 +1,9 @@
 """A driver that fails gives an exception, and never a wrong number."""
 
-import subprocess
-import textwrap
-from pathlib import Path
-
 import pytest
 from checks import run_script
 
 pytestmark = pytest.mark.slow
-
-PRELUDE = """
-import ctypes, itertools, os, pytest
-loader = ctypes.CDLL("libvulkan.so.1")
-ctypes.c_void_p.in_dll(loader, "real_loader").value = ctypes.CDLL(os.environ["REAL_LOADER"])._handle
-countdown, failure, allocations = (
-    ctypes.c_int.in_dll(loader, name)
-    for name in ("calls_until_failure", "failure", "live_allocations")
-)
-OUT_OF_DEVICE_MEMORY, DEVICE_LOST = -2, -4
-x = np.arange(60_000, dtype="f4").reshape(3, -1)
-OP_DECORATE, OP_FADD, OP_FSUB, NO_CONTRACTION, RELAXED_PRECISION = 71, 129, 131, 42, 0
-
-def switch_on(name):
-    ctypes.c_bool.in_dll(loader, name).value = True
-
-def on_each_instruction(visit):
-    @ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint32), ctypes.c_size_t)
-    def edit(words, count):
-        words, at = np.ctypeslib.as_array(words, [count]), 5
-        while at < count:
-            visit(words[at] & 0xFFFF, words[at : (at := at + int(words[at] >> 16))])
-
-    loader.edit = edit  # keeps it alive
-    ctypes.c_void_p.in_dll(loader, "edit_shader").value = ctypes.cast(edit, ctypes.c_void_p).value
-"""
-
-
-@pytest.fixture(scope="module")
-def run_with_faults(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("loader")
-    source = Path(__file__).with_name("faulty_loader.c")
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", folder / "libvulkan.so.1"], check=True)
-    real = subprocess.check_output(["cc", "-print-file-name=libvulkan.so.1"], text=True).strip()
-
-    def run(script):
-        script = PRELUDE + textwrap.dedent(script)
-        return run_script(script, LD_LIBRARY_PATH=str(folder), REAL_LOADER=real).stdout
-
-    return run
 
 
 def test_each_call_in_turn_runs_out_of_memory(run_with_faults):
@@ -100,7 +56,7 @@ def test_each_call_of_a_count_or_an_update_in_turn_runs_out_of_memory(run_with_f
     "loss",
     [
         "failure.value, countdown.value = DEVICE_LOST, 4",
-        "ctypes.c_bool.in_dll(loader, 'drops_commands').value = True",
+        "switch_on('drops_commands')",
     ],
     ids=["reported", "silent"],
 )
@@ -122,7 +78,7 @@ def test_a_lost_device_stays_lost(run_with_faults, loss):
     "fault",
     [
         "failure.value, countdown.value = DEVICE_LOST, 1",
-        "ctypes.c_bool.in_dll(loader, 'drops_last_group').value = True; update(resident)",
+        "switch_on('drops_last_group'); update(resident)",
     ],
     ids=["lost", "cut short"],
 )
@@ -142,7 +98,7 @@ def test_a_shader_that_is_cut_short_is_noticed(run_with_faults):
     output = run_with_faults("""
         ts.to_device(x)  # past the check on opening
         for axis in (None, 0, 1):
-            ctypes.c_bool.in_dll(loader, "drops_last_group").value = True
+            switch_on("drops_last_group")
             with pytest.raises(ts.DeviceError, match="did not run the whole shader"):
                 ts.sum(x, axis, device="vulkan")
         print(ts.sum(x, device="vulkan") == ts.sum(x))
