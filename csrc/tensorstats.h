@@ -140,10 +140,28 @@ typedef struct {
     const double *values; // from 0 to 1
 } Fractions;
 
+// One counting pass of a search for quantiles, in words that another process can read.
+typedef struct {
+    const uint64_t *words;
+    int64_t word_count, bins;
+} SelectPass;
+
+// An array that is cut along its reduced axes, into parts that only the caller can reach. `count`
+// calls ts_count_pass() for each. False ends the call, as an interrupt does.
+typedef struct Parts Parts;
+struct Parts {
+    bool (*count)(Parts *parts, const SelectPass *pass, int64_t *counts);
+};
+
 // `method` is "linear", "lower", "higher", "nearest" or "midpoint". The output's type is a float
-// type, or the input's if the method only picks. Its data is [fractions][outputs].
-bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions,
+// type, or the input's if the method only picks. Its data is [fractions][outputs]. `parts` is NULL,
+// or else the input gives only the shape and the type.
+bool ts_quantiles(const Input *input, Parts *parts, uint64_t reduced_axes, Fractions fractions,
                   const char *method, Skip skip, const Output *output, Fault *fault);
+
+// Adds a part's elements to the counts of the pass's bins.
+bool ts_count_pass(const Input *part, uint64_t reduced_axes, const SelectPass *pass,
+                   int64_t *counts, Fault *fault);
 
 // Ranges.
 

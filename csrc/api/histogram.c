@@ -121,25 +121,82 @@ static Status count_for_select(const Histogram *histogram, void *fault) {
     return run_histogram(histogram, fault) ? STATUS_OK : ((Fault *)fault)->status;
 }
 
-static bool run_quantiles(const Quantiles *quantiles, Fault *fault) {
+// The words of a SelectPass.
+typedef struct {
+    uint64_t first, outputs, key_count, known_bits, digit_bits;
+    uint64_t keys[];
+} PassWords;
+
+enum { HEADER_WORDS = sizeof(PassWords) / sizeof(uint64_t) };
+
+static Status count_in_parts(const Histogram *histogram, void *context) {
+    const Binning *binning = &histogram->binning;
+    int64_t keys = histogram->outputs * binning->key_count;
+    AUTO_FREE PassWords *words = malloc((HEADER_WORDS + keys) * sizeof(uint64_t));
+    if (!words)
+        return STATUS_NO_MEMORY;
+    *words = (PassWords){histogram->first, histogram->outputs, binning->key_count,
+                         binning->known_bits, binning->digit_bits};
+    memcpy(words->keys, binning->keys, keys * sizeof(uint64_t));
+    SelectPass pass = {&words->first, HEADER_WORDS + keys, histogram->outputs * binning->bins};
+    Parts *parts = context;
+    return parts->count(parts, &pass, histogram->counts) ? STATUS_OK : STATUS_INTERRUPTED;
+}
+
+static bool suits_part(const SelectPass *pass, uint64_t outputs, uint64_t element_bits) {
+    const PassWords *words = (const PassWords *)pass->words;
+    if (pass->word_count < HEADER_WORDS || pass->bins > MAX_HISTOGRAM_BINS ||
+        (words->outputs | words->key_count) > MAX_HISTOGRAM_BINS || words->digit_bits > 20)
+        return false;
+    uint64_t keys = words->outputs * words->key_count;
+    return keys > 0 && words->first < outputs && words->outputs <= outputs - words->first &&
+           words->digit_bits > 0 && words->known_bits < element_bits &&
+           words->known_bits + words->digit_bits <= element_bits &&
+           (uint64_t)pass->word_count == HEADER_WORDS + keys &&
+           (uint64_t)pass->bins == (keys << words->digit_bits) + words->outputs;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the histogram adds to it
+bool ts_count_pass(const Input *part, uint64_t reduced_axes, const SelectPass *pass,
+                   int64_t *counts, Fault *fault) {
+    ENTER_SCOPE(!part->pager);
+    if (!ts_check_input(part, fault))
+        return false;
+    if (!suits_part(pass, extent_of(part, ~reduced_axes), 8ULL * dtype_size(part->dtype)))
+        return BAD_VALUE("the pass does not suit the shape and type of this part");
+    const PassWords *words = (const PassWords *)pass->words;
+    int64_t outputs = (int64_t)words->outputs;
+    Binning binning = {BY_DIGIT,
+                       pass->bins / outputs,
+                       words->keys,
+                       (int)words->key_count,
+                       (int)words->known_bits,
+                       (int)words->digit_bits};
+    return run_histogram(
+        &(Histogram){part, reduced_axes, (int64_t)words->first, outputs, binning, counts}, fault);
+}
+
+static bool run_quantiles(const Quantiles *quantiles, Parts *parts, Fault *fault) {
     const Backend *backend = backend_of(quantiles->input->device);
+    if (parts)
+        return stop(fault, radix_select(quantiles, count_in_parts, parts));
     if (backend->quantiles)
         return backend->quantiles(quantiles, fault) && check_pager(quantiles->input, fault);
     return stop(fault, radix_select(quantiles, count_for_select, fault));
 }
 
 // Back ends write no coded type. An output with no quantile is NaN, which the type may not have.
-static bool pick_codes(Quantiles quantiles, Fault *fault) {
+static bool pick_codes(Quantiles quantiles, Parts *parts, Fault *fault) {
     DType dtype = quantiles.dtype;
     uint8_t *codes = (uint8_t *)quantiles.results;
     int64_t count = quantiles.count * quantiles.outputs;
     quantiles.dtype = widened_dtype(dtype);
     AUTO_FREE char *wide = quantiles.results = allocate_zeros(count, sizeof(uint16_t), fault);
-    return wide && run_quantiles(&quantiles, fault) &&
+    return wide && run_quantiles(&quantiles, parts, fault) &&
            (encode_elements(codes, wide, count, dtype) || stop(fault, STATUS_EMPTY_SLICE));
 }
 
-bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions,
+bool ts_quantiles(const Input *input, Parts *parts, uint64_t reduced_axes, Fractions fractions,
                   const char *method, Skip skip, const Output *output, Fault *fault) {
     static const char *const METHODS[] = {"linear", "lower", "higher", "nearest", "midpoint"};
     ENTER_SCOPE(!input->pager);
@@ -162,8 +219,10 @@ bool ts_quantiles(const Input *input, uint64_t reduced_axes, Fractions fractions
                           outputs,
                           extent_of(input, reduced_axes),
                           output->dtype,
-                          output->data + first * outputs * dtype_size(output->dtype)};
-        if (!(is_coded(some.dtype) ? pick_codes(some, fault) : run_quantiles(&some, fault)))
+                          output->data + first * outputs * dtype_size(output->dtype),
+                          .has_costly_passes = parts};
+        if (!(is_coded(some.dtype) ? pick_codes(some, parts, fault)
+                                   : run_quantiles(&some, parts, fault)))
             return false;
     }
     return true;

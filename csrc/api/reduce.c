@@ -102,12 +102,22 @@ __attribute__((noinline)) bool reduce_to_codes(const Reduction *reduction, int64
     return true;
 }
 
+// Whether an output has no value unless an element is selected.
+static bool needs_an_element(const Reduction *reduction) {
+    const Output *output = &reduction->outputs[0];
+    return (statistic_needs(output->statistic) & (NEED_EXTREMA | NEED_POSITION)) &&
+           !output->has_initial;
+}
+
 // Flattened, since a small call is over in 150 ns.
 __attribute__((flatten)) bool ts_reduce(const Reduction *reduction, Fault *fault) {
     const Input *input = &reduction->input;
     if (!ts_check_input(input, fault) || !check_outputs(reduction, fault))
         return false;
     int64_t elements = extent_of(input, ALL_AXES);
+    if (elements == 0 && needs_an_element(reduction) &&
+        extent_of(input, reduction->reduced_axes) == 0)
+        return stop(fault, STATUS_EMPTY_SLICE); // even with no outputs, as in NumPy
     bool coded = has_coded_output(reduction);
     if (input->device == CPU_DEVICE && elements > 0 && elements < BRIEF_REDUCTION && !coded)
         return run_reduction(reduction, fault);
@@ -125,7 +135,7 @@ bool ts_may_fail_halfway(const Reduction *reduction) {
                         (output->dtype != ts_result_dtype(output->statistic, given_dtype(input)) ||
                          (needs & (NEED_SUM | NEED_SQUARES | NEED_PRODUCT)));
     bool may_find_nothing =
-        (needs & (NEED_EXTREMA | NEED_POSITION)) && !output->has_initial &&
+        needs_an_element(reduction) &&
         (input->mask_count > 0 || extent_of(input, ALL_AXES) == 0 || reduction->skip == SKIP_NAN);
     return may_overflow || may_find_nothing || reduction->output_count > 1 ||
            input->device != CPU_DEVICE || input->pager;

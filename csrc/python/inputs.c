@@ -116,8 +116,7 @@ bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, 
     if (!deferred)
         return RAISE(
             PyExc_TypeError,
-            "%s is a Dask array, which only stats, the reductions and Accumulator.update read in "
-            "chunks; pass %s.compute(), or use an Accumulator with distribution=True",
+            "%s is a Dask array, which this function does not read in chunks; pass %s.compute()",
             role, role);
     *deferred = source->operands;
     return true;

@@ -64,17 +64,60 @@ FUNCTION(histogram) {
         counts);
 }
 
+// Parts whose counts come from a function of a pass's words and its number of bins.
+typedef struct {
+    Parts parts;
+    PyObject *function;
+} CountedParts;
+
+static bool copy_counts(PyObject *function, const SelectPass *pass, int64_t *counts) {
+    OWNED PyArrayObject *words = new_array(DTYPE_UINT64, 1, &(npy_intp){pass->word_count});
+    if (!words)
+        return false;
+    memcpy(PyArray_DATA(words), pass->words, PyArray_NBYTES(words));
+    OWNED PyObject *found = PyObject_CallFunction(function, "OL", words, (long long)pass->bins);
+    OWNED PyObject *target =
+        found ? PyArray_SimpleNewFromData(1, &(npy_intp){pass->bins}, NPY_INT64, counts) : NULL;
+    return target && PyArray_CopyObject((PyArrayObject *)target, found) == 0;
+}
+
+static bool count_parts(Parts *parts, const SelectPass *pass, int64_t *counts) {
+    PyGILState_STATE lock = PyGILState_Ensure();
+    bool counted = copy_counts(((CountedParts *)parts)->function, pass, counts);
+    PyGILState_Release(lock);
+    return counted;
+}
+
+FUNCTION(count_pass) {
+    PyObject *x, *axis;
+    PyArrayObject *words;
+    Py_ssize_t bins;
+    SOURCE(source);
+    if (!PyArg_ParseTuple(arguments, "OOOn", &x, &axis, &words, &bins) ||
+        !check_dense((PyObject *)words, NPY_UINT64) ||
+        !open_source(&source, x, NULL, DATAS_OWN_DEVICE, "x", NULL) ||
+        reduce_over(&source, axis, false, (npy_intp[MAX_DIMS]){0}) < 0)
+        return NULL;
+    SelectPass pass = {PyArray_DATA(words), PyArray_SIZE(words), bins};
+    OWNED PyObject *counts = PyArray_ZEROS(1, &(npy_intp){bins}, NPY_INT64, 0);
+    return result_if(counts &&
+                         RUN(ts_count_pass(&source.reduction.input, source.reduction.reduced_axes,
+                                           &pass, PyArray_DATA((PyArrayObject *)counts), &fault)),
+                     counts);
+}
+
 // The axes of the fractions come first in the results.
 FUNCTION(quantiles) {
     PyObject *x, *axis, *q, *method;
+    CountedParts counted = {{count_parts}};
     int keepdims, skips_nan;
     Fractions fractions;
     Output output;
     const char *text;
     OWNED PyObject *name = NULL;
     SOURCE(source);
-    if (!PyArg_ParseTuple(arguments, "OOpOOpO&", &x, &axis, &keepdims, &q, &method, &skips_nan,
-                          to_dtype, &output.dtype) ||
+    if (!PyArg_ParseTuple(arguments, "OOpOOpO&O", &x, &axis, &keepdims, &q, &method, &skips_nan,
+                          to_dtype, &output.dtype, &counted.function) ||
         !to_fractions(q, &fractions) || !read_choice(method, &name, &text) ||
         !open_source(&source, x, NULL, DATAS_OWN_DEVICE, "x", NULL))
         return NULL;
@@ -86,11 +129,12 @@ FUNCTION(quantiles) {
     OWNED PyArrayObject *results =
         kept >= 0 ? new_array(output.dtype, leading + kept, shape) : NULL;
     output.data = results ? PyArray_BYTES(results) : NULL;
-    return result_if(
-        results &&
-            RUN(ts_quantiles(&source.reduction.input, source.reduction.reduced_axes, fractions,
-                             text, skips_nan ? SKIP_NAN : SKIP_NOTHING, &output, &fault)),
-        results);
+    Parts *parts = counted.function == Py_None ? NULL : &counted.parts;
+    return result_if(results &&
+                         RUN(ts_quantiles(&source.reduction.input, parts,
+                                          source.reduction.reduced_axes, fractions, text,
+                                          skips_nan ? SKIP_NAN : SKIP_NOTHING, &output, &fault)),
+                     results);
 }
 
 // From (magnitude, exponent, negative).
@@ -216,6 +260,7 @@ PyMethodDef operation_methods[] = {
     {"quantized_mean", quantized_mean, METH_VARARGS},
     {"check_bin_count", check_bin_count, METH_O},
     {"histogram", histogram, METH_VARARGS},
+    {"count_pass", count_pass, METH_VARARGS},
     {"quantiles", quantiles, METH_VARARGS},
     {"arange_fits", arange_fits, METH_VARARGS},
     {"check_arange_out", check_arange_out, METH_VARARGS},

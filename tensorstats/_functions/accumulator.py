@@ -144,8 +144,10 @@ class Accumulator:
             found, (channels, dtype) = self.stats(), self._core.shape()
             ends = [np.nanmin(found.min), np.nanmax(found.max)] if np.any(found.count) else []
             dtype = FLOAT64 if dtype.itemsize == 8 else dtype  # the extrema were rounded to that
-            edges = choose_edges(bins, range, dtype, lambda: ends)
-            counts = self._core.histogram(channels, edges.astype(FLOAT64).astype(np.longdouble))
+            edges, bounds, covered = choose_edges(bins, range, dtype, lambda: ends)
+            bounds = bounds.astype(FLOAT64).astype(bounds.dtype) if dtype == FLOAT64 else bounds
+            counts = np.zeros((channels, len(edges) - 1), np.int64)
+            counts[:, covered] = self._core.histogram(channels, bounds)
         return counts[0] if self.channel_axis is None else counts, edges
 
     def to_bytes(self) -> bytes:

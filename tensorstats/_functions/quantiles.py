@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorstats import _tensorstats
 from tensorstats._functions.float_mode import in_default_float_mode
-from tensorstats._inputs.tensors import view
+from tensorstats._inputs.tensors import is_lazy, view
 from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, Reals, is_float
 
 if TYPE_CHECKING:
@@ -30,10 +30,12 @@ def _result_type(dtype: DType, q: object, method: str) -> DType:
     if method not in ("linear", "midpoint"):
         return dtype
     own = FLOAT64 if not is_float(dtype) else FLOAT32 if dtype.itemsize == 1 else dtype
-    of_q = own if type(q) in (int, float) else view(q)[0].dtype
-    if of_q == own or not is_float(of_q):
+    of_q = view(q)[0].dtype.newbyteorder("=")
+    if method == "linear" and not is_float(of_q):  # 0 or 1, where nothing is interpolated
+        return own if is_float(dtype) else dtype
+    if type(q) in (int, float) or of_q == own:
         return own
-    return np.promote_types(np.promote_types(dtype, FLOAT32), of_q)
+    return np.promote_types(np.promote_types(dtype, FLOAT32), of_q if is_float(of_q) else FLOAT64)
 
 
 @in_default_float_mode
@@ -47,9 +49,18 @@ def _select(
     device: object,
     skips_nan: bool,
 ) -> Any:
-    operands = _tensorstats.check_input(x, where, device)
-    fractions, dtype = read_fractions(q), _result_type(operands.data.dtype, q, method)
-    return _tensorstats.quantiles(operands, axis, keepdims, fractions, method, skips_nan, dtype)[()]
+    fractions = read_fractions(q)
+
+    def select(part: Any, axis: _Axis, keepdims: bool, at: Reals, count: Any = None) -> Any:
+        dtype = _result_type(part.data.dtype, q, method)
+        chosen = "lower" if method == "linear" and not is_float(dtype) else method
+        return _tensorstats.quantiles(part, axis, keepdims, at, chosen, skips_nan, dtype, count)
+
+    if is_lazy(x):
+        from tensorstats._inputs.chunks import quantiles
+
+        return quantiles(select, x, fractions, axis, keepdims, where, device)[()]
+    return select(_tensorstats.check_input(x, where, device), axis, keepdims, fractions)[()]
 
 
 @overload

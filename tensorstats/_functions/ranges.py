@@ -86,8 +86,10 @@ def _length(start: Number, stop: Number, step: Number) -> int:
 def _describe(
     start: object, stop: object, step: object, dtype: Any, scale: object, zero_point: object
 ) -> Arange:
-    if stop is None:
-        start, stop = 0, start
+    if start is None and stop is None:
+        raise TypeError("a range needs a stop")
+    if start is None or stop is None:
+        start, stop = 0, start if stop is None else stop
     given = {"start": start, "stop": stop, "step": 1 if step is None else step}
     numbers = {name: _number(name, value) for name, value in given.items()}
     if numbers["step"] == 0:
@@ -117,7 +119,7 @@ def _describe(
 
 
 def arange_length(
-    start: object,
+    start: object = None,
     stop: object = None,
     step: object = 1,
     *,
@@ -170,7 +172,7 @@ def _on_cpu(request: Arange, out: Any) -> NDArray[Any]:
 
 @overload
 def arange(
-    start: object,
+    start: object = None,
     stop: object = None,
     step: object = 1,
     *,
@@ -179,7 +181,7 @@ def arange(
 ) -> NDArray[Any]: ...
 @overload
 def arange(
-    start: object,
+    start: object = None,
     stop: object = None,
     step: object = 1,
     *,
@@ -188,7 +190,7 @@ def arange(
     **types: Unpack[_Types],
 ) -> NDArray[Any] | DeviceArray: ...
 def arange(
-    start: object,
+    start: object = None,
     stop: object = None,
     step: object = 1,
     *,
@@ -203,7 +205,7 @@ def arange(
     Parameters
     ----------
     start, stop, step : numbers
-        Without a stop, the range is from 0 to start.
+        With only one of start and stop, the range is from 0 to that.
     dtype : type, optional
         By default that of `out`, or int8 with a scale, or else int64 or float64.
     scale, zero_point : float and int, optional
@@ -238,4 +240,6 @@ def arange(
         _tensorstats.arange(request, result._memory, result is not out)
     if isinstance(out, np.ndarray) and result is not out:
         out[...] = np.asarray(result)
+    elif out is None and isinstance(result, np.ndarray) and not request.dtype.isnative:
+        result = result.byteswap(inplace=True).view(request.dtype)
     return result if out is None else out

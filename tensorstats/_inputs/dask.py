@@ -194,7 +194,7 @@ def reduce(name: str, arguments: dict[str, Any]) -> Any:
     keepdims, device = arguments.pop("keepdims", False), arguments.pop("device", None)
     where = arguments.pop("where", None)
     function = partial(getattr(_tensorstats, name), **arguments)
-    sample = function(np.ones((1,) * x.ndim, x.dtype), axis)  # checks the arguments
+    sample = function(np.ones(np.not_equal(x.shape, 0).astype(int), x.dtype), axis)  # a check
     axes, inputs = _tensorstats.reduced_axes(x.ndim, axis), with_mask(x, where)
     if name.endswith("prod"):  # a product has no exact state of bounded size
         inputs = joined(inputs, axes)

@@ -89,13 +89,94 @@ def test_data_that_numpy_refuses():
     assert ts.histogram(torch.ones(7168, dtype=torch.bfloat16), 1)[0].tolist() == [7168]
 
 
+def with_accumulator(x, *arguments):
+    accumulator = ts.Accumulator(distribution=True)
+    accumulator.update(x)
+    return accumulator.histogram(*arguments)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u8"])
+@pytest.mark.parametrize("bins", [1, 8])
+def test_a_long_double_range_is_not_rounded(dtype, bins):
+    x, one, step = np.ones(1, dtype), np.longdouble(1), np.finfo(np.longdouble).eps
+    for count in [ts.histogram] + [with_accumulator] * (x.itemsize <= 2):
+        for low, high, inside in (
+            (one + step, 2, 0),
+            (0, one - step, 0),
+            (np.array(one + step), np.array(one + 2 * step), 0),
+            (one, one + step, 1),
+            (one - step, one, 1),
+        ):
+            assert count(x, bins, (low, high))[0].sum() == inside
+        assert count(x, [one + step, 2])[0].tolist() == [0]
+
+
+@pytest.mark.parametrize("width", [1, 3, 600, 10**6])
+def test_a_range_of_large_integers_is_not_rounded(width):
+    low = 2**60 + 1
+    x = np.array([low - 1, low, low + width, low + width + 1])
+    assert ts.histogram(x, 2, (low, low + width))[0].sum() == 2
+
+
+@pytest.mark.parametrize("start", [3.0, -3.0, 0.0, -2e-323, 2 - 2.0**-51, -np.finfo("f8").max])
+@pytest.mark.parametrize("floats", [2, 6, 14])
+def test_a_range_with_fewer_floats_than_bins(start, floats):
+    x = [start]
+    while len(x) < floats:
+        x.append(math.nextafter(x[-1], math.inf))
+    beyond = [math.nextafter(x[0], -math.inf), *x, math.nextafter(x[-1], math.inf)]
+    for counts, edges in (ts.histogram(x, 8), ts.histogram(beyond, 8, (x[0], x[-1]))):
+        assert (np.diff(edges) > 0).all()
+        assert counts.sum() == floats
+        assert_same_bits(counts, expected_counts(x, edges))
+
+
+RULES = ["auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges"]
+
+
+@pytest.mark.filterwarnings("ignore:.*(suboptimal|Stone's rule)")
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "u8"])
+def test_numpys_rules(rule, dtype):
+    skewed = np.random.default_rng(0).gamma(2, 20, 1000)
+    for values in (skewed, skewed[:49] / 30, np.arange(64), [1, 1, 1, 1, 9], [5, 5], [1, 4], []):
+        x = np.array(values).astype(dtype)
+        for span in (None, (3, 50), (-20.5, 300), (5, 5)):
+            expected = np.histogram(x, rule, span)
+            for actual, theirs in zip(ts.histogram(x, rule, span), expected, strict=True):
+                assert_same_bits(actual, theirs, f"{x[:5]} {span}")
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_sees_only_the_elements_that_are_counted(rule):
+    x = np.random.default_rng(1).gamma(2, 20, 500).astype("f4")
+    expected = np.histogram(x, rule)[0]
+    padded = np.r_[x, np.float32([np.inf, np.nan, 1e6, -1e6])]
+    for given_x, where in (
+        (np.ma.masked_equal(padded, -1e6), padded != 1e6),
+        (torch.from_numpy(-padded)._neg_view(), abs(padded) != 1e6),
+        (ts.to_device(x), None),
+    ):
+        assert_same_bits(ts.histogram(given_x, rule.upper(), where=where)[0], expected)
+
+
+def test_rules_at_the_ends_of_the_types():
+    for x in (np.float32([-3e38, 0, 3e38, 1]), np.array([-(2**63), 0, 2**63 - 1, 1])):
+        assert ts.histogram(x, "sturges")[0].tolist() == [1, 2, 1]
+    assert len(ts.histogram(2**62 + np.arange(100), "sqrt")[0]) == 10
+    with pytest.warns(RuntimeWarning, match="more than the 100 bins"):
+        ts.histogram(np.repeat([0.0, 1, 2], 20), "stone")
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
         ({"bins": 0}, ValueError, "bins must give 1 to"),
         ({"bins": 2**40}, ValueError, "bins must give 1 to 2097152 bins"),
         ({"bins": 2.5}, TypeError, "bins must be a whole number"),
-        ({"bins": "auto"}, TypeError, "bins must be a whole number"),
+        ({"bins": "best"}, ValueError, "one of auto, doane, .* not 'best'"),
+        ({"bins": "sqrt", "range": (0, 1e9)}, ValueError, "bins must give 1 to 2097152 bins"),
+        ({"range": (0, 10**400)}, ValueError, "range must be finite"),
         ({"bins": [1]}, ValueError, "bins must give"),
         ({"bins": [2, 1]}, ValueError, "must rise"),
         ({"bins": [0, np.nan]}, ValueError, "NaN"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from checks import assert_same_bits, check, every_path
-from reference import FLOATS, INTEGERS
+from reference import FLOATS, INTEGERS, REDUCTIONS
 
 import tensorstats as ts
 
@@ -78,3 +78,13 @@ def test_the_lowest_integer_has_a_magnitude(dtype):
     x = np.array([5, np.iinfo(dtype).min, 90], dtype)
     assert ts.absmax(x) == ts.stats(x).absmax == ts.norm(x, ord=np.inf) == -np.iinfo(dtype).min
     check("norm", x, ord=1)
+
+
+@pytest.mark.parametrize("op", ["minmax", *(op for op in REDUCTIONS if "min" in op or "max" in op)])
+def test_an_extremum_of_no_elements_is_refused_even_with_no_outputs(op):
+    for path in every_path():
+        for axis in (1, (1, 2)):
+            with pytest.raises(ValueError, match=f"{op} of an empty"):
+                path(op, np.zeros((0, 0, 2), f4), axis)
+        assert np.size(path(op, np.zeros((0, 2), f4), 1)) == 0
+    assert ts.max(np.zeros((0, 0)), 1, initial=0).shape == (0,)

@@ -92,14 +92,18 @@ def test_any_layout(call, method, skips_nan):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u1"])
-@pytest.mark.parametrize("q", [0.25, 1, [0.25, 0.5], np.float32(0.5), [[0.5], [0.75]]], ids=str)
+@pytest.mark.parametrize(
+    "q",
+    [0.25, 1, True, [0, 1], np.uint8(1), [0.25, 0.5], np.float32(0.5), [[0.5], [0.75]]],
+    ids=str,
+)
 def test_types_and_shapes_are_numpys(method, dtype, q):
     x = np.arange(70).reshape(2, 5, 7).astype(dtype)
     for axis, keepdims in ((None, False), (1, False), ((0, 2), True)):
         actual, expected = (
             xp.quantile(x, q, axis, method=method, keepdims=keepdims) for xp in (ts, np)
         )
-        np.testing.assert_array_equal(actual, expected, strict=q != 1)
+        np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def test_many_fractions_of_many_elements():
@@ -113,6 +117,9 @@ def test_many_fractions_of_many_elements():
 
 
 def test_extremes_do_not_overflow_or_lose_digits():
+    for select in (ts.quantile, ts.nanquantile):
+        assert_same_bits(select(np.int64([2**53 + 1]), 0), np.int64(9007199254740993))
+        assert select(np.uint64([2**64 - 1, 2**64 - 3]), [0, 1]).tolist() == [2**64 - 3, 2**64 - 1]
     assert ts.median([-1.7e308, 1.7e308]) == 0
     assert ts.median([2**63 - 1, 2**63 - 3, 0, 2**63 - 2, 2**63 - 1]) == 2.0**63
     assert ts.quantile([2**63 - 1, 2**63 - 2], 0.5, method="lower") == 2**63 - 2

@@ -316,3 +316,18 @@ def test_errors_about_the_destination(args, error, cause):
 def test_errors(function, args, error, cause):
     with pytest.raises(error, match=cause):
         function(**{"start": 0, "stop": 5} | args)
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">u2", ">f2", ">f8", "<i4"])
+def test_the_byte_order_is_kept(dtype):
+    assert_same_bits(ts.arange(3, dtype=dtype), np.array([0, 1, 2], dtype))
+    assert np.asarray(ts.arange(3, dtype=dtype, device="vulkan")).tolist() == [0, 1, 2]
+    assert ts.arange(3, dtype=dtype, out=np.empty(3, dtype[1:])).tolist() == [0, 1, 2]
+
+
+def test_a_stop_by_name_is_enough():
+    assert ts.arange(stop=3).tolist() == ts.arange(start=3).tolist() == [0, 1, 2]
+    assert ts.arange(stop=5, step=2).tolist() == [0, 2, 4]
+    assert ts.arange_length(stop=3) == 3
+    with pytest.raises(TypeError, match="needs a stop"):
+        ts.arange(step=2)

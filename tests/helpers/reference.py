@@ -223,6 +223,8 @@ def slices(x, axis, where, keepdims=False):
 def reduce(op, x, axis=None, *, keepdims=False, where=None, dtype=None, overflow="raise", **args):
     dtype = np.dtype(dtype) if dtype else result_dtype(op, x.dtype.newbyteorder("="))
     shape, pairs = slices(x, axis, where, keepdims)
+    if x.size == 0 and np.any(np.take(x.shape, range(x.ndim) if axis is None else axis) == 0):
+        exact(op, np.zeros(0), np.zeros(0, bool), **args)  # refused even if there is no output
     results = [exact(op, values, selected, **args) for values, selected in pairs]
     stored = [store(value, dtype, root, overflow) for value, root in results]
     return np.array(stored, dtype).reshape(shape)

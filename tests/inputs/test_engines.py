@@ -81,8 +81,8 @@ def test_nothing_is_computed_early_and_bad_calls_fail_at_once():
         ts.sum(broken, out=np.zeros(()))
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         ts.sum(broken[broken > 0])
-    with pytest.raises(TypeError, match="use an Accumulator"):
-        ts.median(broken)
+    with pytest.raises(TypeError, match=r"pass q.compute\(\)"):
+        ts.quantized_mean(broken, scale=1, zero_point=0)
 
 
 @pytest.mark.parametrize("function", [ts.min, ts.argmin])
@@ -112,6 +112,8 @@ def test_two_worker_processes(client, chunks):
         for axis in (None, 0):
             assert_same_stats(ts.stats(lazy, axis).compute(), ts.stats(x, axis).to_dict())
             assert_same_bits(ts.std(lazy, axis).compute(), ts.std(x, axis))
+        assert_same_bits(ts.quantile(lazy, [0.1, 0.5]), ts.quantile(x, [0.1, 0.5]))
+        assert_same_bits(ts.histogram(lazy)[0], ts.histogram(x)[0])
         remote.update(lazy)
     assert remote.to_bytes() == local.to_bytes()
 

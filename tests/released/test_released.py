@@ -30,7 +30,11 @@ def unpickled(name):
 
 def assert_takes(function, old):
     """Each released parameter keeps its default and its place, and a new one is optional."""
-    new = released.parameters(function)
+    required = {name for name, _, default in old if default is None}  # these may gain a default
+    new = [
+        [name, kind, None if name in required else default]
+        for name, kind, default in released.parameters(function)
+    ]
     by_place = [each for each in old if "POSITIONAL" in each[1]]
     assert new[: len(by_place)] == by_place
     for name, kind, default in old[len(by_place) :]:

@@ -169,8 +169,8 @@ static Status search_strip(Search *search, CountHistogram *count_histogram, void
 
 Status radix_select(const Quantiles *quantiles, CountHistogram *count_histogram, void *back_end) {
     int targets = 2 * quantiles->count;
-    int64_t strip = clamp((1 << (TABLE_BITS - most_digit_bits(quantiles))) / targets, 1,
-                          larger(quantiles->outputs, 1));
+    int bits = quantiles->has_costly_passes ? LEAST_DIGIT_BITS : most_digit_bits(quantiles);
+    int64_t strip = clamp((1 << (TABLE_BITS - bits)) / targets, 1, larger(quantiles->outputs, 1));
     int64_t cells = strip * targets;
     int64_t *memory = malloc((3 * cells + 2 * strip + (1 << TABLE_BITS)) * sizeof(int64_t));
     if (!memory)

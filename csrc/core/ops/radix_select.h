@@ -19,6 +19,7 @@ typedef struct {
     int64_t outputs, length; // and the elements of each
     DType dtype;             // a float type, or else the input's and the method only picks
     char *results;           // [count][outputs]
+    bool has_costly_passes;  // however few outputs they count, so each takes as many as it can
 } Quantiles;
 
 // The value is `weight` of the way from the element of one rank to that of the other.
