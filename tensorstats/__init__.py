@@ -56,10 +56,12 @@ from tensorstats._inputs.devices import Device, devices
 
 if _typing.TYPE_CHECKING:
     from tensorstats._activations.compare_models import compare_models
-    from tensorstats._activations.comparison import LayerError, ModelComparison
+    from tensorstats._activations.comparison import ModelComparison
     from tensorstats._activations.findings.finding import Finding
     from tensorstats._activations.run import Run, watch
     from tensorstats._checkpoints.describe import Description, TensorSummary, describe
+    from tensorstats._checkpoints.diff import Diff, diff
+    from tensorstats._checkpoints.layer_error import LayerError
     from tensorstats._quantization.calibration import Calibration, calibrate
     from tensorstats._quantization.cast_report import CastReport, cast_report
 
@@ -72,6 +74,7 @@ __all__ = [
     "Device",
     "DeviceArray",
     "DeviceError",
+    "Diff",
     "Finding",
     "LayerError",
     "ModelComparison",
@@ -90,6 +93,7 @@ __all__ = [
     "count_nonzero",
     "describe",
     "devices",
+    "diff",
     "get_num_threads",
     "histogram",
     "max",
@@ -128,10 +132,12 @@ for _name in globals().keys() & __all__:
 # These load on first use, which keeps the import quick.
 _LAZY = {
     "_activations.compare_models": ["compare_models"],
-    "_activations.comparison": ["LayerError", "ModelComparison"],
+    "_activations.comparison": ["ModelComparison"],
     "_activations.findings.finding": ["Finding"],
     "_activations.run": ["Run", "watch"],
     "_checkpoints.describe": ["Description", "TensorSummary", "describe"],
+    "_checkpoints.diff": ["Diff", "diff"],
+    "_checkpoints.layer_error": ["LayerError"],
     "_quantization.calibration": ["Calibration", "calibrate"],
     "_quantization.cast_report": ["CastReport", "cast_report"],
 }

@@ -1,25 +1,21 @@
 """Runs two models on the same input, and compares their outputs layer by layer."""
 
-import math
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from tensorstats import compare, norm
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
-from tensorstats._activations.comparison import LayerError, ModelComparison
+from tensorstats._activations.comparison import ModelComparison
 from tensorstats._activations.views.notes import WORDS
 from tensorstats._checkpoints.include import Include
+from tensorstats._checkpoints.layer_error import LayerError, layer_error
 from tensorstats._display.words import all_named
 from tensorstats._inputs.tensors import is_torch
 from tensorstats._public import public
 
 _LEAST_ROUNDING = 1e-5  # float32 kernels that add in another order differ by about this much
-_FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
 
 
 class _Outputs(Observer):
@@ -60,22 +56,6 @@ def _call(model: Any, hooks: Hooks, inputs: Any, receive: Callable[[str, Any], o
         for buffer, before in saved:  # such as BatchNorm's running mean
             if buffer.shape == before.shape:
                 buffer.data.copy_(before)
-
-
-def _layer_error(actual: Any, reference: Any, channel_axis: int | None, where: Any) -> LayerError:
-    whole = compare(actual, reference, where=where)
-    axis = channel_axis if channel_axis is not None else 1 if actual.ndim > 3 else -1
-    worst, worst_sqnr = None, math.nan
-    if whole.max_abs > 0 and actual.ndim > 1 and -actual.ndim <= axis < actual.ndim:
-        others = tuple(i for i in range(actual.ndim) if i != axis % actual.ndim)
-        norms = norm(reference, others, where=where, dtype=np.float64)
-        if (live := norms > 0).any():
-            ratios = compare(actual, reference, others, where=where).sqnr_db
-            counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
-            worst = int(np.where(counts, ratios, np.inf).argmin())
-            worst_sqnr = float(ratios[worst])
-    figures = whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine
-    return LayerError(*figures, whole.nonfinite_mismatch_count, worst, worst_sqnr)
 
 
 @public
@@ -139,8 +119,9 @@ def compare_models(
             where = padding.where(tuple(twin.shape)) if padding else None
             if padding and where is None:
                 notes.setdefault("The mask did not match", []).append(name)
+            axis = channel_axis if channel_axis is not None else 1 if twin.ndim > 3 else -1
             try:
-                errors[name] = _layer_error(tensor.cpu(), twin, channel_axis, where)
+                errors[name] = layer_error(tensor.cpu(), twin, twin.ndim, axis, where)
             except UNREADABLE:
                 notes.setdefault("The type or layout is unsupported for", []).append(name)
             wide = (t for t in (tensor, twin) if t.element_size() > 1)

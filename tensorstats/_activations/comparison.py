@@ -3,50 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorstats._checkpoints import summary
-from tensorstats._display import figures
-from tensorstats._display.tables import Displayed, Row, Table
-from tensorstats._display.words import counted, named, number, shown
+from tensorstats._checkpoints.layer_error import HEADER, LayerError, LayerErrors, cells
+from tensorstats._display.tables import Row, Table
+from tensorstats._display.words import counted, named, shown
 from tensorstats._public import public
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 JUMP_RATIO = 4
 
 
 @public
-@dataclass(frozen=True)
-class LayerError:
-    """One output's figures from `compare`, and its worst channel.
-
-    Examples
-    --------
-    >>> import torch
-    >>> x = torch.tensor([[-2.0, 4.0]])
-    >>> comparison = ts.compare_models(torch.nn.ReLU(), torch.nn.Identity(), x)
-    >>> comparison[""].max_abs, comparison[""].worst_channel
-    (2.0, 0)
-    """
-
-    max_abs: float
-    rel_l2: float
-    sqnr_db: float
-    cosine: float
-    nonfinite_mismatch_count: int
-    worst_channel: int | None
-    worst_channel_sqnr_db: float
-
-
-@public
-class ModelComparison(Displayed, Mapping[str, LayerError]):
+class ModelComparison(LayerErrors):
     """What `compare_models` returns: a `LayerError` for each output, in the order of the calls.
 
     Examples
@@ -74,35 +47,9 @@ class ModelComparison(Displayed, Mapping[str, LayerError]):
                 break
             self._before_jump = max(self._before_jump, error.rel_l2)
 
-    def __getitem__(self, name: str) -> LayerError:
-        return self._errors[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._errors)
-
-    def __len__(self) -> int:
-        return len(self._errors)
-
-    def to_dataframe(self) -> DataFrame:
-        """A `pandas.DataFrame` with a row for each output."""
-        return summary.data_frame({name: asdict(error) for name, error in self.items()})
-
     def plot(self) -> Figure:
         """A matplotlib `Figure` of the signal-to-noise ratio over depth."""
-        figure: Figure = figures.pyplot_figure(3.4)
-        axes: Any = figure.subplots()
-        names = list(self)
-        whole, worst = np.array([(e.sqnr_db, e.worst_channel_sqnr_db) for e in self.values()]).T
-        axes.plot(whole, "o-", color=figures.BLUE, markersize=3, linewidth=1, label="whole tensor")
-        axes.plot(worst, "o", color=figures.ORANGE, markersize=3, label="worst channel")
-        figures.mark_above(axes, np.flatnonzero(whole == math.inf), "^", figures.GREY, "no error")
-        marked = None if self.first_jump is None else names.index(self.first_jump)
-        if marked is not None:
-            axes.axvline(marked, color=figures.RED, linewidth=0.9, label="first jump")
-        axes.set_ylabel("dB; higher is closer", fontsize=9)
-        figures.tidy(axes, "Signal-to-noise ratio over depth\n")
-        figures.name_the_layers(axes, names, marked)
-        figures.legend(axes)
+        figure: Figure = self._plot(list(self), self.first_jump, "first jump")
         return figure
 
     def _sentences(self) -> list[str]:
@@ -125,19 +72,5 @@ class ModelComparison(Displayed, Mapping[str, LayerError]):
         return [headline, jump, *self.notes]
 
     def _tables(self) -> list[Table]:
-        header = ["name", "SQNR, dB", "relative L2", "largest error", "cosine"]
-        header += ["worst channel", "its SQNR, dB", "NaN or inf apart"]
-        return [Table(header, [Row(_cells(n, e), n == self.first_jump) for n, e in self.items()])]
-
-
-def _cells(name: str, error: LayerError) -> list[str]:
-    channel = [str(error.worst_channel), f"{error.worst_channel_sqnr_db:.1f}"]
-    return [
-        shown(name),
-        f"{error.sqnr_db:.1f}",
-        f"{error.rel_l2:.2e}",
-        number(error.max_abs),
-        f"{error.cosine:.6f}",
-        *(["-", "-"] if error.worst_channel is None else channel),
-        number(error.nonfinite_mismatch_count),
-    ]
+        rows = [Row([shown(n), *cells(e)], n == self.first_jump) for n, e in self.items()]
+        return [Table(["name", *HEADER], rows)]

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,30 +13,27 @@ from numpy.typing import NDArray
 
 from tensorstats import Accumulator, Stats, histogram
 from tensorstats._checkpoints import summary
+from tensorstats._checkpoints.checkpoint import SKIPPED, Checkpoint, Progress, cause_of, is_path
 from tensorstats._checkpoints.include import Include, Selection
-from tensorstats._checkpoints.nesting import items_of_checkpoint, leaves, unique
-from tensorstats._checkpoints.readers import read_file
+from tensorstats._checkpoints.packing import packing_notes
+from tensorstats._checkpoints.readers.files import NoNumbersError, Stored, naming
 from tensorstats._display.tables import Bars, Displayed, Row, Table
-from tensorstats._display.words import counted, printable
+from tensorstats._display.words import all_named, counted
 from tensorstats._inputs.tensors import shape_and_type
 from tensorstats._public import public
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Progress = Callable[[float], object]  # is told the share of the work that is done
-
 _PIECE_BYTES = 1 << 26
-
-
-def _ignore(done: float) -> None:
-    pass
 
 
 @public
 @dataclass(frozen=True, eq=False)
 class TensorSummary:
     """One tensor of a `Description`: its `shape`, the name of its `dtype`, and its `stats`.
+
+    For a tensor that is read dequantized, `dtype` is the stored type, such as "Q4_K".
 
     Examples
     --------
@@ -70,6 +64,9 @@ class Description(Displayed, Mapping[str, TensorSummary]):
 
     skipped: dict[str, str]
     """The cause, for each entry that is not a supported tensor."""
+    notes: Sequence[str] = ()
+    """What else to know, such as files that were not read, or weights that are packed."""
+    _unchecked: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         self._summaries: dict[str, TensorSummary] = {}
@@ -88,18 +85,14 @@ class Description(Displayed, Mapping[str, TensorSummary]):
         """The names of the tensors that hold a NaN or an infinity."""
         return [name for name, each in self.items() if each.stats.count < each.stats.size]
 
+    def unchecked(self) -> list[str]:
+        """The skipped names that may hold a NaN or an infinity, unlike text, say."""
+        return list(self._unchecked)
+
     def to_dataframe(self) -> DataFrame:
         """A `pandas.DataFrame` with a row for each tensor."""
         records = {name: summary.record(t.shape, t.dtype, t.stats) for name, t in self.items()}
         return summary.data_frame(records)
-
-    def _add(self, name: str, read: Callable[[], object], progress: Progress = _ignore) -> None:
-        name = unique(name, self._summaries, self.skipped)
-        try:
-            self._summaries[name] = _summarize(read(), progress)
-        except (TypeError, BufferError) as error:
-            cause = str(error).partition("; tensorstats takes")[0]  # less the list of types
-            self.skipped[name] = re.sub("^(x|the tensor) ", "it ", cause)
 
     def _is_lone(self) -> bool:
         return list(self) == [""] and not self.skipped
@@ -110,7 +103,12 @@ class Description(Displayed, Mapping[str, TensorSummary]):
         verdict = f"{nonfinite:,} with NaN or infinity" if nonfinite else "no NaN or infinity"
         skipped = f"; {len(self.skipped):,} skipped" if self.skipped else ""
         headline = f"{counted(len(self), 'tensor')}, {elements}; {verdict}{skipped}"
-        return [] if self._is_lone() else [headline]
+        doubt = (
+            [f"Not checked for NaN or infinity: {all_named(self._unchecked)}."]
+            if self._unchecked
+            else []
+        )
+        return [] if self._is_lone() else [headline, *doubt, *self.notes]
 
     def _tables(self) -> list[Table]:
         header = ["name", *summary.HEADER, "histogram"]
@@ -134,12 +132,8 @@ def _pieces(x: object) -> list[Any]:
     return np.array_split(x.ravel("K"), math.ceil(x.nbytes / _PIECE_BYTES))
 
 
-def _summarize(x: object, progress: Progress = _ignore) -> TensorSummary:
-    if isinstance(x, list | tuple):
-        try:
-            x = np.asarray(x)
-        except (ValueError, RuntimeError):
-            raise TypeError(f"x is a {type(x).__name__} that does not form one array") from None
+def _summarize(stored: Stored, progress: Progress) -> TensorSummary:
+    x = stored.read()
     pieces, accumulator = _pieces(x), Accumulator()
 
     def each_piece(passes_done: int) -> Iterator[object]:
@@ -153,20 +147,26 @@ def _summarize(x: object, progress: Progress = _ignore) -> TensorSummary:
     for piece in each_piece(0):
         accumulator.update(piece)
     totals = accumulator.stats()
-    return TensorSummary(*shape_and_type(x), totals, summary.small_histogram(count_between, totals))
+    shape, dtype = shape_and_type(x)
+    counts = summary.small_histogram(count_between, totals)
+    return TensorSummary(shape, stored.dtype or dtype, totals, counts)
 
 
-def describe_file(path: Path, include: Include, progress: Progress) -> Description:
-    """As `describe`, but it reports its progress, and its errors do not name the file."""
-
-    def progress_between(start: float, end: float, share: float) -> None:
-        progress(start + share * (end - start))
-
-    wanted, description, done = Selection(include), Description(), 0.0
-    for stored in read_file(path):
-        if wanted(stored.name):
-            description._add(stored.name, stored.read, partial(progress_between, done, stored.done))
-        done = stored.done
+def describe_with_progress(x: object, include: Include, progress: Progress) -> Description:
+    """Its errors do not name the file."""
+    wanted, description = Selection(include), Description()
+    with Checkpoint(x) as checkpoint:
+        is_bare = checkpoint.is_lone and not is_path(x)
+        names = [name for name in checkpoint.tensors if is_bare or wanted(name)]
+        for name, advance in checkpoint.each(names, progress):
+            try:
+                description._summaries[name] = _summarize(checkpoint.tensors[name], advance)
+            except SKIPPED as error:
+                if is_bare:
+                    raise TypeError(error) if isinstance(error, NoNumbersError) else error from None
+                description.skipped[name] = cause_of(error)
+                description._unchecked += () if isinstance(error, NoNumbersError) else (name,)
+    description.notes = checkpoint.notes + packing_notes(description, checkpoint.tensors)
     return description
 
 
@@ -178,7 +178,8 @@ def describe(x: object, *, include: Include = None) -> Description:
     ----------
     x : object
         A tensor; a mapping or list of tensors, which may be nested; anything with a `state_dict`;
-        or the path of a .npy, .npz or .safetensors file.
+        or the path of a model's folder, a shard index, or a .safetensors, .pt, .pth, .bin, .gguf,
+        .onnx, .npy or .npz file.
     include : optional
         The names to describe, as for `watch`. By default all.
 
@@ -192,19 +193,5 @@ def describe(x: object, *, include: Include = None) -> Description:
     >>> ts.describe(checkpoint, include="*.weight")["layer.weight"].stats.mean
     2.0
     """
-    if isinstance(x, str | os.PathLike):
-        try:
-            return describe_file(Path(x), include, _ignore)
-        except ValueError as error:
-            raise ValueError(printable(f"{x}: {error}")) from None
-    description = Description()
-    if hasattr(x, "state_dict"):
-        x = x.state_dict()
-    if items_of_checkpoint(x) is not None:
-        wanted = Selection(include)
-        for keys, value in leaves(x, items_of_checkpoint):
-            if wanted(name := ".".join(map(str, keys))):
-                description._add(name, lambda: value)  # noqa: B023 (it is called at once)
-    else:
-        description._summaries[""] = _summarize(x)
-    return description
+    with naming(str(x)) if is_path(x) else contextlib.nullcontext():
+        return describe_with_progress(x, include, lambda done: None)

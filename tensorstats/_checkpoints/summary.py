@@ -16,12 +16,16 @@ BINS = 16
 HEADER = ("shape", "type", "min", "max", "mean", "std", "zeros", "NaN", "+inf", "-inf")
 
 
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
 def row(name: str, shape: tuple[int, ...], dtype: str, stats: Stats, *more: str | Bars) -> Row:
     values = (stats.min, stats.max, stats.mean, stats.std)
     counts = (stats.zero_count, stats.nan_count, stats.posinf_count, stats.neginf_count)
     cells = [
         name,
-        "x".join(map(str, shape)) or "scalar",
+        shape_text(shape),
         dtype,
         *("-" if math.isnan(value) else number(value) for value in values),
         *map(number, counts),

@@ -19,6 +19,7 @@ import tensorstats as ts
 from tensorstats._tensorstats import DTYPE_NAMES
 
 X = np.random.default_rng(0).uniform(0, 100, (20, 30)).astype(np.float32)
+PACKED = {"float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn", "int4", "uint4"}
 
 
 def test_every_element_is_counted():
@@ -82,7 +83,7 @@ def test_a_thousand_tensors_are_abridged_but_for_the_bad_one():
     assert description._repr_html_().count("<svg") == len(description.to_dataframe()) == 1000
 
 
-@pytest.mark.parametrize("dtype", DTYPE_NAMES[:15])
+@pytest.mark.parametrize("dtype", sorted(set(DTYPE_NAMES) - PACKED))
 def test_every_type_in_every_format(dtype, tmp_path):
     x = X.astype(dtype)
     tensors = {"x": torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))}
@@ -97,8 +98,9 @@ def test_every_type_in_every_format(dtype, tmp_path):
     np.savez_compressed(tmp_path / "y.npz", x=x)
     for path in tmp_path.iterdir():
         description = ts.describe(path)
-        if dtype == "float8_e4m3fn" and path.suffix != ".safetensors":  # NumPy drops the type
+        if "fn" in dtype and path.suffix != ".safetensors":  # NumPy drops the type
             assert "raw bytes" in description.skipped["x"]
+            assert description.unchecked() == ["x"]
         else:
             summary = description["x"]
             assert (summary.shape, summary.dtype, summary.stats) == (x.shape, dtype, ts.stats(x))
@@ -122,6 +124,7 @@ def test_unsupported_tensors_are_skipped(tmp_path):
     tensors = {"x": torch.ones(2), "z": torch.ones(2, dtype=torch.complex64)}
     safetensors.torch.save_file(tensors, tmp_path / "b")
     assert list(ts.describe(tmp_path / "a.npz").skipped) == ["text", "objects", "z"]
+    assert ts.describe(tmp_path / "a.npz").unchecked() == ["objects", "z"]
     assert ts.describe(tmp_path / "b").skipped == {"z": "it has the unsupported type C64"}
 
 

@@ -1,7 +1,9 @@
 """Forged and fuzzed files get a quick ValueError, or a result that can be shown."""
 
+import functools
 import json
 import struct
+import tempfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,7 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import run_script
-from files import forged_npy, npy_bytes, npz_bytes, run_bytes, safetensors_bytes
+from files import (
+    forged_npy,
+    npy_bytes,
+    npz_bytes,
+    onnx_model,
+    run_bytes,
+    safetensors_bytes,
+    write_gguf,
+)
 from fuzzing import mutated, seeded_rounds
 
 import tensorstats as ts
@@ -135,6 +145,22 @@ def fuzzed_safetensors(rng):
     return safetensors_bytes(json.dumps(mutate_json(header, rng)), rng.randbytes(19))
 
 
+@functools.cache
+def sound_file(kind):
+    import torch
+
+    tensors = {"a": np.ones((2, 3), "f4"), "b": np.ones(3, "int4")}
+    if kind == "onnx":
+        return onnx_model(tensors).SerializeToString()
+    with tempfile.NamedTemporaryFile() as file:
+        if kind == "gguf":
+            write_gguf(file.name, {"a": tensors["a"], "b": (np.ones((1, 34), "u1"), "Q8_0")})
+        else:
+            state = {"a": [torch.ones(2, 3).T, "text"], "b": torch.eye(2).to_sparse()}
+            torch.save(state, file.name, _use_new_zipfile_serialization=kind == "torch")
+        return Path(file.name).read_bytes()
+
+
 def split_run(data):
     end = 28 + struct.unpack_from("<Q", data, 12)[0]
     blocks, rest = [], data[end:-4]
@@ -193,6 +219,13 @@ def show(result):
 @pytest.mark.parametrize("make", [fuzzed_npy, fuzzed_npz, fuzzed_safetensors])
 def test_fuzzed_tensor_files(make, tmp_path):
     fuzz(make, ts.describe, show, tmp_path / "file", 2000)
+
+
+@pytest.mark.fuzz
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["gguf", "onnx", "torch"])
+def test_fuzzed_files_that_other_packages_read(kind, tmp_path):
+    fuzz(lambda rng: mutate_bytes(sound_file(kind), rng), ts.describe, show, tmp_path / "file", 500)
 
 
 @pytest.mark.fuzz

@@ -66,9 +66,71 @@ def test_the_exit_status(command, arguments, status):
     assert command("--fail-on-nonfinite", *arguments)[0] == status
 
 
-def test_a_check_of_no_file_does_not_pass(command):
+@pytest.mark.parametrize(
+    ("code", "data", "status"),
+    [
+        ("F8_E8M0", b"\x80\x00\x7f\xfe", 0),
+        ("F8_E8M0", b"\x80\x00\x7f\xff", 1),
+        ("F8_E4M3FNUZ", b"\0\0\0\x80", 1),
+        ("F8_E5M2FNUZ", b"\0\0\0\x80", 1),
+        ("F4", b"\xff\xff", 0),
+        ("F6_E3M2", bytes(3), 2),
+        ("C64", bytes(32), 2),
+        ("F5_OF_TOMORROW", bytes(3), 2),
+    ],
+)
+def test_no_floating_tensor_passes_unchecked(command, code, data, status):
+    entry = {"dtype": code, "shape": [4], "data_offsets": [0, len(data)]}
+    Path("a").write_bytes(safetensors_bytes(json.dumps({"w": entry}), data))
+    assert command("a")[::2] == (0, "")
+    errors = "tensorstats: a: could not check w\n" * (status == 2)
+    assert command("a", "--fail-on-nonfinite")[::2] == (status, errors)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "arguments", "status"),
+    [
+        ({"a.weight": np.float16([1]), "a.bias": [np.nan]}, ["-i", "a.*"], 0),
+        ({"a.weight": [1.5], "a.bias": [np.nan]}, ["-i", "a.*"], 1),
+        ({"a.weight": [1.0]}, ["-i", "*.weight"], 0),
+        ({"a.weight": [1.0]}, ["-i", "*.bias"], 1),
+        ({"a.weight": [1.0]}, ["-i", "nothing"], 2),
+        ({"a.weight": [1j]}, [], 2),
+    ],
+)
+def test_the_exit_status_of_a_comparison(command, tensors, arguments, status):
+    np.savez("new.npz", **tensors)
+    assert command("new.npz", "--against", "bad.npz", *arguments)[0] == status
+
+
+def test_a_comparison_as_text_and_as_json(command):
+    np.save("new.npy", [1, 2, 7])
+    arguments = "new.npy", "--against", "good.npy"
+    assert command(*arguments) == (1, f"new.npy: {ts.diff('new.npy', 'good.npy')}\n", "")
+    (document,) = json.loads(command(*arguments, "--json")[1], parse_constant=pytest.fail)
+    assert (document["tensors"]["new"]["max_abs"], document["only_in_actual"]) == (1, [])
+    errors = "tensorstats: new.npy: lost: No such file or directory\n"
+    assert command("new.npy", "--against", "lost") == (2, "", errors)
+
+
+def test_a_missing_package_gets_one_line(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gguf", None)
+    Path("a").write_bytes(b"GGUF")
+    errors = "tensorstats: a: reading a GGUF file needs gguf; install it with `pip install gguf`\n"
+    assert command("a") == (2, "", errors)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--fail-on-nonfinite",
+        "--against good.npy",
+        "good.npy --against good.npy --fail-on-nonfinite",
+    ],
+)
+def test_a_check_that_would_not_run_does_not_pass(command, arguments):
     with pytest.raises(SystemExit, match="2"):
-        command("--fail-on-nonfinite")
+        command(*arguments.split())
 
 
 def test_json_is_strict_and_exact(command):

@@ -58,6 +58,15 @@ def attributes(kind):
     return sorted(name for name in names if name in PROTOCOLS or not name.startswith("_"))
 
 
+def released_attributes(kind):
+    """Without those that a class has gained since the release."""
+    prefix = f"{kind.__module__}.{kind.__qualname__}"
+    path = FOLDER / "signatures.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    is_listed = known.get(prefix) is not None  # an exception's are not
+    return [key for key in attributes(kind) if not is_listed or f"{prefix}.{key}" in known]
+
+
 def signatures():
     """The parameters of each function, class and method, and None for any other attribute."""
     found = {}
@@ -96,7 +105,7 @@ def contents(value):
     if isinstance(value, Mapping):
         found["items"] = contents(list(value.items()))
     if type(value) in public().values() or isinstance(value, testing.Conventions):
-        members = ((key, getattr(value, key)) for key in attributes(type(value)))
+        members = ((key, getattr(value, key)) for key in released_attributes(type(value)))
         found |= {key: contents(member) for key, member in members if not callable(member)}
     return found or repr(value)
 

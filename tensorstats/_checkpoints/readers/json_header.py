@@ -31,9 +31,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return entries
 
 
-def parse(text: bytes) -> Any:
+def parse(text: bytes, what: str = "its header") -> Any:
     check_structure(text)
     try:
         return json.loads(text.decode(), object_pairs_hook=_without_repeats)
     except ValueError as error:
-        raise ValueError(f"its header is not valid JSON: {error}") from None
+        raise ValueError(f"{what} is not valid JSON: {error}") from None

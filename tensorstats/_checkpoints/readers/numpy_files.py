@@ -36,6 +36,8 @@ class _Header(NamedTuple):
                 "its type is raw bytes, which is how NumPy saves float8_e4m3fn and several other "
                 "types; use .safetensors, or np.load(...).view(the type)"
             )
+        if files.is_text_or_time(self.dtype):
+            raise files.NoNumbersError(f"it has the unsupported type {self.dtype}")
         files.check_length(self.length + math.prod(self.shape) * self.dtype.itemsize, content.size)
         order: Any = "F" if self.fortran_order else "C"
         return np.ndarray(self.shape, self.dtype, content.data, self.length, order=order)
@@ -62,11 +64,11 @@ def _read_header(start: bytes) -> _Header:
     return _Header(shape, fortran_order, dtype, stream.tell())
 
 
-def read_npy(file: BinaryIO, name: str) -> files.Stored:
+def read_npy(file: BinaryIO) -> files.Stored:
     header = _read_header(file.read(MAX_NPY_HEADER_BYTES))
     if header.dtype.hasobject:
         raise ValueError(files.PICKLED)
-    return files.Stored(name, 1, partial(header.array, files.mapped(file)))
+    return files.Stored("", 1, lambda: header.array(files.mapped(file)))
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -78,7 +80,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[A
         with archive.open(member) as stream:
             start = stream.read(MAX_NPY_HEADER_BYTES)
             if not start.startswith(NPY_MAGIC):
-                raise TypeError("it is not an array")
+                raise files.NoNumbersError("it is not an array")
             header = _read_header(start)
             if header.dtype.hasobject:
                 raise TypeError("it is pickled, and unpickling can run code")
@@ -112,25 +114,25 @@ class _GuardedFile:
         return data
 
 
-def read_npz(file: BinaryIO) -> Iterator[files.Stored]:
+def open_zip(file: BinaryIO) -> zipfile.ZipFile:
     guarded: Any = _GuardedFile(file)
     try:
         archive = zipfile.ZipFile(guarded)
     except _ZIP_ERRORS as error:
         raise ValueError(f"it is a ZIP archive that is cut short or damaged: {error}") from None
     guarded.is_opening, members = False, archive.infolist()
-    if any(member.filename.endswith("/data.pkl") for member in members):  # from torch.save
-        raise ValueError(files.PICKLED)
-    if members and not any(member.filename.lower().endswith(".npy") for member in members):
-        raise ValueError("unknown format: it is a ZIP archive with no .npy member")
     if len({member.filename for member in members}) < len(members):
         raise ValueError("it is damaged: two of its members have the same name")
     # Members that shared their bytes would let a small file take hours.
     total = sum(member.compress_size for member in members)
     files.check_length(total, os.fstat(file.fileno()).st_size)
+    return archive
 
-    done = 0
+
+def read_npz(archive: zipfile.ZipFile) -> Iterator[files.Stored]:
+    members = archive.infolist()
+    if members and not any(member.filename.lower().endswith(".npy") for member in members):
+        raise ValueError("unknown format: it is a ZIP archive with no .npy member")
     for member in members:
-        done += member.compress_size
         name = member.filename.removesuffix(".npy")
-        yield files.Stored(name, done / max(total, 1), partial(_read_member, archive, member))
+        yield files.Stored(name, member.compress_size, partial(_read_member, archive, member))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorstats._checkpoints.readers import files, json_header
+from tensorstats._inputs.tensors import unpack_float4
 from tensorstats._tensorstats import DTYPE_NAMES
 
 
@@ -18,7 +19,13 @@ def _code(name: str) -> str:
     return re.sub("LOAT|FNU?$", "", name.upper().replace("UINT", "U").replace("INT", "I"))
 
 
-_DTYPES = {_code(name): name for name in DTYPE_NAMES if not re.search("(t4|t6)", name)}
+_DTYPES = {_code(name): name for name in DTYPE_NAMES if not re.match("u?int4|float[46]_", name)}
+_BITS = {code: 8 * np.dtype(name).itemsize for code, name in _DTYPES.items()}
+_BITS |= {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6}
+
+
+def is_safetensors(start: bytes) -> bool:
+    return start[5:9] == b"\0\0\0{"
 
 
 def _read_header(content: NDArray[np.uint8]) -> tuple[dict[str, Any], int]:
@@ -41,18 +48,16 @@ def _span(name: str, entry: object) -> tuple[int, int]:
 
 
 def _fills(code: str, shape: list[int], length: int) -> bool:
-    return code not in _DTYPES or math.prod(shape) * np.dtype(_DTYPES[code]).itemsize == length
+    return code not in _BITS or math.prod(shape) * _BITS[code] == 8 * length
 
 
-def _array(data: NDArray[np.uint8], code: str, shape: list[int]) -> NDArray[Any]:
-    if code not in _DTYPES:
+def _read(file: BinaryIO, start: int, length: int, code: str, shape: list[int]) -> NDArray[Any]:
+    if code not in _BITS:
         raise TypeError(f"it has the unsupported type {code}")
-    return data.view(_DTYPES[code]).reshape(shape)
-
-
-def _natural_order(name: str) -> str:
-    """Puts layer 2 before layer 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(6), name[:1000])
+    if _BITS[code] == 6:
+        raise TypeError(f"it has the type {code}, whose order of bits safetensors does not define")
+    data = files.mapped(file, start, length)
+    return (unpack_float4(data) if code == "F4" else data.view(_DTYPES[code])).reshape(shape)
 
 
 def read_safetensors(file: BinaryIO) -> Iterator[files.Stored]:
@@ -70,10 +75,7 @@ def read_safetensors(file: BinaryIO) -> Iterator[files.Stored]:
     if spare := content.size - first - reached:
         raise ValueError(f"it is damaged: {spare:,} bytes at its end belong to no tensor")
 
-    done = 0
-    for name in sorted(spans, key=_natural_order):  # writers sort by type first
-        begin, end = spans[name]
-        done += end - begin
-        data = content[first + begin : first + end]
-        read = partial(_array, data, header[name]["dtype"], header[name]["shape"])
-        yield files.Stored(name, done / max(reached, 1), read)
+    for name in sorted(spans, key=files.natural_order):  # writers sort by type first
+        (begin, end), entry = spans[name], header[name]
+        read = partial(_read, file, first + begin, end - begin, entry["dtype"], entry["shape"])
+        yield files.Stored(name, end - begin, read)

@@ -1,0 +1,110 @@
+"""The error of one tensor against another, as `compare_models` and `diff` both report it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorstats import compare, norm
+from tensorstats._checkpoints import summary
+from tensorstats._display import figures
+from tensorstats._display.tables import Displayed
+from tensorstats._display.words import number
+from tensorstats._public import public
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+HEADER = ["SQNR, dB", "relative L2", "largest error", "cosine"]
+HEADER += ["worst channel", "its SQNR, dB", "NaN or inf apart"]
+_FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
+
+
+@public
+@dataclass(frozen=True)
+class LayerError:
+    """One tensor's figures from `compare`, and its worst channel.
+
+    Examples
+    --------
+    >>> import torch
+    >>> x = torch.tensor([[-2.0, 4.0]])
+    >>> comparison = ts.compare_models(torch.nn.ReLU(), torch.nn.Identity(), x)
+    >>> comparison[""].max_abs, comparison[""].worst_channel
+    (2.0, 0)
+    """
+
+    max_abs: float
+    rel_l2: float
+    sqnr_db: float
+    cosine: float
+    nonfinite_mismatch_count: int
+    worst_channel: int | None
+    worst_channel_sqnr_db: float
+
+
+def layer_error(actual: Any, reference: Any, ndim: int, axis: int, where: Any = None) -> LayerError:
+    """The channels lie along `axis`."""
+    whole = compare(actual, reference, where=where)
+    worst, worst_sqnr = None, math.nan
+    if whole.max_abs > 0 and ndim > 1 and -ndim <= axis < ndim:
+        others = tuple(i for i in range(ndim) if i != axis % ndim)
+        norms = np.asarray(norm(reference, others, where=where, dtype=np.float64))
+        if (live := norms > 0).any():
+            ratios = compare(actual, reference, others, where=where).sqnr_db
+            counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
+            worst = int(np.where(counts, ratios, np.inf).argmin())
+            worst_sqnr = float(ratios[worst])
+    fields = whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine
+    return LayerError(*fields, whole.nonfinite_mismatch_count, worst, worst_sqnr)
+
+
+def cells(error: LayerError) -> list[str]:
+    """Under HEADER."""
+    channel = [str(error.worst_channel), f"{error.worst_channel_sqnr_db:.1f}"]
+    return [
+        f"{error.sqnr_db:.1f}",
+        f"{error.rel_l2:.2e}",
+        number(error.max_abs),
+        f"{error.cosine:.6f}",
+        *(["-", "-"] if error.worst_channel is None else channel),
+        number(error.nonfinite_mismatch_count),
+    ]
+
+
+class LayerErrors(Displayed, Mapping[str, LayerError]):
+    _errors: dict[str, LayerError]
+
+    def __getitem__(self, name: str) -> LayerError:
+        return self._errors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._errors)
+
+    def __len__(self) -> int:
+        return len(self._errors)
+
+    def to_dataframe(self) -> DataFrame:
+        """A `pandas.DataFrame` with a row for each name."""
+        return summary.data_frame({name: asdict(error) for name, error in self.items()})
+
+    def _plot(self, names: list[str], marked: str | None, mark: str) -> Any:
+        """The signal-to-noise ratios in this order, with a line at the marked name."""
+        figure = figures.pyplot_figure(3.4)
+        axes = figure.subplots()
+        whole, worst = np.array([(self[n].sqnr_db, self[n].worst_channel_sqnr_db) for n in names]).T
+        axes.plot(whole, "o-", color=figures.BLUE, markersize=3, linewidth=1, label="whole tensor")
+        axes.plot(worst, "o", color=figures.ORANGE, markersize=3, label="worst channel")
+        figures.mark_above(axes, np.flatnonzero(whole == math.inf), "^", figures.GREY, "no error")
+        place = None if marked is None else names.index(marked)
+        if place is not None:
+            axes.axvline(place, color=figures.RED, linewidth=0.9, label=mark)
+        axes.set_ylabel("dB; higher is closer", fontsize=9)
+        figures.tidy(axes, "Signal-to-noise ratio over depth\n")
+        figures.name_the_layers(axes, names, place)
+        figures.legend(axes)
+        return figure
