@@ -7,7 +7,7 @@
 
 enum { PTX_ERROR_BYTES = 256 };
 
-// A module with one kernel. Any number of threads may launch it at once.
+// A module with one kernel. Any thread may launch it.
 typedef struct PtxKernel PtxKernel;
 
 // Device memory that a kernel may use, and where the host keeps it.
