@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,9 @@ import numpy as np
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, SetupError
+
+sys.path.insert(0, "shaders/cuda")
+import to_ptx
 
 # The error bounds assume that each operation is rounded as written.
 FLAGS = [
@@ -38,8 +42,6 @@ SPECIAL_ISAS = {
 }
 ISA_FLAGS = SPECIAL_ISAS.get(platform.machine(), {}) | {"generic": []}
 
-NO_VULKAN = "csrc/gpu/vulkan/absent.c"
-
 
 def files(*patterns: str) -> list[str]:
     return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
@@ -52,20 +54,33 @@ class BuildExtension(build_ext):
         super().build_extension(ext)
 
     def prepare(self, ext: Extension) -> None:
-        """Compiles the shaders and the kernels, and adds a GPU back end to the sources."""
+        """Compiles the shaders and the kernels, and adds the GPU back ends to the sources."""
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         if sdk := os.environ.get("VULKAN_SDK"):
             ext.include_dirs.append(f"{sdk}/include")
         ext.include_dirs += ["shaders", self.build_temp]
-        if missing := self.missing_vulkan_part(ext):
-            if os.environ.get("TENSORSTATS_REQUIRE_VULKAN") == "1":
-                raise SetupError(f"TENSORSTATS_REQUIRE_VULKAN is set, but there is no {missing}")
-            self.warn(f"building for the CPU only, since there is no {missing}")
-            ext.sources.append(NO_VULKAN)
-        else:
-            self.compile_shaders()
-            ext.sources += [path for path in files("csrc/gpu/**/*.c") if path != NO_VULKAN]
+        has_vulkan = self.add_driver(ext, "vulkan", self.missing_vulkan_part(ext))
+        has_cuda = self.add_driver(ext, "cuda", self.missing_cuda_part())
+        if has_vulkan:
+            self.compile_spirv()
+        if has_cuda:
+            self.compile_ptx()
+        if has_vulkan or has_cuda:
+            drivers = files("csrc/gpu/vulkan/*.c", "csrc/gpu/cuda/*.c")
+            ext.sources += [path for path in files("csrc/gpu/**/*.c") if path not in drivers]
         ext.extra_objects = self.compile_kernels()
+
+    def add_driver(self, ext: Extension, name: str, missing: str | None) -> bool:
+        """Adds a driver layer to the sources, or else the file that says why there is none."""
+        absent, switch = files(f"csrc/gpu/{name}/absent.c"), f"TENSORSTATS_REQUIRE_{name.upper()}"
+        if not missing:
+            ext.sources += [path for path in files(f"csrc/gpu/{name}/*.c") if path not in absent]
+        elif os.environ.get(switch) == "1":
+            raise SetupError(f"{switch} is set, but there is no {missing}")
+        else:
+            self.warn(f"building without the {name} back end, since there is no {missing}")
+            ext.sources += absent
+        return not missing
 
     def missing_vulkan_part(self, ext: Extension) -> str | None:
         if not shutil.which("glslc"):
@@ -78,11 +93,26 @@ class BuildExtension(build_ext):
             return "usable vulkan/vulkan.h (on Debian, install libvulkan-dev)"
         return None
 
-    def compile_shaders(self) -> None:
+    def missing_cuda_part(self) -> str | None:
+        if to_ptx.can_compile(Path(self.build_temp)):
+            return None
+        return "Clang that compiles CUDA (on Debian, install clang)"
+
+    def compile_spirv(self) -> None:
         for shader in files("shaders/*.comp"):
             words = Path(self.build_temp, f"{Path(shader).name}.inc")
             options = ["--target-env=vulkan1.1", "-O", "-Werror", "-mfmt=c"]
             subprocess.run(["glslc", *options, shader, "-o", words], check=True)
+
+    def compile_ptx(self) -> None:
+        folder = Path(self.build_temp)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            builds = [
+                pool.submit(to_ptx.compile_shader, shader, variant, folder)
+                for shader in map(Path, files("shaders/*.comp"))
+                for variant in to_ptx.variants_of(shader)
+            ]
+        (folder / "ptx.inc").write_text("".join(build.result() for build in builds))
 
     def compile_kernels(self) -> list[str]:
         def compile_one(isa: str, source: str) -> str:

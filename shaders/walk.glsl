@@ -172,7 +172,8 @@ Step load_step(Round round, uint offset) {
 
 // As load_element(), from a step that has been loaded.
 bool unpack_element(Step step, uint i, out uvec2 element) {
-    uint place = i * TYPE_BITS / 32, word = step.quads[place / 4][place % 4];
+    uint word = pick(TYPE_BITS == 32, step.quads[i / 4][i % 4],
+                     pick(TYPE_BITS == 16, step.quads[0][i / 2], step.quads[0][i / 4]));
     uvec2 pair = pick(i % 2 == 0, step.quads[i / 2].xy, step.quads[i / 2].zw);
     bool selected = !HAS(READS_MASK) || (step.flags[i / 4] & 0xff << 8 * (i % 4)) != 0;
     element = pick(TYPE_BITS == 64 || !HAS(READS_VECTORS), pair, unpack(word, i * TYPE_BITS));

@@ -110,25 +110,27 @@ def test_the_example_that_parametrizes_a_test():
 
 
 @pytest.fixture
-def path_without_glslc(tmp_path):
+def path_without_compilers(tmp_path):
     folder = tmp_path / "bin"
     folder.mkdir()
     for tool in Path("/usr/bin").iterdir():
-        if tool.name != "glslc":
+        if tool.name not in ("glslc", "clang"):
             (folder / tool.name).symlink_to(tool)
     return str(folder)
 
 
 @pytest.mark.slow
-def test_a_source_distribution_builds_without_the_vulkan_sdk(tmp_path, path_without_glslc):
+def test_a_source_distribution_builds_without_gpu_compilers(tmp_path, path_without_compilers):
     build = ["-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
-    demanding = run_python(
-        *build, check=False, PATH=path_without_glslc, TENSORSTATS_REQUIRE_VULKAN="1"
-    )
-    assert demanding.returncode != 0
-    assert "there is no glslc" in demanding.stdout + demanding.stderr
+    switches = {"TENSORSTATS_REQUIRE_VULKAN": "glslc", "TENSORSTATS_REQUIRE_CUDA": "Clang"}
+    lenient = dict.fromkeys(switches, "") | {"PATH": path_without_compilers, "CLANG": "clang"}
+    for switch, compiler in switches.items():
+        extension = ["setup.py", "build_ext", "-b", tmp_path, "-t", tmp_path]
+        demanding = run_python(*extension, cwd=ROOT, check=False, **lenient | {switch: "1"})
+        assert demanding.returncode != 0
+        assert f"{switch} is set, but there is no {compiler}" in demanding.stderr
 
-    run_python(*build, PATH=path_without_glslc, TENSORSTATS_REQUIRE_VULKAN="")
+    run_python(*build, **lenient)
     (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
     assert wheel.stat().st_size < 5_000_000
     with zipfile.ZipFile(wheel) as archive:
