@@ -9,6 +9,8 @@ namespace {
 
 using uint = unsigned;
 
+const int GLOBAL_SPACE = 1, PARAMETER_SPACE = 101; // as LLVM numbers them
+
 // Unlike C's, GLSL's arrays are values.
 template <class T, int N> struct Array {
     T items[N];
@@ -138,8 +140,9 @@ UNARY(~)
     template <HasVector A> A &operator op## = (A & a, auto b) {   \
         return a = A(a op b);                                     \
     }
-    BINARY(+) BINARY(-) BINARY(*) BINARY(/) BINARY(%) BINARY(&) BINARY(|) BINARY(^) BINARY(<<)
-        BINARY(>>)
+BINARY(+)
+BINARY(-)
+BINARY(*) BINARY(/) BINARY(%) BINARY(&) BINARY(|) BINARY(^) BINARY(<<) BINARY(>>)
 
 // A built-in function of scalars, which takes vectors too.
 #define BUILT_IN(name, parameters, value)                           \
@@ -162,7 +165,17 @@ template <class T> T larger(T a, T b) {
 
 BUILT_IN(min, (auto a, auto b), lesser<decltype(a + b)>(a, b))
 BUILT_IN(max, (auto a, auto b), larger<decltype(a + b)>(a, b))
-BUILT_IN(clamp, (auto x, auto low, auto high), min(max(x, low), high))
+
+// A float is clamped to [0, 1] by the instruction that makes it.
+template <class T> T clamped(T x, T low, T high) {
+    if constexpr (__is_same(T, float))
+        if (__builtin_constant_p(low + high) && low == 0 && high == 1)
+            return __nvvm_saturate_f(x);
+    return lesser(larger(x, low), high);
+}
+
+BUILT_IN(clamp, (auto x, auto low, auto high), clamped<decltype(x + low + high)>(x, low, high))
+BUILT_IN(abs, (auto x), __builtin_elementwise_abs(x))
 BUILT_IN(fma, (float a, float b, float c), __builtin_fmaf(a, b, c))
 BUILT_IN(trunc, (float x), __builtin_truncf(x))
 BUILT_IN(equal, (auto a, auto b), a == b)
@@ -178,6 +191,8 @@ BUILT_IN(uintBitsToFloat, (uint x), __builtin_bit_cast(float, x))
 BUILT_IN(bitCount, (uint x), __builtin_popcount(x))
 BUILT_IN(findLSB, (uint x), __builtin_ffs(x) - 1)
 BUILT_IN(findMSB, (auto x), (x = x < 0 ? ~x : x) == 0 ? -1 : 31 - __builtin_clz(x))
+BUILT_IN(bitfieldExtract, (auto x, int start, int bits),
+         bits == 0 ? 0 : x << (-start - bits & 31) >> (-bits & 31))
 template <class T>
 concept Bool = __is_same(T, bool);
 BUILT_IN(mix, (auto a, auto b, Bool auto takes_b), takes_b ? b : a)
@@ -213,7 +228,9 @@ void imulExtended(int a, int b, int &high, int &low) {
         return __atomic_fetch_##operation(&word, value, __ATOMIC_RELAXED); \
     }
 ATOMIC(Add, add)
-ATOMIC(And, and) ATOMIC(Or, or) ATOMIC(Min, min) ATOMIC(Max, max)
+ATOMIC(And, and)
+ATOMIC(Or, or)
+ATOMIC(Min, min) ATOMIC(Max, max)
 
     uint atomicCompSwap(uint &word, uint expected, uint value) {
     __atomic_compare_exchange_n(&word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
@@ -224,18 +241,21 @@ void barrier() {
     __syncthreads();
 }
 
-// A buffer that no thread writes. Its vectors are loaded whole.
-template <class T> struct ReadOnly {
+// A buffer of vectors that are only read. Clang would cut a load into words to share it with
+// others.
+template <class T> struct Vectors {
     const T *items;
 
     const T operator[](uint i) const {
-        using Words = uint __attribute__((ext_vector_type(sizeof(T) / 4)));
-        if constexpr (sizeof(T) == 16)
-            return __builtin_bit_cast(T, __nvvm_ldg_ui4((const Words *)&items[i]));
-        else if constexpr (sizeof(T) == 8)
-            return __builtin_bit_cast(T, __nvvm_ldg_ui2((const Words *)&items[i]));
+        auto *item = (__attribute__((address_space(GLOBAL_SPACE))) const T *)items + i;
+        Vector<uint, LENGTH<T>> words;
+        if constexpr (LENGTH<T> == 2)
+            asm("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(words.x), "=r"(words.y) : "l"(item));
         else
-            return __builtin_bit_cast(T, __nvvm_ldg_ui((const uint *)&items[i]));
+            asm("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                : "l"(item));
+        return __builtin_bit_cast(T, words);
     }
 };
 
@@ -276,7 +296,6 @@ void invoke(void *__restrict__ parameters, ADDRESS_PARAMETERS) {
 
 // Each thread would copy the first parameter if Clang saw its address taken, so PTX takes it.
 extern "C" __attribute__((global)) void shader(Shader::Uniform, ADDRESS_PARAMETERS) {
-    const int PARAMETER_SPACE = 101;
     __attribute__((address_space(PARAMETER_SPACE))) void *parameters;
     asm("mov.u64 %0, shader_param_0;" : "=l"(parameters));
     invoke((void *)parameters, ADDRESSES);

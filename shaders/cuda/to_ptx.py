@@ -47,7 +47,7 @@ for variant in COMMON_VARIANTS["summary"]:
 
 SHARED_LENGTH = 1 << 16  # of every shared array, until the host fills in the true one
 CONSTANT = r"(?m)^(?:layout\(constant_id = (.*?)\) )?const (u?int) (\w+) =\s([^;]*)"
-BLOCK = r"layout\(binding = (?P<binding>[^)]*)\) {} \w+ {{\s*(?P<type>\w+) (?P<name>\w+)[][]*;\s*}}"
+BLOCK = r"layout\(binding = ([^)]*)\) {} \w+ {{\s*(\w+) (\w+)[][]*;\s*}}"
 
 
 def variants_of(shader: Path) -> list[dict[str, int]]:
@@ -75,7 +75,6 @@ class Kernel:
     def __init__(self, shader: Path, known: dict[str, int]) -> None:
         self.name, self.known = shader.stem, known
         self.conditions = [f"shader == SHADER_{shader.stem.upper()}"]  # for the host to choose it
-        self.on_host: dict[str, str] = {}  # the C expression for each constant that is not known
         self.shared_lengths: list[str] = []
         source = with_includes(shader) + "\nBINDING_COUNT CONSTANT_COUNT CONSTANT_GROUP_THREADS"
         preprocess = [*CLANG, "-xc", "-E", "-P", "-DGL_core_profile", "-"]
@@ -83,6 +82,7 @@ class Kernel:
             maxsplit=3
         )
         self.binding_count, self.constant_count, self.group_threads = map(int, numbers)
+        self.on_host = {"gl_WorkGroupSize.x": f"constants[{self.group_threads}]"}  # constants, in C
         self.structs = re.findall(r"struct (\w+)", self.body)
         self.respell()
 
@@ -98,8 +98,7 @@ class Kernel:
             r"layout\(local_size.*": "",
             CONSTANT: self.constant,
             BLOCK.format("uniform"): r"using Uniform = \2; const \2 &\3 = *(\2 *)bindings[\1]",
-            BLOCK.format("readonly buffer"): r"ReadOnly<\2> \3{(\2 *)bindings[\1]}",
-            BLOCK.format("(?:writeonly )?buffer"): r"\2 *\3 = (\2 *)bindings[\1]",
+            BLOCK.format(r"(?:\w+ )*buffer"): self.buffer,
             r"shared (\w+) (\w+)\[(.*?)\]": self.shared_array,
             rf"({types})\[\w*\]\(": r"array_of<\1>(",
             rf"({types}) (\w+)\[(.*?)\]": r"Array<\1, \3> \2",
@@ -113,7 +112,7 @@ class Kernel:
             self.body = re.sub(pattern, replacement, self.body)
 
     def for_host(self, expression: str) -> str:
-        return re.sub(r"\w+", lambda m: self.on_host.get(m[0], m[0]), expression)
+        return re.sub(r"[\w.]+", lambda m: self.on_host.get(m[0], m[0]), expression)
 
     def constant(self, match: re.Match[str]) -> str:
         identifier, kind, name, value = match.groups()
@@ -127,6 +126,12 @@ class Kernel:
         return (
             f"{'const' if 'constants[' in on_host else 'static constexpr'} {kind} {name} = {value}"
         )
+
+    def buffer(self, match: re.Match[str]) -> str:
+        binding, kind, name = match.groups()
+        is_written = re.search(rf"\b{name}\[[^;=]*\]\S* \S?=\s", self.body)
+        holder = f"Vectors<{kind}>" if "vec" in kind and not is_written else f"{kind} *"
+        return f"{holder} {name}{{({kind} *)bindings[{binding}]}}"
 
     def shared_array(self, match: re.Match[str]) -> str:
         kind, name, length = match.groups()
@@ -154,7 +159,9 @@ class Kernel:
 
         ptx = re.sub(r"(?m)^\s*//.*\n|//.*", "", ptx).replace("%", "%%")
         ptx = re.sub(r"(\.b8 \w*shared_arrayILi(\d+)E\w*)\[(\d+)\]", shared_bytes, ptx)
-        ptx = ptx.replace(")\n{", f")\n.reqntid `constants[{self.group_threads}]`, 1, 1\n{{", 1)
+        # Unless it is told that one block may fill a multiprocessor, ptxas spills to fit more.
+        block = f".reqntid `constants[{self.group_threads}]`, 1, 1\n.minnctapersm 1"
+        ptx = ptx.replace(")\n{", f")\n{block}\n{{", 1)
         pieces = ptx.split("`")
         values = "".join(f", (Word)({value})" for value in pieces[1::2])
         text = json.dumps("%u".join(pieces[::2]))

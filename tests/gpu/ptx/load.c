@@ -282,7 +282,7 @@ static bool read_directive(Reader *reader) {
         for (int axis = 0; axis < 3; axis++)
             kernel->block[axis] = read_number(reader);
     } else if (is(name, "version") || is(name, "target") || is(name, "address_size") ||
-               is(name, "pragma")) {
+               is(name, "minnctapersm") || is(name, "pragma")) {
         read_token(reader);
     } else if (!is(name, "visible")) {
         return refuse(reader, "directive", reader->token);

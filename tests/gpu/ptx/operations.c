@@ -127,6 +127,7 @@ static u64 bit_field(u64 value, u8 start, u8 length, bool is_signed) {
     X(f32_of_s32, "cvt.rn.f32.s32", u32, s32, bits_of((float)a))                        \
     X(f32_of_u32, "cvt.rn.f32.u32", u32, u32, bits_of((float)a))                        \
     X(f32_of_f16, "cvt.f32.f16", u32, u16, bits_of(from_half(a)))                       \
+    X(unit_f32, "cvt.sat.f32.f32", u32, u32, real(a) > 0 ? least(a, bits_of(1)) : 0)    \
     X(whole_f32, "cvt.rzi.f32.f32", u32, u32, bits_of(truncf(real(a))))                 \
     X(s32_of_f32, "cvt.rzi.s32.f32", s32, u32, saturate(real(a), INT32_MIN, INT32_MAX)) \
     X(u32_of_f32, "cvt.rzi.u32.f32", u32, u32, saturate(real(a), 0, UINT32_MAX))
