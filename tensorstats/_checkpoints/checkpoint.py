@@ -33,14 +33,6 @@ def is_path(x: object) -> bool:
     return isinstance(x, str | os.PathLike)
 
 
-def _as_path(x: Any) -> Path:
-    if not os.fspath(
-        x
-    ):  # as from a variable that is not set; Path would make it the current folder
-        raise ValueError("the path is empty")
-    return Path(x)
-
-
 def _within(part: str, tensors: Iterable[Stored]) -> list[Stored]:
     """The errors of reading them name this part of the model."""
     return [each._replace(read=files.naming(part)(each.read)) for each in tensors]
@@ -59,12 +51,14 @@ class Checkpoint(ExitStack):
 
     def __init__(self, x: Any) -> None:
         super().__init__()
+        if is_path(x) and not os.fspath(x):  # which Path would take for the current folder
+            raise ValueError("the path is empty")
         self.notes: list[str] = []
         self.tensors: dict[str, Stored] = {}
         self._opened: set[Path] = set()
         try:
             if is_path(x):
-                self._name(self._list(_as_path(x)))
+                self._name(self._list(Path(x)))
             else:
                 self._name(read_objects(x.state_dict() if hasattr(x, "state_dict") else x))
         except BaseException:
@@ -90,7 +84,8 @@ class Checkpoint(ExitStack):
         repeats: Counter[str] = Counter()
         for stored in tensors:
             repeats[stored.name] += 1
-            name = stored.name + (f"#{count}" if (count := repeats[stored.name]) > 1 else "")
+            count = repeats[stored.name]  # spares unique() a search from 2
+            name = f"{stored.name}#{count}" if count > 1 else stored.name
             self.tensors[unique(name, self.tensors)] = stored
         # bitsandbytes may declare its bytes to be floats, which would then seem to hold NaNs.
         for name in list(self.tensors):
@@ -98,62 +93,55 @@ class Checkpoint(ExitStack):
             if found and weight in self.tensors:
                 self.tensors[weight] = _as_bytes(self.tensors[weight])
 
+    def _open(self, path: Path) -> BinaryIO:
+        self._opened.add(path)
+        return self.enter_context(files.open_regular(path))
+
     def _list(self, path: Path) -> Iterable[Stored]:
         if path.is_dir():
             return self._list_folder(path)
         if len(series := folders.series_of(path)) > 1:
             part = series.index(path) + 1
             self.notes.append(f"This is only part {part} of {len(series)}; its folder has all.")
-        return self._list_file(path, self.enter_context(files.open_regular(path)))
+        return self._list_file(path)
 
-    def _list_file(self, path: Path, file: BinaryIO) -> Iterable[Stored]:
-        self._opened.add(path)
-        if not folders.is_index(file):
+    def _list_file(self, path: Path) -> Iterable[Stored]:
+        file = self._open(path)
+        if not folders.is_index(path, file):
             return read_file(path, file)
         index = folders.read_index(file)
-        paths = {shard: files.path_beside(path.parent, shard, "shard") for shard in index.values()}
-        tensors = self._list_shards(sorted(set(paths.values())), path.parent)
+        tensors: dict[str, Stored] = {}
+        shards = {files.path_beside(path.parent, name, "shard") for name in index.values()}
+        folders.check_present(shards, path.parent)
+        for shard in sorted(shards):
+            with files.naming(part := f"the shard {shard.relative_to(path.parent).as_posix()!r}"):
+                for stored in _within(part, read_file(shard, self._open(shard))):
+                    if stored.name in tensors:
+                        raise ValueError(f"{stored.name[:200]!r} is in another shard too")
+                    tensors[stored.name] = stored
         if missing := [name for name in index if name not in tensors]:
             raise ValueError(f"it lists {all_named(missing)[:600]}, which no shard has")
         if unlisted := [name for name in tensors if name not in index]:
             self.notes.append(f"In a shard, but not in the index: {all_named(unlisted)}.")
-        return tensors.values()
+        return sorted(tensors.values(), key=lambda stored: files.natural_order(stored.name))
 
-    def _list_shards(self, paths: list[Path], folder: Path) -> dict[str, Stored]:
-        names = {path: path.relative_to(folder).as_posix() for path in paths}
-        if missing := [repr(names[path][:200]) for path in paths if not path.exists()]:
-            verb = "shards are" if missing[1:] else "shard is"
-            raise ValueError(f"{len(missing):,} {verb} missing: {listed(missing)}")
-        tensors: dict[str, Stored] = {}
-        for path, shard in names.items():
-            self._opened.add(path)
-            with files.naming(f"the shard {shard!r}"):
-                found = list(read_file(path, self.enter_context(files.open_regular(path))))
-            if twice := [stored.name for stored in found if stored.name in tensors]:
-                raise ValueError(f"{twice[0][:200]!r} is in {shard!r} and in another shard")
-            tensors |= {each.name: each for each in _within(f"the shard {shard!r}", found)}
-        return dict(sorted(tensors.items(), key=lambda item: files.natural_order(item[0])))
-
-    def _list_model(self, path: Path, root: Path) -> list[Stored]:
-        if len(series := folders.series_of(path)) > 1:
-            return list(self._list_shards(series, root).values())
+    def _list_member(self, path: Path, root: Path) -> list[Stored]:
+        folders.check_present(folders.series_of(path), root)
         with files.naming(part := path.relative_to(root).as_posix()):
-            file = self.enter_context(files.open_regular(path))
-            tensors = _within(part, self._list_file(path, file))
+            tensors = _within(part, self._list_file(path))
         return [each._replace(name=each.name or path.stem) for each in tensors]
 
     def _list_folder(self, root: Path) -> Iterator[Stored]:
         """Names begin with their folder if there are several, and with their file if they clash."""
         chosen, present = folders.choose_files(root)
-        models = {p: self._list_model(p, root) for p in chosen if p not in self._opened}
+        models = {p: self._list_member(p, root) for p in chosen if p not in self._opened}
         if others := [p.relative_to(root).as_posix() for p in present if p not in self._opened]:
             self.notes.append(f"Other files, which were not read: {listed(others, 6)}.")
         files_with = Counter((p.parent, n) for p in models for n in {s.name for s in models[p]})
         clashing = {folder for (folder, _), count in files_with.items() if count > 1}
         is_spread = len({path.parent for path in models}) > 1
         for path, tensors in models.items():
-            parts = path.relative_to(root if is_spread else path.parent).parts
-            prefix = "".join(
-                f"{part}/" for part in parts[: None if path.parent in clashing else -1]
-            )
+            *inner, file = path.relative_to(root).parts
+            parts = (inner if is_spread else []) + ([file] if path.parent in clashing else [])
+            prefix = "".join(f"{part}/" for part in parts)
             yield from (each._replace(name=prefix + each.name) for each in tensors)

@@ -111,7 +111,8 @@ class Diff(LayerErrors):
             detail = f"at {worst.sqnr_db:.1f} dB"
             if count := worst.nonfinite_mismatch_count:
                 detail = f"in {counted(count, 'NaN or infinite value')}"
-            parts.append(f"{len(changed):,} changed, worst {named(changed[0])} {detail}")
+            which = f"worst {named(changed[0])} " if changed[0] else ""
+            parts.append(f"{len(changed):,} changed, {which}{detail}")
         elif self:
             parts.append("their values are equal")
         counts = {

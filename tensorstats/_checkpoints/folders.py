@@ -3,11 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 from tensorstats._checkpoints.readers import files, json_header
 from tensorstats._checkpoints.readers.safetensors_files import is_safetensors
+from tensorstats._display.words import counted, listed
 
 # A folder often has the same weights in several formats. The first of these that it has is read.
 _FORMATS = [
@@ -25,12 +27,13 @@ _FORMATS = [
 _NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\..*)")
 
 
-def is_index(file: BinaryIO) -> bool:
-    """Whether it begins as a JSON object does, in any of JSON's encodings."""
+def is_index(path: Path, file: BinaryIO) -> bool:
+    """Whether it is called JSON, or begins as an object does in any of JSON's encodings."""
     start = file.read(1024)
     file.seek(0)
     text = start.decode(json.detect_encoding(start), "replace")
-    return text.lstrip().startswith("{") and not is_safetensors(start)
+    is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
+    return is_json and not is_safetensors(start)
 
 
 def read_index(file: BinaryIO) -> dict[str, str]:
@@ -52,13 +55,21 @@ def series_of(path: Path) -> list[Path]:
     return [path.with_name(f"{found[1]}{i + 1:05}{found[3]}") for i in range(int(found[4]))]
 
 
+def check_present(shards: Iterable[Path], folder: Path) -> None:
+    missing = sorted(path.relative_to(folder).as_posix() for path in shards if not path.exists())
+    if missing:
+        names = listed([repr(name[:200]) for name in missing])
+        raise ValueError(f"it lacks {counted(len(missing), 'shard')}: {names}")
+
+
 def _raise(error: OSError) -> None:
     raise error
 
 
 def _weight_files(root: Path) -> dict[Path, int]:
     """Each with its format's rank. Hidden files, such as a downloader's, are left out."""
-    found, visited = {}, set()
+    found: dict[Path, int] = {}
+    visited = set()
     for folder, inner, names in os.walk(root, onerror=_raise, followlinks=True):
         is_new = (place := os.path.realpath(folder)) not in visited
         visited.add(place)

@@ -1,4 +1,4 @@
-"""Times watch beside hand-written hooks and torchlens, describe of a file, and the import."""
+"""Times watch beside hand-written hooks and torchlens, describe, diff and the import."""
 
 import gc
 import re
@@ -12,6 +12,7 @@ import torchlens
 from activations import MODEL, token_ids
 from checks import allocated_bytes, run_python
 from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file, save_file
 from tables import print_header, print_row, verdict
 from timing import best_times
 from transformers import AutoModelForCausalLM
@@ -120,7 +121,24 @@ def run_describe(rounds):
         print_row(name, ratio, f"{value:,.1f} {unit}")
 
 
+def run_diff(rounds):
+    """Every tensor differs, so its worst channel is sought too. Speeds are of the bytes read."""
+    path = hf_hub_download("openai-community/gpt2", "model.safetensors")
+    print_header("GPT-2 against itself in", "describe of both, ms", "diff, ms", "Relative speed")
+    for dtype in (torch.bfloat16, torch.float32):
+        with tempfile.NamedTemporaryFile() as other:
+            save_file({n: (x * 1.01).to(dtype) for n, x in load_file(path).items()}, other.name)
+            calls = {
+                "describe": lambda: (ts.describe(other.name), ts.describe(path)),
+                "diff": lambda: ts.diff(other.name, path),
+            }
+            times = best_times(calls, rounds)
+        speed = verdict(times["describe"] / times["diff"], 0.5, "describe")
+        print_row(str(dtype), *(f"{t * 1e3:,.0f}" for t in times.values()), speed)
+
+
 def run_watching(rounds):
     run_describe(rounds)
+    run_diff(rounds)
     run_memory()
     run_watch(rounds)

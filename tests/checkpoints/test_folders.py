@@ -72,10 +72,10 @@ def test_a_shard_outside_the_folder(model, shard):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda m: (m / "b.safetensors").unlink(), "1 shard is missing: 'b.safetensors'"),
+        (lambda m: (m / "b.safetensors").unlink(), "it lacks 1 shard: 'b.safetensors'"),
         (lambda m: (m / "b.safetensors").write_text(""), "shard 'b.safetensors': it is empty"),
         (lambda m: write(m / "b.safetensors", "other"), "lists h.2.w, which no shard has"),
-        (lambda m: write(m / "b.safetensors", "h.2.w", "h.1.w"), "'h.1.w' is in .* another shard"),
+        (lambda m: write(m / "b.safetensors", "h.2.w", "h.1.w"), "'h.1.w' is in another shard too"),
         (lambda m: write_index(m, SHARDS | {"h.2.w": INDEX}), "unknown format"),
         (lambda m: write_index(m, {"w": 1}), "no shard index"),
         (lambda m: write_index(m, {}), "no shard index"),
@@ -125,7 +125,7 @@ def test_a_numbered_series(tmp_path):
     part = tmp_path / "m-00002-of-00003.gguf"
     assert "only part 2 of 3" in str(ts.describe(part))
     part.unlink()
-    with pytest.raises(ValueError, match=f"missing: '{part.name}'"):
+    with pytest.raises(ValueError, match=f"lacks 1 shard: '{part.name}'"):
         ts.describe(tmp_path)
 
 

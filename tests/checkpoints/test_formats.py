@@ -90,7 +90,7 @@ def forged_sparse():
         (lambda path: torch.save(torch.nn.ReLU(), path), "pickled torch.nn.*ReLU.*state_dict"),
         (lambda path: torch.save(argparse.Namespace(), path), "pickled argparse.Namespace"),
         (lambda path: torch.jit.script(torch.nn.ReLU()).save(path), "TorchScript"),
-        (lambda path: torch.save(forged_sparse(), path), "cannot read it safely"),
+        (lambda path: torch.save(forged_sparse(), path), "cannot read it: .*index"),
         (lambda path: (torch.save(torch.ones(99), path), os.truncate(path, 500)), "cut short"),
     ],
 )

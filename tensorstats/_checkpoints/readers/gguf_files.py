@@ -18,7 +18,7 @@ def _read_header(gguf: Any, path: Path, file: BinaryIO) -> Any:
     content = files.mapped(file)
 
     class Reader(gguf.GGUFReader):  # type: ignore[misc]
-        # The package's own reads on past the file's end, for as long as a damaged count says.
+        # The package's own method would go on past the file's end for as long as a count says.
         def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
             dtype = np.dtype(dtype).newbyteorder(override_order or self.byte_order)
             files.check_length(int(offset) + int(count) * dtype.itemsize, content.size)
@@ -57,18 +57,16 @@ def read_gguf(path: Path, file: BinaryIO) -> Iterator[files.Stored]:
     is_swapped = header.byte_order == "S"
 
     def read(start: int, length: int, kind: Any, dtype: Any, shape: list[int]) -> NDArray[Any]:
-        data = files.mapped(file, start, length)
-        if kind.name == "BF16":
-            return (
-                (data.view(">u2").astype("u2") if is_swapped else data)
-                .view("bfloat16")
-                .reshape(shape)
-            )
-        if dtype != np.uint8:
-            return data.view(dtype).reshape(shape)
-        if is_swapped:
+        data: NDArray[Any] = files.mapped(file, start, length)
+        if kind.name == "BF16":  # which the package gives as bytes, as it does blocks
+            data = (data.view("u2").byteswap() if is_swapped else data).view("bfloat16")
+        elif dtype != np.uint8:
+            data = data.view(dtype)
+        elif is_swapped:
             raise TypeError(f"the gguf package cannot decode big-endian {kind.name}")
-        return _dequantize(gguf, data, kind).reshape(shape)
+        else:
+            data = _dequantize(gguf, data, kind)
+        return data.reshape(shape)
 
     for tensor in header.tensors:
         kind, dtype = tensor.tensor_type, tensor.data.dtype

@@ -12,8 +12,12 @@ from tensorstats._checkpoints.readers import files
 from tensorstats._inputs.tensors import dtype_name, is_torch
 
 
+def _is_unbuilt(tensor: object) -> bool:
+    return type(tensor).__name__ in ("UninitializedParameter", "UninitializedBuffer")
+
+
 def _plain_torch(tensor: Any) -> Any:
-    if type(tensor).__name__.startswith("Uninitialized"):
+    if _is_unbuilt(tensor):
         raise files.NoNumbersError("it belongs to a lazy module that has not run yet")
     if "sparse" not in str(tensor.layout):
         return tensor.dequantize() if tensor.is_quantized else tensor
@@ -60,7 +64,7 @@ def _read(value: object) -> object:
 def read_objects(root: Any) -> Iterator[files.Stored]:
     """A lone tensor has the name ""."""
     for keys, value in leaves(root, items_of_checkpoint):
-        is_tensor = is_torch(value) and not type(value).__name__.startswith("Uninitialized")
+        is_tensor = is_torch(value) and not _is_unbuilt(value)
         yield files.Stored(
             ".".join(map(str, keys)),
             value.numel() if is_tensor else 0,

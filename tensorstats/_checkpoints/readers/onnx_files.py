@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from tensorstats._checkpoints.readers import files
 from tensorstats._inputs.optional import require
 
-_TWO_BITS = ("int2", "uint2")  # read as int8
-_PACKED_BITS = dict.fromkeys(_TWO_BITS, 2) | dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4)
+_TWO_BITS = {25: "uint2", 26: "int2"}  # by ONNX's numbers; both are read as int8
+_PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
 
 
 def _onnx() -> Any:
@@ -32,7 +32,7 @@ def _walk_nodes(nodes: Any) -> Iterator[tuple[str, Any]]:
                 if field.name in ("t", "sparse_tensor"):
                     yield name, value
                 elif field.name == "floats" or (is_constant and field.name in ("f", "i", "ints")):
-                    array = np.array(value, np.int64 if "i" in field.name else np.float32)
+                    array = np.array(value, np.int64 if field.name in ("i", "ints") else np.float32)
                     yield name, _onnx().numpy_helper.from_array(array)
             for graph in (attribute.g, *attribute.graphs):
                 yield from _walk(graph)
@@ -68,13 +68,13 @@ def _dense(tensor: Any, folder: Path) -> NDArray[Any]:
         data = _external_data(tensor, folder)
         files.check_length(size, data.size)
         if dtype.name not in _PACKED_BITS:
-            return data[:size].view(dtype).reshape(shape)
+            return np.ndarray(shape, dtype, data.data)
         raw = data[:size].tobytes()
         tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw)
     elif dtype.name in _PACKED_BITS:  # the package would pad them with zeros
         files.check_length(size, len(tensor.raw_data or tensor.int32_data))
     array: NDArray[Any] = onnx.numpy_helper.to_array(tensor)
-    return array.astype(np.int8) if dtype.name in _TWO_BITS else array
+    return array.astype(np.int8) if tensor.data_type in _TWO_BITS else array
 
 
 def _sparse(tensor: Any, folder: Path) -> NDArray[Any]:
@@ -104,16 +104,12 @@ def read_onnx(path: Path, file: BinaryIO) -> Iterator[files.Stored]:
         model = onnx.ModelProto()
     if not model.HasField("graph"):
         raise ValueError("it is not an ONNX model, or is cut short or damaged")
-    graphs = [
-        model.graph,
-        *(g for t in model.training_info for g in (t.initialization, t.algorithm)),
-    ]
-    walks = [*map(_walk, graphs), *(_walk_nodes(function.node) for function in model.functions)]
+    walks = [_walk(model.graph), *(_walk_nodes(function.node) for function in model.functions)]
+    for training in model.training_info:
+        walks += _walk(training.initialization), _walk(training.algorithm)
     for name, tensor in itertools.chain(*walks):
         if not isinstance(name, str) or not files.is_shape(list(tensor.dims)):
             raise ValueError(f"it is damaged at the tensor {name[:200]!r}")
-        two_bits = {onnx.TensorProto.INT2: "int2", onnx.TensorProto.UINT2: "uint2"}
-        shown = two_bits.get(getattr(tensor, "data_type", None))
-        yield files.Stored(
-            name, math.prod(tensor.dims), partial(_read, name, tensor, path.parent), shown
-        )
+        read = partial(_read, name, tensor, path.parent)
+        stored_type = _TWO_BITS.get(getattr(tensor, "data_type", 0))
+        yield files.Stored(name, math.prod(tensor.dims), read, stored_type)

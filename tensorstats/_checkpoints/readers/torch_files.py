@@ -17,8 +17,8 @@ def _cause(error: Exception) -> str:
     elif "TorchScript" in text:
         what = "it is a TorchScript program"
     else:
-        detail = text.partition("WeightsUnpickler error:")[2].strip() or text
-        return f"PyTorch cannot read it safely: {detail.partition(chr(10))[0][:200] or repr(error)}"
+        detail = text.rpartition("WeightsUnpickler error:")[2].strip() or repr(error)
+        return f"PyTorch cannot read it: {detail.splitlines()[0][:200]}"
     return f"{what}, and loading that can run code; save only the tensors, as in a state_dict"
 
 
