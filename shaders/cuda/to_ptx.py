@@ -1,7 +1,7 @@
 """Compiles a compute shader to PTX with Clang, for csrc/gpu/cuda/ptx.c to embed.
 
-GLSL is nearly C++. glsl.h supplies its types and built-ins, and the rules here respell the rest.
-The shader becomes the body of a class, so that its globals belong to one thread.
+GLSL is nearly C++. The headers here supply its types and built-ins, and a few rules respell the
+rest. The shader becomes the body of a class, so that its globals belong to one thread.
 
 Specialisation constants stay blank in the PTX, and the driver folds them once the host has filled
 them in. Clang does better with a constant that it knows, so common variants get texts of their own.
@@ -30,7 +30,7 @@ CUDA_FLAGS = [
     "-Wno-everything",
     "-Werror=uninitialized",  # in GLSL, the second x of `uint x = x` is an outer one
 ]
-HEADER = Path(__file__).with_name("glsl.h")
+HEADER = Path(__file__).with_name("kernel.h")
 
 # What a text is compiled for. BURST sizes an array of registers, so it cannot stay blank. It
 # changes no result, so a text serves whatever burst the host asks for.
@@ -73,9 +73,10 @@ class Kernel:
     """A shader on its way from GLSL to CUDA C++."""
 
     def __init__(self, shader: Path, known: dict[str, int]) -> None:
-        self.name, self.known = shader.stem, known
+        self.known = known
         self.conditions = [f"shader == SHADER_{shader.stem.upper()}"]  # for the host to choose it
         self.shared_lengths: list[str] = []
+        self.title = f"// {shader.stem}"  # the text's first line, which tells the variant
         source = with_includes(shader) + "\nBINDING_COUNT CONSTANT_COUNT CONSTANT_GROUP_THREADS"
         preprocess = [*CLANG, "-xc", "-E", "-P", "-DGL_core_profile", "-"]
         self.body, *numbers = subprocess.check_output(preprocess, input=source, text=True).rsplit(
@@ -119,6 +120,7 @@ class Kernel:
         index = sum(map(int, identifier.split("+"))) if identifier else self.constant_count
         if index < self.constant_count:
             value = self.known.get(name, f"blank<{index}>()")
+            self.title += f" {name}=`constants[{index}]`"
             if name in self.known.keys() - ANY_VARIANT:
                 self.conditions.append(f"constants[{index}] == {value}")
         on_host = self.for_host(re.sub(r"blank<(\d+)>\(\)", r"constants[\1]", str(value)))
@@ -148,7 +150,7 @@ class Kernel:
             "ADDRESS_PARAMETERS": ", ".join(f"void *{address}" for address in addresses),
         } | {f"{name}(...)": f"{name}{{__VA_ARGS__}}" for name in self.structs}
         definitions = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-        return definitions + HEADER.read_text().replace("SHADER_BODY", self.body)
+        return definitions + with_includes(HEADER).replace("SHADER_BODY", self.body)
 
     def statement(self, ptx: str) -> str:
         """The C that prints the PTX with its blanks filled in, if this is the text to use."""
@@ -162,7 +164,7 @@ class Kernel:
         # Unless it is told that one block may fill a multiprocessor, ptxas spills to fit more.
         block = f".reqntid `constants[{self.group_threads}]`, 1, 1\n.minnctapersm 1"
         ptx = ptx.replace(")\n{", f")\n{block}\n{{", 1)
-        pieces = ptx.split("`")
+        pieces = f"{self.title}\n{ptx}".split("`")
         values = "".join(f", (Word)({value})" for value in pieces[1::2])
         text = json.dumps("%u".join(pieces[::2]))
         return f"if ({' && '.join(self.conditions)})\n    return print({text}{values});\n"

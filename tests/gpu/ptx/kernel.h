@@ -64,5 +64,8 @@ struct PtxKernel {
     Row *constants;
 };
 
+// Aborts if an allocation has failed.
+void *needed(void *memory);
+
 // Returns false.
 __attribute__((format(printf, 2, 3))) bool complain(char *error, const char *format, ...);

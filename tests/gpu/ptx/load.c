@@ -39,6 +39,12 @@ bool complain(char *error, const char *format, ...) {
     return false;
 }
 
+void *needed(void *memory) {
+    if (!memory)
+        abort();
+    return memory;
+}
+
 static bool refuse(const Reader *reader, const char *what, const char *token) {
     return complain(reader->error, "line %d: unknown %s `%s`", reader->line, what, token);
 }
@@ -51,7 +57,11 @@ static bool is(const char *token, const char *word) {
 static const char *read_token(Reader *reader) {
     static const char SEPARATORS[] = "; \t\n,()[]{}<>";
     reader->opens_brace = false;
-    for (; *reader->next && strchr(SEPARATORS + 1, *reader->next); reader->next++) {
+    for (;; reader->next++) {
+        if (strncmp(reader->next, "//", 2) == 0)
+            reader->next += strcspn(reader->next, "\n");
+        if (!*reader->next || !strchr(SEPARATORS + 1, *reader->next))
+            break;
         reader->line += *reader->next == '\n';
         reader->opens_brace |= *reader->next == '{';
     }
@@ -136,9 +146,8 @@ static Operand constant(PtxKernel *kernel, uint64_t value) {
     while (i < kernel->constant_count && kernel->constants[i][0] != value)
         i++;
     if (i == kernel->constant_count) {
-        kernel->constants = realloc(kernel->constants, ++kernel->constant_count * sizeof(Row));
-        if (!kernel->constants)
-            abort();
+        kernel->constants = needed(realloc(kernel->constants, (i + 1) * sizeof(Row)));
+        kernel->constant_count++;
         FOR_EACH_LANE (lane)
             kernel->constants[i][lane] = value;
     }
@@ -200,6 +209,19 @@ static bool decode_access(Instruction *instruction, const char *name) {
     return instruction->bytes > 0;
 }
 
+static Kind take_kind(const char **name) {
+    if (is(*name, "bra") || is(*name, "bra.uni"))
+        return BRANCH;
+    if (is(*name, "bar.sync"))
+        return BARRIER;
+    if (is(*name, "ret"))
+        return RETURN;
+    return take(name, "ld")     ? LOAD
+           : take(name, "st")   ? STORE
+           : take(name, "atom") ? ATOMIC
+                                : COMPUTE;
+}
+
 static bool decode(PtxKernel *kernel, Instruction *instruction, const char *name) {
     if (take(&name, "cvta")) {
         bool leaves_generic = take(&name, "to");
@@ -208,13 +230,7 @@ static bool decode(PtxKernel *kernel, Instruction *instruction, const char *name
         instruction->operation = find_operation("add.u64");
         return is(name, "u64");
     }
-    instruction->kind = take(&name, "ld")                        ? LOAD
-                        : take(&name, "st")                      ? STORE
-                        : take(&name, "atom")                    ? ATOMIC
-                        : is(name, "bra") || is(name, "bra.uni") ? BRANCH
-                        : is(name, "bar.sync")                   ? BARRIER
-                        : is(name, "ret")                        ? RETURN
-                                                                 : COMPUTE;
+    instruction->kind = take_kind(&name);
     if (instruction->kind == COMPUTE)
         return (instruction->operation = find_operation(name)) != NULL;
     return instruction->kind > ATOMIC || decode_access(instruction, name);
@@ -321,25 +337,18 @@ static bool read_module(Reader *reader) {
     return *kernel->name ? link_branches(reader) : complain(reader->error, "there is no kernel");
 }
 
-static void *allocate(size_t count, size_t bytes) {
-    void *memory = calloc(count, bytes);
-    if (!memory)
-        abort();
-    return memory;
-}
-
 PtxKernel *ptx_load(const char *text, char error[PTX_ERROR_BYTES]) {
     size_t statements = 1;
     for (const char *c = text; *c; c++)
         statements += *c == ';' || *c == ':';
-    PtxKernel *kernel = allocate(1, sizeof *kernel);
+    PtxKernel *kernel = needed(calloc(1, sizeof *kernel));
     kernel->register_count = SPECIAL_REGISTERS;
-    kernel->instructions = allocate(2 * statements, sizeof(Instruction));
+    kernel->instructions = needed(calloc(2 * statements, sizeof(Instruction)));
     Reader reader = {.kernel = kernel,
                      .next = text,
                      .line = 1,
-                     .labels = allocate(statements, sizeof(Name)),
-                     .branches = allocate(statements, sizeof(Name)),
+                     .labels = needed(calloc(statements, sizeof(Name))),
+                     .branches = needed(calloc(statements, sizeof(Name))),
                      .error = error};
     bool is_read = read_module(&reader);
     free(reader.labels);

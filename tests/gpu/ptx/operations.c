@@ -133,10 +133,9 @@ static u64 bit_field(u64 value, u8 start, u8 length, bool is_signed) {
     X(u32_of_f32, "cvt.rzi.u32.f32", u32, u32, saturate(real(a), 0, UINT32_MAX))
 // clang-format on
 
-// The result may be one of the operands, but no lane reads another.
 #define DEFINE(identifier, name, R, T, value)                                                      \
     static void identifier(Row result, const Row as, const Row bs, const Row cs, const Row mask) { \
-        _Pragma("GCC ivdep") FOR_EACH_LANE (lane) {                                                \
+        FOR_EACH_LANE (lane) {                                                                     \
             __attribute__((unused)) u64 raw_b = bs[lane];                                          \
             __attribute__((unused)) T a = (T)as[lane], b = (T)raw_b, c = (T)cs[lane];              \
             result[lane] ^= (result[lane] ^ (u64)(R)(value)) & mask[lane];                         \

@@ -238,10 +238,10 @@ bool ptx_run(const PtxKernel *kernel, const PtxLaunch *launch, char error[PTX_ER
     size_t bytes =
         register_bytes + kernel->space_bytes[SHARED] + threads * kernel->space_bytes[LOCAL];
     pthread_mutex_lock(&lock);
-    if (bytes > capacity) {
+    if (!memory || bytes > capacity) {
         free(memory);
-        if (posix_memalign((void **)&memory, sizeof(Row), capacity = bytes) != 0)
-            abort();
+        capacity = bytes + -bytes % sizeof(Row);
+        memory = needed(aligned_alloc(sizeof(Row), capacity));
     }
     Machine machine = {.kernel = kernel,
                        .launch = launch,
