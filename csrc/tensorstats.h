@@ -35,12 +35,12 @@ void ts_in_default_float_mode(void (*function)(void *), void *context);
 
 // Devices.
 
-enum { DEVICE_NAME_BYTES = 32 };
+enum { DEVICE_NAME_BYTES = 32, FIRST_CUDA_DEVICE = 2 * MAX_DEVICES };
 
 // "cpu" for back end 0, and NULL past the last.
 const char *ts_backend_name(int backend);
 
-// Best first. Returns their number; when that is 0, the fault says why.
+// Best first, or in CUDA's own order. Returns their number; when that is 0, the fault says why.
 int ts_list_devices(int backend, DeviceInfo devices[MAX_DEVICES], Fault *fault);
 
 // The name is "cpu", "vulkan", "vulkan:N", "cuda" or "cuda:N", in any case.

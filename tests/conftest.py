@@ -1,3 +1,4 @@
+import importlib
 import os
 import zlib
 from collections import defaultdict
@@ -25,11 +26,14 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
+    parser.addoption("--cuda", action="store_true", help="check results on the stand-in libcuda")
 
 
 def pytest_configure(config):
     if config.option.quick:
         settings.load_profile("quick")
+    if config.option.cuda:
+        importlib.import_module("checks").use_cuda()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -4,7 +4,7 @@
 
 #include "api/api.h"
 
-const Backend *const BACKENDS[] = {&CPU_BACKEND, &VULKAN_BACKEND, NULL};
+const Backend *const BACKENDS[] = {&CPU_BACKEND, &VULKAN_BACKEND, &CUDA_BACKEND, NULL};
 enum { BACKEND_COUNT = LENGTH(BACKENDS) - 1 };
 
 const char *ts_backend_name(int backend) {
@@ -77,6 +77,8 @@ bool ts_borrow(DeviceMemory *memory, const Input *view, void *stream, bool is_ow
     *memory = (DeviceMemory){view->device};
     if (!ts_check_input(view, fault))
         return false;
+    if (view->coded)
+        return BAD_TYPE("%s cannot be read in place; use device=\"cpu\"", DTYPES[view->coded].name);
     uintptr_t offsets = (uintptr_t)view->data;
     for (int axis = 0; axis < view->ndim; axis++)
         offsets |= view->strides[axis];

@@ -17,7 +17,7 @@ typedef struct {
     const char *name;    // in names of devices: "vulkan:0"
     const char *absence; // why this build lacks the back end, whose functions are then all NULL
 
-    // Best first. Returns their number; when that is 0, the fault says why.
+    // Returns their number; when that is 0, the fault says why.
     int (*list_devices)(DeviceInfo devices[MAX_DEVICES], Fault *fault);
 
     // Operations. `device` is an index into that list, and any resident operand is on that device.
@@ -68,4 +68,4 @@ typedef struct {
 
 enum { MAX_ACCUMULATOR_BYTES = 1 << 27 }; // what every device can bind
 
-extern const Backend CPU_BACKEND, VULKAN_BACKEND;
+extern const Backend CPU_BACKEND, VULKAN_BACKEND, CUDA_BACKEND;

@@ -69,7 +69,7 @@ typedef struct {
     // commands after it was submitted, and a buffer may be destroyed while commands still use it.
     bool is_eager;
 
-    // Lists the devices that can compute, best first. Fails if there is none.
+    // Lists the devices that can compute. Fails if there is none.
     int (*start)(Adapter adapters[MAX_DEVICES], Fault *fault);
     void (*stop)(void);
 

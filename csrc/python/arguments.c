@@ -77,10 +77,22 @@ int to_device(PyObject *value, void *device) {
     OWNED PyObject *name =
         PyUnicode_Check(value) ? Py_NewRef(value) : PyObject_GetAttrString(value, "name");
     const char *text;
-    if (name && PyUnicode_Check(name))
-        return PyArg_Parse(name, "s", &text) && RUN(ts_find_device(text, device, &fault));
-    PyErr_Clear();
-    return RAISE(PyExc_TypeError, "device must be a name such as 'cpu' or 'vulkan', not %R", value);
+    if (!name || !PyUnicode_Check(name)) {
+        PyErr_Clear();
+        return RAISE(PyExc_TypeError, "device must be a name such as 'cpu' or 'vulkan', not %R",
+                     value);
+    }
+    if (!PyArg_Parse(name, "s", &text) || !RUN(ts_find_device(text, device, &fault)))
+        return false;
+    if (PyOS_stricmp(text, "cuda") == 0)
+        *(DeviceId *)device = ANY_CUDA;
+    return true;
+}
+
+DeviceId device_for_host_data(DeviceId device) {
+    return device == DATAS_OWN_DEVICE ? CPU_DEVICE
+           : device == ANY_CUDA       ? FIRST_CUDA_DEVICE
+                                      : device;
 }
 
 // NumPy's name for a PyTorch type, which prints as "torch.float32". Anything else stays as it is.

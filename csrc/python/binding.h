@@ -86,9 +86,14 @@ PyArrayObject *new_array(DType dtype, int ndim, const npy_intp *shape);
 // A read-only array over a DLPack capsule's host memory.
 PyObject *array_from_capsule(PyObject *module, PyObject *capsule);
 
+// (memory, shape, dtype) of a DLPack capsule's CUDA memory, from (capsule, device) and the stream
+// arguments of ts_borrow().
+PyObject *borrow_capsule(PyObject *module, PyObject *arguments);
+
 // arguments.c. Those named to_* are converters for PyArg_ParseTuple.
 
-enum { DATAS_OWN_DEVICE = -1 }; // what device=None means
+// What device=None means, and "cuda" without an index. open_source() resolves them.
+enum { DATAS_OWN_DEVICE = -1, ANY_CUDA = -2 };
 
 bool is_text(PyObject *value, const char *text);
 
@@ -100,6 +105,7 @@ bool read_axes(PyObject *axis, int ndim, uint64_t *axes);
 bool read_channel_axis(PyObject *axis, int ndim, uint64_t *other_axes);
 
 int to_device(PyObject *value, void *device);
+DeviceId device_for_host_data(DeviceId device);
 int to_dtype(PyObject *value, void *dtype);
 
 // These borrow a dense array: of float64, and of long double.
@@ -166,7 +172,17 @@ bool check_apart(PyObject *a, PyObject *b, const char *message);
 
 extern PyMethodDef device_methods[];
 
-// From a capsule that allocate() made.
+// What a capsule of device memory holds.
+typedef struct {
+    DeviceMemory memory;
+    PyObject *lender; // NULL unless it is borrowed, and then its elements have these strides:
+    ptrdiff_t strides[MAX_DIMS];
+} HeldMemory;
+
+// It holds no memory yet.
+PyObject *new_memory_capsule(HeldMemory **held);
+
+// Gives a pointer to the DeviceMemory, which is also one to the HeldMemory.
 int to_memory(PyObject *capsule, void *memory);
 
 // accumulator.c

@@ -7,7 +7,7 @@ FUNCTION(device_id) {
     DeviceId device;
     if (arguments == Py_None)
         return PyErr_Format(PyExc_TypeError, "device must be a name such as 'cpu', not None");
-    return to_device(arguments, &device) ? PyLong_FromLong(device) : NULL;
+    return to_device(arguments, &device) ? PyLong_FromLong(device_for_host_data(device)) : NULL;
 }
 
 FUNCTION(device_name) {
@@ -44,9 +44,18 @@ int to_memory(PyObject *capsule, void *memory) {
 }
 
 static void free_capsule(PyObject *capsule) {
-    DeviceMemory *memory = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
-    ts_free(memory);
-    PyMem_Free(memory);
+    HeldMemory *held = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    ts_free(&held->memory);
+    Py_XDECREF(held->lender);
+    PyMem_Free(held);
+}
+
+PyObject *new_memory_capsule(HeldMemory **held) {
+    *held = PyMem_Calloc(1, sizeof **held);
+    PyObject *capsule = *held ? PyCapsule_New(*held, CAPSULE_NAME, free_capsule) : PyErr_NoMemory();
+    if (!capsule)
+        PyMem_Free(*held);
+    return capsule;
 }
 
 FUNCTION(allocate) {
@@ -54,12 +63,9 @@ FUNCTION(allocate) {
     long long bytes;
     if (!PyArg_ParseTuple(arguments, "iL", &device, &bytes))
         return NULL;
-    DeviceMemory *memory = PyMem_Calloc(1, sizeof *memory);
-    OWNED PyObject *capsule =
-        memory ? PyCapsule_New(memory, CAPSULE_NAME, free_capsule) : PyErr_NoMemory();
-    if (!capsule)
-        PyMem_Free(memory);
-    return result_if(capsule && RUN(ts_allocate(memory, device, bytes, &fault)), capsule);
+    HeldMemory *held;
+    OWNED PyObject *capsule = new_memory_capsule(&held);
+    return result_if(capsule && RUN(ts_allocate(&held->memory, device, bytes, &fault)), capsule);
 }
 
 FUNCTION(upload) {
@@ -118,6 +124,7 @@ PyMethodDef device_methods[] = {
     {"device_name", device_name, METH_O},
     {"list_devices", list_devices, METH_O},
     {"allocate", allocate, METH_VARARGS},
+    {"borrow", borrow_capsule, METH_VARARGS},
     {"upload", upload, METH_VARARGS},
     {"download", download, METH_VARARGS},
     {"run_baseline", run_baseline, METH_VARARGS},

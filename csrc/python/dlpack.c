@@ -14,13 +14,20 @@ typedef struct {
 } Tensor;
 
 typedef struct {
+    Tensor tensor;
+    void *context;
+    void (*deleter)(void *self);
+} UnversionedTensor;
+
+typedef struct {
     uint32_t major, minor;
-    void *context, *deleter;
+    void *context;
+    void (*deleter)(void *self);
     uint64_t flags;
     Tensor tensor;
 } VersionedTensor;
 
-enum { DEVICE_CPU = 1, DEVICE_CUDA_HOST = 3, DEVICE_ROCM_HOST = 11 };
+enum { DEVICE_CPU = 1, DEVICE_CUDA, DEVICE_CUDA_HOST, DEVICE_ROCM_HOST = 11, DEVICE_MANAGED = 13 };
 
 // By type code. A name that ends in '*' takes the width in bits there.
 static const char *const TYPE_NAMES[] = {
@@ -65,12 +72,51 @@ static const Tensor *open_capsule(PyObject *capsule) {
     return NULL;
 }
 
+// The deleter may run Python code, which must not meet an exception that is on its way.
+static void delete_tensor(PyObject *owner) {
+    void *managed = PyCapsule_GetPointer(owner, NULL);
+    void (*deleter)(void *) = PyCapsule_GetContext(owner);
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (deleter)
+        deleter(managed);
+    PyErr_Restore(type, value, traceback);
+}
+
+// Marks an open capsule as used, and returns an object whose end calls the tensor's deleter.
+static PyObject *consume(PyObject *capsule) {
+    bool is_versioned = PyCapsule_IsValid(capsule, "dltensor_versioned");
+    void *managed = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
+    PyObject *owner = PyCapsule_New(managed, NULL, delete_tensor);
+    if (owner) {
+        PyCapsule_SetContext(owner, is_versioned ? ((VersionedTensor *)managed)->deleter
+                                                 : ((UnversionedTensor *)managed)->deleter);
+        PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
+    }
+    return owner;
+}
+
+static bool check_on_host(const Tensor *tensor) {
+    return tensor->device_type == DEVICE_CPU || tensor->device_type == DEVICE_CUDA_HOST ||
+           tensor->device_type == DEVICE_ROCM_HOST ||
+           RAISE(PyExc_BufferError, "the tensor is on DLPack device type %d, not in host memory",
+                 tensor->device_type);
+}
+
+static bool check_on_cuda(const Tensor *tensor, DeviceId device) {
+    return ((tensor->device_type == DEVICE_CUDA || tensor->device_type == DEVICE_MANAGED) &&
+            tensor->device_id == device - FIRST_CUDA_DEVICE) ||
+           RAISE(PyExc_BufferError, "the tensor is on DLPack device (%d, %d), not on cuda:%d",
+                 tensor->device_type, tensor->device_id, device - FIRST_CUDA_DEVICE);
+}
+
+// An empty tensor may have no address, which NumPy would take as a request to allocate.
+static char *address_of(const Tensor *tensor) {
+    static int64_t nothing;
+    return tensor->data ? (char *)tensor->data + tensor->byte_offset : (char *)&nothing;
+}
+
 static bool describe_layout(const Tensor *tensor, DType dtype, npy_intp *shape, npy_intp *strides) {
-    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_CUDA_HOST &&
-        tensor->device_type != DEVICE_ROCM_HOST)
-        return RAISE(PyExc_BufferError,
-                     "the tensor is on DLPack device type %d, not in host memory",
-                     tensor->device_type);
     if (tensor->ndim < 0 || tensor->ndim > MAX_DIMS)
         return RAISE(PyExc_ValueError, "the tensor has %d dimensions; the limit is %d",
                      tensor->ndim, MAX_DIMS);
@@ -93,19 +139,48 @@ static bool describe_layout(const Tensor *tensor, DType dtype, npy_intp *shape, 
     return tensor->data || empty || RAISE(PyExc_BufferError, "the tensor has no data in memory");
 }
 
-// The capsule keeps its name, so its own destructor frees the tensor when the array lets it go.
 PyObject *array_from_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    static char nothing; // NumPy would take an empty tensor's NULL as a request to allocate
     const Tensor *tensor = open_capsule(capsule);
     DType dtype;
     npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
-    if (!tensor || !dtype_of(tensor, &dtype) || !describe_layout(tensor, dtype, shape, strides))
+    if (!tensor || !check_on_host(tensor) || !dtype_of(tensor, &dtype) ||
+        !describe_layout(tensor, dtype, shape, strides))
         return NULL;
     PyObject *array = PyArray_NewFromDescr(
         &PyArray_Type, (PyArray_Descr *)Py_NewRef((PyObject *)descriptor_of(dtype)), tensor->ndim,
-        shape, tensor->strides ? strides : NULL,
-        tensor->data ? (char *)tensor->data + tensor->byte_offset : &nothing, 0, NULL);
-    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(capsule)) < 0)
+        shape, tensor->strides ? strides : NULL, address_of(tensor), 0, NULL);
+    PyObject *owner = array ? consume(capsule) : NULL;
+    if (!owner || PyArray_SetBaseObject((PyArrayObject *)array, owner) < 0)
         Py_CLEAR(array);
     return array;
+}
+
+PyObject *borrow_capsule(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *capsule;
+    DeviceId device;
+    void *stream;
+    int is_owners_stream;
+    if (!PyArg_ParseTuple(arguments, "OiKp", &capsule, &device, &stream, &is_owners_stream))
+        return NULL;
+    const Tensor *tensor = open_capsule(capsule);
+    DType dtype;
+    npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
+    if (!tensor || !check_on_cuda(tensor, device) || !dtype_of(tensor, &dtype) ||
+        !describe_layout(tensor, dtype, shape, strides))
+        return NULL;
+    Input view;
+    ts_view(&view, address_of(tensor), dtype, tensor->ndim, tensor->shape);
+    view.device = device;
+    if (tensor->strides)
+        memcpy(view.strides, strides, view.ndim * sizeof *strides);
+    HeldMemory *held;
+    OWNED PyObject *memory = new_memory_capsule(&held);
+    if (!memory)
+        return NULL;
+    memcpy(held->strides, view.strides, sizeof view.strides);
+    held->lender = consume(capsule);
+    if (!held->lender || !RUN(ts_borrow(&held->memory, &view, stream, is_owners_stream, &fault)))
+        return NULL;
+    return Py_BuildValue("ONO", memory, PyArray_IntTupleFromIntp(view.ndim, shape),
+                         descriptor_of(dtype));
 }

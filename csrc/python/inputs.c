@@ -67,15 +67,17 @@ static void *field(PyObject *tuple, int index) {
 // With device memory, the array is only a stand-in for the shape and the type.
 static bool describe_operand(Input *input, PyArrayObject *array, PyObject *capsule,
                              const char *role) {
-    const DeviceMemory *memory;
-    if (!describe_array(input, array, role) || (capsule && !to_memory(capsule, (void *)&memory)))
+    const HeldMemory *held;
+    if (!describe_array(input, array, role) || (capsule && !to_memory(capsule, (void *)&held)))
         return false;
     if (capsule) {
         DType coded = input->coded; // device memory holds such elements widened
         ts_view(input, NULL, input->dtype, input->ndim, (const int64_t *)PyArray_DIMS(array));
         input->coded = coded;
-        input->device = memory->device;
-        input->resident = memory->resident;
+        input->device = held->memory.device;
+        input->resident = held->memory.resident;
+        if (held->lender)
+            memcpy(input->strides, held->strides, input->ndim * sizeof *held->strides);
     }
     return true;
 }
@@ -105,7 +107,7 @@ bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, 
             "tensorstats was called again while it was copying a tensor from an accelerator");
     if (PyArray_CheckExact(x) && (!where || where == Py_None)) {
         bool described = describe_array(input, (PyArrayObject *)x, role);
-        input->device = device == DATAS_OWN_DEVICE ? CPU_DEVICE : device;
+        input->device = device_for_host_data(device);
         return described;
     }
     source->operands =

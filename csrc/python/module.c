@@ -141,6 +141,8 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
                          add_names(module, "CAST_TARGETS", cast_target_name) &&
                          add_names(module, "BACKENDS", ts_backend_name) &&
                          PyModule_AddIntMacro(module, CPU_DEVICE) == 0 &&
+                         PyModule_AddIntMacro(module, ANY_CUDA) == 0 &&
+                         PyModule_AddIntMacro(module, MAX_DEVICES) == 0 &&
                          PyModule_AddStringConstant(module, "COMPILER", __VERSION__) == 0,
                      module);
 }

@@ -6,7 +6,7 @@ import numpy as np
 import threadpoolctl
 
 from tensorstats import _tensorstats
-from tensorstats._inputs.devices import devices_of
+from tensorstats._inputs.devices import devices_of, uses_cuda
 
 __version__ = "0.1.0"
 
@@ -46,7 +46,7 @@ def set_num_threads(n: int) -> None:
 
 
 def show_config() -> None:
-    """Prints the versions, instruction sets, threads and Vulkan devices, or why there is none.
+    """Prints the versions, instruction sets, threads and GPUs, or why there is none.
 
     Examples
     --------
@@ -63,11 +63,13 @@ def show_config() -> None:
         ("  available", ", ".join(_tensorstats.supported_isas())),
         ("threads", str(get_num_threads())),
     ]
-    for backend, name in enumerate(_tensorstats.BACKENDS[1:], 1):
+    for backend, name in enumerate(("Vulkan", "CUDA"), 1):
         try:
-            rows += [(name.capitalize(), str(device)) for device in devices_of(backend)]
+            rows += [(name, str(device)) for device in devices_of(backend)]
         except _tensorstats.DeviceError as error:
-            rows.append((name.capitalize(), f"unavailable: {error}"))
+            rows.append((name, f"unavailable: {error}"))
+    use = "are read in place" if uses_cuda() else "go to the host, unless TENSORSTATS_CUDA=1"
+    rows.append(("  its tensors", use))
     print("\n".join(f"{label:<17}{value}" for label, value in rows))
 
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tensorstats import _tensorstats
+from tensorstats._inputs import cuda
 from tensorstats._inputs.device_array import DeviceArray, is_on, to_device
+from tensorstats._inputs.devices import uses_cuda
 from tensorstats._inputs.pages import Pages, describe, needs_pages, page_at
 from tensorstats._inputs.tensors import is_lazy, mask_of, stand_in, view
 
@@ -63,6 +65,15 @@ def _paged(x: Any, where: Any, device: int) -> Operands:
     return Operands(pages.stand_in, False, device, flags, *hidden, pages=pages)
 
 
+def choose_device(x: object, named: int | None) -> int:
+    """Where the work on x runs. Without an index, "cuda" means the tensor's own device."""
+    if named is not None:
+        return (cuda.home_of(x) or cuda.FIRST_DEVICE) if named == _tensorstats.ANY_CUDA else named
+    if isinstance(x, DeviceArray):
+        return x._device
+    return home if (home := cuda.home_of(x)) and uses_cuda() else _tensorstats.CPU_DEVICE
+
+
 def unpack(x: object, where: object, device: int | None = None) -> Operands | Callable[..., Any]:
     """For a Dask array, the result is a function that takes the whole call of a reduction."""
     if isinstance(x, Operands):
@@ -71,9 +82,10 @@ def unpack(x: object, where: object, device: int | None = None) -> Operands | Ca
         from tensorstats._inputs.dask import reduce
 
         return reduce
-    if device is None:
-        device = x._device if isinstance(x, DeviceArray) else _tensorstats.CPU_DEVICE
-    where = None if where is True else where
+    device, where = choose_device(x, device), None if where is True else where
+    if cuda.is_cuda(device):
+        x = cuda.borrow(x, device)
+        where = cuda.borrow(where, device) if is_on(x, device) else where
     if is_on(x, device):
         data, negated, memory = x._stand_in, False, x._memory
         where = to_device(where, x.device) if needs_pages(where) else where

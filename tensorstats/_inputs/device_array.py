@@ -1,4 +1,4 @@
-"""Arrays that stay on a Vulkan device."""
+"""Arrays that stay on a GPU."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class DeviceArray:
-    """Elements in C order in the memory of a Vulkan device. `to_device` makes one.
+    """Elements in C order in the memory of a GPU. `to_device` makes one.
 
     Reductions read it there, and `np.asarray` copies it to the host. The memory is freed with the
     last array that uses it.
@@ -73,7 +73,7 @@ class DeviceArray:
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> DeviceArray:
         """The same memory in another shape, given as to NumPy's `reshape`."""
         reshaped = self._stand_in.reshape(*shape)  # type: ignore[arg-type]
-        return _wrap(self._device, self._memory, reshaped)
+        return wrap(self._device, self._memory, reshaped)
 
     def __len__(self) -> int:
         return len(self._stand_in)
@@ -95,7 +95,7 @@ class DeviceArray:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
 
-def _wrap(device_id: int, memory: object, described: NDArray[Any]) -> DeviceArray:
+def wrap(device_id: int, memory: object, described: NDArray[Any]) -> DeviceArray:
     array = object.__new__(DeviceArray)
     array._device, array._memory, array._stand_in = device_id, memory, described
     return array
@@ -105,7 +105,7 @@ def allocate(device_id: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> De
     """Its elements are not set."""
     described = stand_in(shape, dtype.newbyteorder("="))
     nbytes = described.size * widened(described.dtype).itemsize
-    return _wrap(device_id, _tensorstats.allocate(device_id, nbytes), described)
+    return wrap(device_id, _tensorstats.allocate(device_id, nbytes), described)
 
 
 def is_on(x: object, device_id: int) -> TypeGuard[DeviceArray]:
@@ -123,7 +123,7 @@ def to_device(x: object, device: str | Device = "vulkan") -> DeviceArray | NDArr
     ----------
     x : array or tensor
     device : str or Device
-        "vulkan", "vulkan:N" or "cpu".
+        "vulkan", "vulkan:N", "cuda", "cuda:N" or "cpu".
 
     Returns
     -------

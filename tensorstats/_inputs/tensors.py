@@ -36,14 +36,19 @@ def _unpacked_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:-1], 2 * shape[-1]) if shape else (2,)
 
 
+def export(tensor: Any, **options: object) -> object:
+    """A DLPack capsule of the tensor's own memory."""
+    try:
+        return tensor.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # a producer from before DLPack 1.0
+        return tensor.__dlpack__(**options)
+
+
 def _from_dlpack(tensor: Any) -> NDArray[Any]:
     if tensor.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
         capsule = tensor.__dlpack__(max_version=(1, 0), dl_device=(_DLPACK_CPU, 0))
     else:
-        try:
-            capsule = tensor.__dlpack__(max_version=(1, 0))
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = tensor.__dlpack__()
+        capsule = export(tensor)
     return _tensorstats.array_from_capsule(capsule)
 
 
@@ -73,6 +78,14 @@ def _check_torch(tensor: Any) -> None:
         raise TypeError(f"a {kind} tensor has no plain block of elements; pass a dense one")
 
 
+def check_storage(tensor: Any) -> None:
+    """Sharded training frees a parameter's storage and leaves its views behind."""
+    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    end = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    if tensor.numel() and end > tensor.untyped_storage().nbytes():
+        raise BufferError("the tensor has no data in memory: its storage was freed or shrunk")
+
+
 def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     _check_torch(tensor)
     if (name := dtype_name(tensor.dtype)) in _AS_BYTES:
@@ -80,13 +93,7 @@ def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
         return unpack_float4(data) if name == _PAIRS else data.view(str(name)), False
     tensor = tensor.detach().cpu()
     array = _tensorstats.array_from_capsule(tensor.__dlpack__())
-    # Sharded training frees a parameter's storage and leaves its views behind.
-    storage = tensor.untyped_storage()
-    if (
-        array.size
-        and np.lib.array_utils.byte_bounds(array)[1] > storage.data_ptr() + storage.nbytes()
-    ):
-        raise BufferError("the tensor has no data in memory: its storage was freed or shrunk")
+    check_storage(tensor)
     # DLPack exports the stored elements and drops the flag that says they are negated.
     return array, tensor.is_neg()
 

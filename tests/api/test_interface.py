@@ -163,7 +163,7 @@ def test_a_failed_call_leaves_out_alone(call, error):
         (X, {"where": np.ones(3, bool)}, ValueError, "where has shape \\(3,\\)"),
         (X, {"where": np.ones((2, 3, 4), bool)}, ValueError, "does not broadcast"),
         (X, {"where": np.ones(4, int)}, TypeError, "where must be boolean"),
-        (X, {"device": "cuda"}, ts.DeviceError, "unknown device 'cuda'"),
+        (X, {"device": "tpu"}, ts.DeviceError, "unknown device 'tpu'"),
         (X, {"device": 0}, TypeError, "device must be"),
         (X, {"axes": 0}, TypeError, "unexpected keyword argument 'axes'"),
     ],

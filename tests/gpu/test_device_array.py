@@ -104,7 +104,7 @@ def test_it_behaves_as_an_object_should():
         (lambda _: ts.DeviceArray(X), TypeError, "made by tensorstats.to_device"),
         (lambda _: ts.to_device(np.ones(2, complex)), TypeError, "complex128"),
         (lambda _: ts.to_device(np.ma.masked_less(X, 0)), TypeError, "masked array"),
-        (lambda _: ts.to_device(X, "cuda"), ts.DeviceError, "unknown device 'cuda'"),
+        (lambda _: ts.to_device(X, "tpu"), ts.DeviceError, "unknown device 'tpu'"),
         (lambda d: np.asarray(d, copy=False), ValueError, "without a copy"),
         (lambda d: ts.sum(d, where=d), TypeError, "where must be boolean"),
         (lambda d: ts.sum(d, where=ts.to_device([True] * 3)), ValueError, "does not broadcast"),

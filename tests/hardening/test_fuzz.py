@@ -1,6 +1,5 @@
 """Fuzzes DLPack descriptors, and the planner against the reference."""
 
-import ctypes
 import math
 
 import numpy as np
@@ -9,60 +8,23 @@ import reference
 from checks import ISAS, assert_same_bits, assert_same_stats, settings
 from fuzzing import EDGE_WORDS, seeded_rounds
 from samples import SAMPLES, sample
+from stand_ins import capsule_of, describe
 
 import tensorstats as ts
 
 pytestmark = pytest.mark.fuzz
 
-Int64s = ctypes.POINTER(ctypes.c_int64)
-CODES = {"i": 0, "u": 1, "f": 2, "b": 6, "bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
-
-
-class Descriptor(ctypes.Structure):
-    """DLManagedTensorVersioned."""
-
-    _fields_ = [
-        *((name, ctypes.c_uint32) for name in ("major", "minor")),
-        *((name, ctypes.c_uint64) for name in ("context", "deleter", "flags", "data")),
-        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "ndim")),
-        *((name, ctypes.c_uint8) for name in ("code", "bits")),
-        ("lanes", ctypes.c_uint16),
-        *((name, Int64s) for name in ("shape", "strides")),
-        ("byte_offset", ctypes.c_uint64),
-    ]
-
 
 class Producer:
     def __init__(self, x):
-        self.array, self.extents = x, (ctypes.c_int64 * 64)(*x.shape)
-        self.steps = (ctypes.c_int64 * 64)(*(stride // x.itemsize for stride in x.strides))
-        code = CODES.get(x.dtype.name, CODES.get(x.dtype.kind))
-        self.descriptor = Descriptor(
-            1,
-            0,
-            0,
-            0,
-            0,
-            x.ctypes.data - 5,
-            1,
-            0,
-            x.ndim,
-            code,
-            8 * x.itemsize,
-            1,
-            self.extents,
-            self.steps,
-            5,
-        )
+        self.array, self.descriptor = x, describe(x, x.ctypes.data, self.__dlpack_device__())
+        self.extents, self.steps = self.descriptor.shape, self.descriptor.strides
 
     def __dlpack_device__(self):
         return (1, 0)
 
     def __dlpack__(self, max_version=None):
-        new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-        return new(("PyCapsule_New", ctypes.pythonapi))(
-            ctypes.addressof(self.descriptor), b"dltensor_versioned", None
-        )
+        return capsule_of(self.descriptor)
 
 
 def random_view(rng, dtype, shape, kind):

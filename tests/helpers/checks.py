@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+import stand_in_cuda
 
 import tensorstats as ts
 from tensorstats import _tensorstats
@@ -112,9 +113,39 @@ class OnVulkan:
 VULKAN_PATHS = [OnVulkan(resident=False), OnVulkan(resident=True)]
 
 
+@dataclass(frozen=True)
+class OnCuda:
+    """On the stand-in, from the host or from borrowed tensors with the same strides."""
+
+    borrows: bool
+
+    def __call__(self, op, x, axis=None, **args):
+        if self.borrows and type(x) is np.ndarray:
+            x = stand_in_cuda.tensor_like(x, offset=x.size % 2)
+        if self.borrows and type(args.get("where")) is np.ndarray:
+            args["where"] = stand_in_cuda.tensor_like(args["where"])
+        with counting() as taken:
+            result = getattr(ts, op)(x, axis, **args, device="cuda")
+        assert taken["shader_elements"] == math.prod(np.shape(x))
+        assert stand_in_cuda.take_complaint() == ""
+        return result
+
+
+CUDA_PATHS = [OnCuda(borrows=False), OnCuda(borrows=True)]
+_uses_cuda = False
+
+
+def use_cuda():
+    """From now on, every path and every place is on the stand-in."""
+    global _uses_cuda
+    _uses_cuda = bool(stand_in_cuda.load())
+
+
 def every_path(threads=(None,)):
     """Ways to call ts.<op>: on Vulkan, and on each instruction set both as shipped and with every
     output sent down the exact path."""
+    if _uses_cuda:
+        return CUDA_PATHS
     return VULKAN_PATHS + [
         OnCpu(isa, count, shortcuts)
         for isa in ISAS
@@ -125,7 +156,8 @@ def every_path(threads=(None,)):
 
 @dataclass(frozen=True)
 class Place:
-    """Calls any function of x and `device` on an instruction set, "vulkan" or a "resident" x."""
+    """Calls any function of x and `device` on an instruction set, on "vulkan" or "cuda", or with
+    x "resident" on the first or "borrowed" on the second."""
 
     name: str
 
@@ -134,14 +166,17 @@ class Place:
             with settings(self.name):
                 return function(x, *arguments, **keywords)
         x = ts.to_device(x) if self.name == "resident" else x
+        x = stand_in_cuda.tensor_like(x) if self.name == "borrowed" else x
+        device = "cuda" if self.name in ("cuda", "borrowed") else "vulkan"
         with counting() as taken:
-            result = function(x, *arguments, **keywords, device="vulkan")
-        assert taken["submissions"] > 0 or x.size == 0
+            result = function(x, *arguments, **keywords, device=device)
+        assert taken["submissions"] > 0 or 0 in x.shape
         return result
 
 
 def every_place():
-    return [Place(name) for name in (*ISAS, "vulkan", "resident")]
+    names = ("cuda", "borrowed") if _uses_cuda else (*ISAS, "vulkan", "resident")
+    return [Place(name) for name in names]
 
 
 def assert_within_one_unit(actual, expected, op, x, axis, where):

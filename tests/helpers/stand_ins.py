@@ -1,5 +1,40 @@
 """DLPack producers that no installed framework provides."""
 
+import ctypes
+
+Int64s = ctypes.POINTER(ctypes.c_int64)
+CODES = {"i": 0, "u": 1, "f": 2, "b": 6, "bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+
+
+class Descriptor(ctypes.Structure):
+    """DLManagedTensorVersioned."""
+
+    _fields_ = [
+        *((name, ctypes.c_uint32) for name in ("major", "minor")),
+        *((name, ctypes.c_uint64) for name in ("context", "deleter", "flags", "data")),
+        *((name, ctypes.c_int32) for name in ("device_type", "device_id", "ndim")),
+        *((name, ctypes.c_uint8) for name in ("code", "bits")),
+        ("lanes", ctypes.c_uint16),
+        *((name, Int64s) for name in ("shape", "strides")),
+        ("byte_offset", ctypes.c_uint64),
+    ]
+
+
+def describe(x, address, device):
+    """With the layout of x, and part of the address in `byte_offset`."""
+    offset = 5 if address else 0
+    place = 1, 0, 0, 0, 0, address - offset, *device
+    element = CODES.get(x.dtype.name, CODES.get(x.dtype.kind)), 8 * x.itemsize, 1
+    extents = (ctypes.c_int64 * 64)(*x.shape)
+    steps = (ctypes.c_int64 * 64)(*(stride // x.itemsize for stride in x.strides))
+    return Descriptor(*place, x.ndim, *element, extents, steps, offset)
+
+
+def capsule_of(descriptor):
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    address = ctypes.addressof(descriptor)
+    return new(("PyCapsule_New", ctypes.pythonapi))(address, b"dltensor_versioned", None)
+
 
 class OldProducer:
     """Knows only DLPack 0.8."""

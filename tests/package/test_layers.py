@@ -128,19 +128,21 @@ MAY_INCLUDE = {
     "cpu": {"kernels", "core"},
     "gpu": {"core"},
     "gpu/vulkan": {"gpu", "core"},
+    "gpu/cuda": {"gpu", "core"},
     "api": {"core", "tensorstats.h"},
     "python": {"tensorstats.h"},
 }
 BACK_ENDS = {
     "cpu": ("cpu", "kernels", "simd"),
-    "gpu": ("gpu", "gpu/vulkan"),
+    "gpu": ("gpu", "gpu/vulkan", "gpu/cuda"),
     "vulkan": ("gpu/vulkan",),
+    "cuda": ("gpu/cuda",),
 }
 
 
 def layer_of(path):
     name = path.relative_to(CSRC).as_posix()
-    return "gpu/vulkan" if name.startswith("gpu/vulkan/") else name.partition("/")[0]
+    return re.match("gpu/vulkan|gpu/cuda|[^/]*", name)[0]
 
 
 def code_of(*layers):
@@ -162,6 +164,7 @@ def test_includes_point_down(layer):
     assert {layer_of(h) for h in headers if h.exists()} <= MAY_INCLUDE[layer] | {layer}
     assert bool(re.search(r"<(Python\.h|numpy/)|\bPy[A-Z_]\w+", code)) == (layer == "python")
     assert bool(re.search(r"<vulkan/|\b(Vk[A-Z]|vk[A-Z]|VK_)", code)) == (layer == "gpu/vulkan")
+    assert bool(re.search(r"\b(CU[a-z]|CU_|CUDA_ERROR)", code)) == (layer == "gpu/cuda")
     assert not re.search(r"\b(f?printf|puts|abort|exit|assert)\(", code)
 
 
@@ -178,5 +181,5 @@ def test_nothing_outside_a_back_end_calls_it_by_name(back_end):
     assert own & set(re.findall(r"(?<![.>\w])(\w+)\(", outside)) - local == set()
 
 
-def test_what_every_gpu_shares_knows_nothing_of_vulkan():
-    assert not re.findall(r"(?i)\w*(?:vulkan|spir_?v|glsl)\w*", code_of("gpu"))
+def test_what_every_gpu_shares_knows_nothing_of_a_driver():
+    assert not re.findall(r"(?i)\w*(?:vulkan|spir_?v|glsl|cuda|ptx)\w*", code_of("gpu"))
