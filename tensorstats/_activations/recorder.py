@@ -1,34 +1,66 @@
 """Reduces each batch, and adds it to a recording with all that follows from it."""
 
+from collections.abc import Callable
 from functools import partial
 
-from tensorstats import Stats
+from tensorstats import Accumulator, Stats
 from tensorstats._activations.capture.outputs import Batch
 from tensorstats._activations.findings import nonfinite
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series, Totals, Writes
 
 
-def record(
-    recording: Recording, name: str, module: str, batch: Batch, *, is_gradient: bool, blame: bool
-) -> Stats:
-    """Returns the batch's own statistics. A failure changes nothing.
+def _no_totals() -> Totals:
+    return Totals(Accumulator())
+
+
+class Entry:
+    """A batch on its way into a recording.
 
     With `blame`, the batch is itself the origin if it holds the first NaN or infinity.
     """
 
-    def plan() -> Writes:
+    def __init__(
+        self,
+        recording: Recording,
+        name: str,
+        module: str,
+        batch: Batch,
+        *,
+        is_gradient: bool,
+        blame: bool,
+    ) -> None:
+        self._recording, self._name, self._module = recording, name, module
+        self._batch, self._is_gradient, self._blame = batch, is_gradient, blame
+        self._settings = recording.channel_axis, recording.distribution
+        self._new_totals: Callable[[], Totals] = partial(Totals.of, batch.parts, *self._settings)
+        self._stats: Stats | None = None  # once it is recorded
+
+    def enqueue(self) -> None:
+        """Starts reading the batch and lets go of it, without waiting for a GPU."""
+        totals = Totals.enqueue(self._batch.parts, *self._settings)
+        self._batch, self._new_totals = self._batch.emptied(), lambda: totals().copy()
+
+    def record(self) -> Stats:
+        """Adds the batch, once only, and returns its own statistics. A failure changes nothing."""
+        while self._stats is None:
+            totals = self._new_totals()
+            self._recording.try_change(partial(self._plan, totals, totals.pooled.stats()))
+        return self._stats
+
+    def _plan(self, totals: Totals, stats: Stats) -> Writes:
+        recording, name, batch = self._recording, self._name, self._batch
+        if self._stats is not None:  # a signal handler came first
+            return []
+        module, is_gradient = self._module, self._is_gradient
         series = Series(module, is_gradient, batch.shape, batch.dtype, current=totals)
         writes = recording.plan_batch(name, series)
+        # It also lets go of the tensor or its totals, since the entry may outlast them.
+        done = {"_stats": stats, "_batch": batch.emptied(), "_new_totals": _no_totals}
+        writes.append(partial(vars(self).update, done))
         if batch.misses_mask:
             writes.append(partial(recording.notes.setdefault, Note("unmasked", name)))
         if is_gradient in recording.origins:
             return writes + nonfinite.plan_follow(recording, name, is_gradient, stats)
-        origin = blame and nonfinite.origin_in(name, module, is_gradient, batch, stats)
+        origin = self._blame and nonfinite.origin_in(name, module, is_gradient, batch, stats)
         return writes + nonfinite.plan_origin(recording, origin, is_gradient) if origin else writes
-
-    while True:
-        totals = Totals.of(batch.parts, recording.channel_axis, recording.distribution)
-        stats = totals.pooled.stats()
-        if recording.try_change(plan):
-            return stats

@@ -14,7 +14,7 @@ from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import Batch, Part
 from tensorstats._activations.findings import checks, nonfinite
 from tensorstats._activations.findings.finding import Finding
-from tensorstats._activations.recorder import record
+from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store import file_format
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series
@@ -57,9 +57,16 @@ class Run:
     """
 
     def __init__(self, *, channel_axis: int | None = None, distribution: bool = False) -> None:
-        self._recording = Recording(channel_axis, distribution)
+        self._contents = Recording(channel_axis, distribution)
         self._padding = CurrentMask()
         self._watcher: Watcher | None = None
+
+    @property
+    def _recording(self) -> Recording:
+        """With all that the hooks have left for later."""
+        if watcher := self._watcher:
+            watcher.backlog.catch_up()
+        return self._contents
 
     def __enter__(self) -> Self:
         return self
@@ -108,7 +115,7 @@ class Run:
             where = unpadded if given is None else given & unpadded
         batch = Batch([Part(x, where)], shape, dtype, bool(mask) and unpadded is None)
         module = name.removesuffix(":grad")
-        record(self._recording, name, module, batch, is_gradient=module != name, blame=True)
+        Entry(self._recording, name, module, batch, is_gradient=module != name, blame=True).record()
 
     def step(self) -> None:
         """Ends a training step. What was recorded before the first call is step 0."""
@@ -191,7 +198,7 @@ class Run:
         """Reads what `save` wrote to `path`, in any release so far. More can then be recorded."""
         recording = file_format.load(path)
         run = cls(channel_axis=recording.channel_axis, distribution=recording.distribution)
-        run._recording = recording
+        run._contents = recording
         return run
 
     def __repr__(self) -> str:

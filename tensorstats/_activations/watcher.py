@@ -1,21 +1,37 @@
 """Feeds a recording from a PyTorch model's hooks."""
 
+import contextlib
 import re
+import threading
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tensorstats._activations.capture.backlog import Backlog
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
+from tensorstats._activations.findings.inputs import Inputs, Seen
 from tensorstats._activations.findings.nonfinite import plan_origin
-from tensorstats._activations.findings.origin import Seen, Tracer
-from tensorstats._activations.recorder import record
+from tensorstats._activations.findings.origin import Tracer
+from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store.recording import Note, Origin, Recording
+from tensorstats._activations.store.series import channel_count
 from tensorstats._activations.views.notes import FORCE_EAGER, WORDS
 from tensorstats._checkpoints.include import Include
 from tensorstats._display.words import all_named, printable
+from tensorstats._inputs.tensors import dtype_name
+
+_SKETCH_IN_CHANNELS = 2400  # what a distribution takes on a GPU
+
+
+class _Pass(threading.local):
+    """The forward pass that this thread is in."""
+
+    inputs: Inputs
+    tracer: Tracer
 
 
 class Watcher(Observer):
@@ -27,7 +43,8 @@ class Watcher(Observer):
         self._recording, self._padding = run, padding
         self._gradients, self._open = gradients, True
         self._hooks = Hooks(model, include, "watch")
-        self._tracer = Tracer(sees_all=include is None)
+        self._pass, self._sees_all = _Pass(), include is None
+        self.backlog = Backlog(run.lock)
         self._checkpointed = CheckpointedCalls()
         self._awaiting: dict[str, None] = {}  # outputs that should get a gradient
         self._on_leaves: dict[str, Any] = {}  # these hooks would outlive the graph
@@ -45,6 +62,7 @@ class Watcher(Observer):
         self._hooks.remove()
         for handle in self._on_leaves.values():
             handle.remove()
+        self.backlog.catch_up()
 
     def warn_of_silent_modules(self) -> None:
         for cause, names in self._hooks.silent().items():
@@ -55,24 +73,36 @@ class Watcher(Observer):
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def begin_pass(self) -> None:
-        self._tracer.begin_pass()
-        self._recording.since_origin.clear()
+        self._pass.inputs, self._pass.tracer = Inputs(), Tracer(self._sees_all)
+        self._do("", self._recording.since_origin.clear, self.backlog.takes())
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._seeks_origin():
-            self._keep(self._tracer.enter(call, args, kwargs, self._padding.mask))
+        if not self._seeks_origin():
+            return
+        with contextlib.suppress(ValueError):
+            call.inputs = named_tensors("input", {**dict(enumerate(args)), **kwargs})
+        later = self.backlog.takes(call.inputs.values())
+        seen = self._pass.inputs.read(call.inputs, self._padding.mask, later)
+        has_booleans = any(dtype_name(t.dtype) == "bool" for t in call.inputs.values())
+        judge = partial(self._pass.tracer.enter, call, seen, has_booleans)
+        self._do(call.label, partial(self._trace, judge), later)
 
     def leave(self, call: Call, output: object) -> None:
-        mask = self._padding.mask
+        mask, seen, recorded = self._padding.mask, [], {}
         tensors = self._tensors(call.label, output)
-        recorded = (self._record(name, call.name, tensor, mask) for name, tensor in tensors.items())
-        seen = list(filter(None, recorded))
-        if self._seeks_origin():
-            self._keep(self._tracer.leave(call, seen))
+        later = self.backlog.takes(tensors.values())
+        for name, tensor in tensors.items():
+            if each := self._record(name, call.name, tensor, mask, later):
+                self._pass.inputs.remember(tensor, each.find_stats)
+                seen.append(each)
+                recorded[name] = tensor
+        call.inputs = {} if later else call.inputs  # the backlog must keep no tensor
+        judge = partial(self._pass.tracer.leave, call, seen)
+        self._do(call.label, partial(self._trace, judge), later)
         if self._gradients and self._checkpointed.is_inside():
             self._checkpointed.put(call.module, (call.name, call.label, mask))
         elif self._gradients:
-            self._await_gradients({each.name: each.tensor for each in seen}, call.name, mask)
+            self._await_gradients(recorded, call.name, mask)
 
     def recomputed(self, module: object, output: object) -> None:
         if first_call := self._checkpointed.take(module):
@@ -82,8 +112,20 @@ class Watcher(Observer):
     def _seeks_origin(self) -> bool:
         return self._recording.origins.get(False) is None
 
-    def _keep(self, origin: Origin | None) -> None:
-        if origin:
+    def _do(self, name: str, job: Callable[[], object], later: bool, channels: int = 0) -> None:
+        def do_or_skip() -> None:
+            try:
+                job()
+            except UNREADABLE as error:
+                self._skip(name, error)
+
+        if later:
+            self.backlog.add(do_or_skip, channels)
+        else:
+            job()
+
+    def _trace(self, judge: Callable[[], Origin | None]) -> None:
+        if self._seeks_origin() and (origin := judge()):
             self._recording.change(partial(plan_origin, self._recording, origin, is_gradient=False))
 
     def _skip(self, name: str, error: Exception) -> None:
@@ -99,19 +141,28 @@ class Watcher(Observer):
             return {}
 
     def _record(
-        self, name: str, module: str, tensor: Any, mask: Mask | None, is_gradient: bool = False
+        self,
+        name: str,
+        module: str,
+        tensor: Any,
+        mask: Mask | None,
+        later: bool,
+        is_gradient: bool = False,
     ) -> Seen | None:
         """Never raises for a tensor that cannot be read: the model must go on."""
+        run = self._recording
         try:
             batch = Batch.of(tensor, mask)
             # The tracer finds the origin among outputs, since it also sees the inputs.
-            stats = record(
-                self._recording, name, module, batch, is_gradient=is_gradient, blame=is_gradient
-            )
+            entry = Entry(run, name, module, batch, is_gradient=is_gradient, blame=is_gradient)
+            if later:
+                entry.enqueue()
+            channels = channel_count(batch.shape, run.channel_axis)
+            self._do(name, entry.record, later, channels + run.distribution * _SKETCH_IN_CHANNELS)
         except UNREADABLE as error:
             self._skip(name, error)
             return None
-        return Seen(name, tensor, batch, stats)
+        return Seen(name, batch.emptied() if later else batch, entry.record)
 
     def _await_gradients(self, tensors: dict[str, Any], module: str, mask: Mask | None) -> None:
         for name, tensor in tensors.items():
@@ -126,4 +177,5 @@ class Watcher(Observer):
 
     def _receive(self, name: str, module: str, mask: Mask | None, gradient: Any) -> None:
         if self._open and gradient is not None:
-            self._record(name, module, gradient, mask, is_gradient=True)
+            later = self.backlog.takes([gradient])
+            self._record(name, module, gradient, mask, later, is_gradient=True)

@@ -40,6 +40,10 @@ class Batch(NamedTuple):
     misses_mask: bool
     """Whether there is a padding mask that does not match it."""
 
+    def emptied(self) -> Batch:
+        """Without the elements, which their owner may then change or free."""
+        return Batch([], self.shape, self.dtype, self.misses_mask)
+
     @classmethod
     def of(cls, tensor: Any, mask: Mask | None) -> Batch:
         """Of a PyTorch tensor. A nested one has the shape that padding would give it."""

@@ -6,29 +6,19 @@ when a module next returns finite values, and blamed if a NaN follows or it reac
 
 import contextlib
 import re
-import threading
-import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 from tensorstats import Stats, stats
 from tensorstats._activations.capture.hooks import Call
-from tensorstats._activations.capture.masks import Mask
-from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
+from tensorstats._activations.capture.outputs import UNREADABLE
 from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.findings.inputs import Seen
 from tensorstats._activations.findings.nonfinite import is_additive_mask, is_faulty
 from tensorstats._activations.store.recording import Origin
-from tensorstats._activations.store.series import Totals
 from tensorstats._display.words import named, number
-from tensorstats._inputs.tensors import dtype_name
 
-
-class Seen(NamedTuple):
-    """An input or an output of a call, with its statistics."""
-
-    name: str
-    tensor: Any
-    batch: Batch
-    stats: Stats
+# By the time that a GPU's results are read, the tensors are gone and the weights may have changed.
+_TOO_LATE = " For its position and its cause, watch that pass with TENSORSTATS_CUDA=0."
 
 
 def _titled(call: Call) -> str:
@@ -47,10 +37,6 @@ def _only_computes(module: Any) -> bool:
     return not module._modules and any(p is not None for p in module._parameters.values())
 
 
-def _version(tensor: Any) -> int | None:
-    return None if tensor.is_inference() else int(tensor._version)
-
-
 def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
     found = {}
     for name, tensor in tensors.items():
@@ -59,39 +45,22 @@ def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
     return found
 
 
-class Tracer(threading.local):
-    """The state of one thread's pass. `enter` and `leave` return the origin, once there is one."""
+class Tracer:
+    """The state of one pass. `enter` and `leave` return the origin, once there is one."""
 
     def __init__(self, sees_all: bool) -> None:
         self._unwatched = "" if sees_all else ", or in a module that is not included"
-        self.begin_pass()
-
-    def begin_pass(self) -> None:
-        # Most inputs are earlier outputs, and need not be read again unless they have changed.
-        self._finite: dict[int, tuple[weakref.ref[Any], int | None]] = {}
         self._suspect: Origin | None = None
         self._saw_mask = False
         self._given_neginf: set[str] = set()
         self._previous = ""
 
-    def enter(self, call: Call, args: Any, kwargs: Any, mask: Mask | None) -> Origin | None:
-        with contextlib.suppress(ValueError):
-            arguments = {**dict(enumerate(args)), **kwargs}
-            call.inputs = named_tensors("input", arguments)
-        for name, tensor in call.inputs.items():
-            self._saw_mask |= dtype_name(tensor.dtype) == "bool"
-            if not tensor.is_floating_point() or self._is_known_finite(tensor):
-                continue
-            try:
-                batch = Batch.of(tensor, mask)
-                parts = batch.parts
-                totals = stats(parts[0].x, where=parts[0].where) if len(parts) == 1 else None
-                totals = totals or Totals.of(parts, None, False).pooled.stats()
-            except UNREADABLE:
-                continue
-            if totals.neginf_count:
+    def enter(self, call: Call, inputs: list[Seen], has_booleans: bool) -> Origin | None:
+        self._saw_mask |= has_booleans
+        for seen in inputs:
+            if seen.stats.neginf_count:
                 self._given_neginf.add(call.label)
-            if origin := self._judge(call, "input", Seen(name, tensor, batch, totals)):
+            if origin := self._judge(call, "input", seen):
                 return origin
         self._previous = f"the start of {named(call.label)}"
         return None
@@ -107,15 +76,10 @@ class Tracer(threading.local):
         self._previous = f"the output of {named(call.label)}"
         return self._suspect if call.parent is None and not self._saw_mask else None
 
-    def _is_known_finite(self, tensor: Any) -> bool:
-        if (known := self._finite.get(id(tensor))) is None or known[0]() is not tensor:
-            return False
-        return known[1] is not None and known[1] == _version(tensor)
-
     def _judge(self, call: Call, where: str, seen: Seen) -> Origin | None:
         if seen.stats.count == seen.stats.size:
-            self._finite[id(seen.tensor)] = (weakref.ref(seen.tensor), _version(seen.tensor))
-        elif is_faulty(seen.stats):
+            return None
+        if is_faulty(seen.stats):
             masking = _takes_masks(call if where == "output" else call.parent)
             return (None if masking else self._suspect) or self._origin(call, where, seen)
         elif is_additive_mask(seen.stats):
@@ -128,10 +92,10 @@ class Tracer(threading.local):
 
     def _origin(self, call: Call, where: str, seen: Seen) -> Origin:
         index = nonfinite.first_index(seen.batch, seen.stats)
-        values = nonfinite.contents(seen.stats, str(dtype_name(seen.tensor.dtype)), index)
+        values = nonfinite.contents(seen.stats, seen.batch.dtype, index)
         if where == "output":
             message = f"The first NaN or infinity was made by {_titled(call)}: {values}."
-            message += self._cause(call)
+            message += self._cause(call) if seen.batch.parts else _TOO_LATE
         elif call.parent is None or not self._previous:
             message = f"A NaN or infinity was already in the {seen.name} of {_titled(call)}"
             message += f": {values}."

@@ -36,14 +36,24 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[Part], channel_axis: int | None, distribution: bool) -> Totals:
-        counts = {_channel_count(np.shape(part.x), channel_axis) for part in parts}
+        return cls.enqueue(parts, channel_axis, distribution)()
+
+    @classmethod
+    def enqueue(
+        cls, parts: Sequence[Part], channel_axis: int | None, distribution: bool
+    ) -> Callable[[], Totals]:
+        """Reads the parts. Only the function that it returns may wait for a GPU."""
+        counts = {channel_count(np.shape(part.x), channel_axis) for part in parts}
         count = counts.pop() if len(counts) == 1 else 0
         if not count:
-            return cls(_accumulate(parts, Accumulator(distribution=distribution)))
+            return partial(cls, _accumulate(parts, Accumulator(distribution=distribution)))
         channels = _accumulate(parts, Accumulator(channel_axis))
         if distribution:  # which would take gigabytes if it were kept for each channel
-            return cls(_accumulate(parts, Accumulator(distribution=True)), channels, count)
-        return cls(channels.pooled(), channels, count)
+            return partial(cls, _accumulate(parts, Accumulator(distribution=True)), channels, count)
+        return lambda: cls(channels.pooled(), channels, count)
+
+    def copy(self) -> Totals:
+        return Totals(0 + self.pooled, self.channels and 0 + self.channels, self.channel_count)
 
     def absorb(self, other: Totals) -> Totals:
         """As `plus`, but uses up these accumulators, which spares a copy."""
@@ -63,7 +73,7 @@ class Totals(NamedTuple):
         return array("d", [step, *self.pooled.stats().to_dict().values()])
 
 
-def _channel_count(shape: tuple[int, ...], axis: int | None) -> int:
+def channel_count(shape: tuple[int, ...], axis: int | None) -> int:
     """0 if the axis is missing or too long."""
     if axis is None or not -len(shape) <= axis < len(shape) or shape[axis] > MAX_CHANNELS:
         return 0
