@@ -175,23 +175,49 @@ bool ts_arange_fits(const Arange *range, int64_t index);
 bool ts_arange(const Arange *range, void *data, const DeviceMemory *memory, bool runs_to_end,
                Fault *fault);
 
-// Error metrics. These run on the CPU, and write findings for each output. With float64 elements,
-// every sum of products is scaled by one power of two, so only their ratios mean anything.
+// Error metrics and casts. Findings are written for each output, and follow from exact sums.
 
-// Rounding x / scale + zero_point to a narrower type.
+// Both inputs have one device. The actual one may have masks only if all of it is on the host.
+// `whole` is NULL, or takes the findings of all outputs together, with no position.
+bool ts_compare(const Input *actual, const Input *reference, uint64_t reduced_axes,
+                Differences *findings, Differences *whole, Fault *fault);
+
+// Where two inputs lie in larger arrays. Each list has an entry for each axis.
+typedef struct {
+    const int64_t *start, *whole_shape;
+} Piece;
+
+// The same in pieces. Each writes a state for each output, to memory that holds zeros. States merge
+// in any order, and finish as the findings of one call. They have no stored form.
+size_t ts_comparison_state_bytes(void);
+bool ts_compare_piece(const Input *actual, const Input *reference, uint64_t reduced_axes,
+                      const Piece *piece, void *states, Fault *fault);
+void ts_merge_comparisons(void *states, const void *others, int64_t count);
+void ts_finish_comparisons(const void *states, int64_t count, Differences *findings);
+
+// Rounding x / scale to a narrower type. docs/quantization.md has the recipes.
 typedef struct {
     DType dtype;
-    const double *scales, *zero_points; // of each output
+    const char *format;                 // or else the name of a block format
+    const char *scale_rounding;         // "floor", "up" or NULL
+    const double *scales, *zero_points; // of each output; blocks ignore the former
     // If it is in blocks, each run of so many elements along the last axis takes its own scale.
     bool in_blocks;
     int64_t block_size;
+    bool saturates;
 } CastTarget;
 
 bool ts_is_cast_target(DType dtype);
+const char *ts_block_format_name(int format); // NULL past the last
+
+// `whole` takes the findings of all outputs together.
 bool ts_measure_cast(const Input *input, uint64_t reduced_axes, const CastTarget *target,
-                     CastFindings *findings, Fault *fault);
-bool ts_compare(const Input *actual, const Input *reference, uint64_t reduced_axes,
-                Differences *findings, Fault *fault);
+                     CastFindings *findings, CastFindings *whole, Fault *fault);
+
+// On the CPU: writes the values that ts_measure_cast() measures, in C order. At most one axis is
+// not reduced. A pager supplies the elements as if all were.
+bool ts_fake_quantize(const Input *input, uint64_t reduced_axes, const CastTarget *target,
+                      float *results, Fault *fault);
 
 // Accumulators: exact totals of any number of batches, and optionally a sketch of their values.
 // A change is made whole or not at all.

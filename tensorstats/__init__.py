@@ -64,6 +64,7 @@ if _typing.TYPE_CHECKING:
     from tensorstats._checkpoints.layer_error import LayerError
     from tensorstats._quantization.calibration import Calibration, calibrate
     from tensorstats._quantization.cast_report import CastReport, cast_report
+    from tensorstats._quantization.fake_quantize import fake_quantize
 
 __all__ = [
     "Accumulator",
@@ -94,6 +95,7 @@ __all__ = [
     "describe",
     "devices",
     "diff",
+    "fake_quantize",
     "get_num_threads",
     "histogram",
     "max",
@@ -140,6 +142,7 @@ _LAZY = {
     "_checkpoints.layer_error": ["LayerError"],
     "_quantization.calibration": ["Calibration", "calibrate"],
     "_quantization.cast_report": ["CastReport", "cast_report"],
+    "_quantization.fake_quantize": ["fake_quantize"],
 }
 
 if not _typing.TYPE_CHECKING:  # or a type checker would accept any name

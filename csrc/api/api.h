@@ -90,6 +90,11 @@ INLINE bool has_coded_output(const Reduction *reduction) {
            is_coded(reduction->outputs[reduction->output_count - 1].dtype);
 }
 
+// error_metrics.c
+
+// With no checks.
+bool run_measurement(const Measurement *measurement, Fault *fault);
+
 // histogram.c
 
 // The nearest double.

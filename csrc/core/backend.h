@@ -23,14 +23,13 @@ typedef struct {
     // Operations. `device` is an index into that list, and any resident operand is on that device.
     bool (*reduce)(int device, const Reduction *reduction, Fault *fault);
     bool (*histogram)(int device, const Histogram *histogram, Fault *fault);
+    bool (*measure)(int device, const Measurement *measurement, Fault *fault); // of some elements
     // Into `data` on the CPU, and into `resident` on any other device. Every element fits.
     bool (*arange)(const Arange *range, char *data, const Resident *resident, Fault *fault);
 
     // Optional operations. Without the first, quantiles are found by radix select on `histogram`.
     bool (*quantiles)(const Quantiles *quantiles, Fault *fault);
-    bool (*measure_cast)(const Input *input, uint64_t reduced_axes, const Cast *cast, Fault *fault);
-    bool (*compare)(const Input *actual, const Input *reference, uint64_t reduced_axes,
-                    const Comparison *comparison, Fault *fault);
+    bool (*quantize)(const Input *input, const Quantizer *quantizer, float *results, Fault *fault);
 
     // Device memory, which the CPU does not have. A device accumulator is memory that calls add to
     // without waiting. It starts as zeros, and has 4 bytes to MAX_ACCUMULATOR_BYTES.

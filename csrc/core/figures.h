@@ -1,17 +1,18 @@
 // The results of the error metrics. Callers include it through tensorstats.h.
 #pragma once
 
+#include <stdint.h>
+
 // What a cast loses, over the selected finite elements.
 typedef struct {
-    double signal, noise;                  // sums of the squares of the elements and of the errors
-    double overflowed, flushed, subnormal; // counts
+    double sqnr_db;
+    int64_t overflowed, flushed, subnormal;
 } CastFindings;
 
 // How one array differs from a reference, over the pairs in which both are finite.
 typedef struct {
-    // Sums of reference^2, of (actual - reference)^2, of actual^2 and of actual * reference.
-    double signal, noise, actual_signal, products;
-    double max_abs; // -1 while there is no finite pair
-    double max_ulp, worst_position;
-    double mismatches; // pairs in which a NaN or an infinity meets anything but its like
+    double max_abs, max_ulp, rel_l2, sqnr_db, cosine;
+    int64_t worst_index; // -1 with no such pair
+    int64_t
+        mismatches; // the other pairs, in which a NaN or an infinity meets anything but its like
 } Differences;

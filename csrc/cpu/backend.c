@@ -44,13 +44,13 @@ static bool quantiles(const Quantiles *request, Fault *fault) {
     return stop(fault, cpu_select(request));
 }
 
-static bool measure_cast(const Input *input, uint64_t axes, const Cast *cast, Fault *fault) {
-    return stop(fault, cpu_measure_cast(input, axes, cast));
+static bool measure(int device, const Measurement *measurement, Fault *fault) {
+    (void)device;
+    return stop(fault, cpu_measure(measurement));
 }
 
-static bool compare(const Input *actual, const Input *reference, uint64_t axes,
-                    const Comparison *comparison, Fault *fault) {
-    return stop(fault, cpu_compare(actual, reference, axes, comparison));
+static bool quantize(const Input *input, const Quantizer *quantizer, float *results, Fault *fault) {
+    return stop(fault, cpu_quantize(input, quantizer, results));
 }
 
 static bool call_out(bool (*callback)(void)) {
@@ -128,8 +128,8 @@ const Backend CPU_BACKEND = {
     .histogram = histogram,
     .arange = arange,
     .quantiles = quantiles,
-    .measure_cast = measure_cast,
-    .compare = compare,
+    .measure = measure,
+    .quantize = quantize,
     .start = start,
     .call_out = call_out,
     .get_threads = tensorstats_get_num_threads,

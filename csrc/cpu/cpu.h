@@ -16,10 +16,9 @@ void cpu_write_arange(const Arange *range, char *data);
 Status cpu_histogram(const Histogram *histogram);
 Status cpu_select(const Quantiles *quantiles);
 
-// The findings are [outputs][error_metrics_parts()].
-Status cpu_measure_cast(const Input *input, uint64_t reduced_axes, const Cast *cast);
-Status cpu_compare(const Input *actual, const Input *reference, uint64_t reduced_axes,
-                   const Comparison *comparison);
+// These two need it too, and at least one element.
+Status cpu_measure(const Measurement *measurement);
+Status cpu_quantize(const Input *input, const Quantizer *quantizer, float *results);
 
 // For tests: with shortcuts off, every sum is taken again exactly and rounded in integers.
 void cpu_allow_shortcuts(bool allow);

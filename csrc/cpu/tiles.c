@@ -10,7 +10,6 @@
 #include "cpu/runtime/pool.h"
 
 enum {
-    COLUMNS = 32, // outputs gathered together, to share their cache lines
     CACHED_ROWS = 64,
     COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // padded, for different cache sets
     TASK_ELEMENTS = 1 << 16,                           // roughly
@@ -19,7 +18,7 @@ enum {
 
 // A thread's buffers for one input. Pages that are never touched cost no memory.
 typedef struct {
-    _Alignas(MAX_VECTOR_BYTES) char columns[COLUMNS * COLUMN_BYTES];
+    _Alignas(MAX_VECTOR_BYTES) char columns[TILE_COLUMNS * COLUMN_BYTES];
     uint8_t selection[TILE_LENGTH];
 } Buffers;
 
@@ -130,14 +129,14 @@ static void visit_columns(TileJob *job, Worker *worker, Tile tile, int count) {
 
 // How many outputs, from this one on, are steps of the innermost loop.
 static int64_t outputs_in_line(const Plan *plan, int64_t output) {
-    return plan ? plan->kept.loops[0].extent - output % plan->kept.loops[0].extent : COLUMNS;
+    return plan ? plan->kept.loops[0].extent - output % plan->kept.loops[0].extent : TILE_COLUMNS;
 }
 
 static int tile_length(const Visit *visit, int64_t position, int64_t end) {
     if (visit->block_size == 0)
         return (int)smaller(end - position, TILE_LENGTH);
     if (visit->row_length % visit->block_size != 0)
-        end = position + visit->row_length - position % visit->row_length;
+        end = smaller(end, position + visit->row_length - position % visit->row_length);
     return (int)smaller(end - position, TILE_LENGTH / visit->block_size * visit->block_size);
 }
 
@@ -150,7 +149,7 @@ static void take_task(TileJob *job, Worker *worker, int64_t task) {
     int64_t end = smaller(start + visit->part_length, visit->plan->reduced.size);
     int64_t tiles = 0;
     for (int64_t output = first, count; output <= last; output += count) {
-        count = smaller(job->in_columns ? COLUMNS : 1, last + 1 - output);
+        count = smaller(job->in_columns ? TILE_COLUMNS : 1, last + 1 - output);
         count = smaller(count, smaller(outputs_in_line(visit->plan, output),
                                        outputs_in_line(visit->other, output)));
         Tile tile = {.output = output, .position = start};
@@ -184,7 +183,7 @@ Status visit_tiles(const Visit *visit) {
     bool paged = plan->input->pager || (visit->other && visit->other->input->pager);
     int64_t length = larger(plan->reduced.size, 1), parts = divide_up(length, visit->part_length);
     TileJob job = {visit, lies_in_columns(plan) && !paged, .lock = PTHREAD_MUTEX_INITIALIZER};
-    job.group = round_up(divide_up(TASK_ELEMENTS, length + 32), job.in_columns ? COLUMNS : 1);
+    job.group = round_up(divide_up(TASK_ELEMENTS, length + 32), job.in_columns ? TILE_COLUMNS : 1);
     job.groups = divide_up(visit->outputs, job.group);
     job.tasks = job.groups * parts;
     job.worker_bytes = round_up((int64_t)(sizeof(Worker) + visit->state_bytes), MAX_VECTOR_BYTES);

@@ -6,6 +6,9 @@
 #include "core/layout/plan.h"
 #include "kernels/kernels.h"
 
+// The most consecutive outputs whose tiles a thread takes in turn, to share their cache lines.
+enum { TILE_COLUMNS = 32 };
+
 typedef struct Visit Visit;
 struct Visit {
     const Plan *plan, *other; // `other` is NULL, or has the same shape and both are in C order
@@ -13,7 +16,7 @@ struct Visit {
     // A part is this many elements of an output. One thread takes it, in order; no tile crosses it.
     int64_t part_length;
     // If not 0, tiles hold whole blocks of rows, but for each row's last. A part is whole rows, or
-    // whole blocks if they divide a row.
+    // whole blocks if they divide a row or there is only one.
     int64_t block_size, row_length;
 
     size_t state_bytes; // of each thread, zeros at first

@@ -137,6 +137,11 @@ bool gpu_histogram(Gpus *gpus, int index, const Histogram *histogram, Fault *fau
                  fault);
 }
 
+bool gpu_measure(Gpus *gpus, int index, const Measurement *measurement, Fault *fault) {
+    Device *device = enter(gpus, index, fault);
+    return device && leave(device, measure_on_device(device, measurement, fault), fault);
+}
+
 Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator, Fault *fault) {
     Device *device = enter(gpus, index, fault);
     Resident *resident =

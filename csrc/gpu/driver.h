@@ -52,6 +52,8 @@ typedef enum {
     SHADER_FINISH,
     SHADER_ARANGE,
     SHADER_BASELINE,
+    SHADER_ERRORS,
+    SHADER_MAXIMA,
 } Shader;
 
 // A shader, and the values of its specialisation constants.

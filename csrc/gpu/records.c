@@ -37,8 +37,7 @@ int64_t read_count(Record record, int kind) {
 }
 
 // The top digits of a float64's squares lie past a LongAccumulator, but no sum reaches them.
-static void add_digits(LongAccumulator *sum, Record record, int first_word, int end_word,
-                       int unit) {
+void add_digits(LongAccumulator *sum, Record record, int first_word, int end_word, int unit) {
     for (int word = first_word; word < end_word; word++) {
         Term term = integer_term((int32_t)record.words[word * record.pitch]);
         term.exponent = unit + DIGIT_BITS * (word - first_word);

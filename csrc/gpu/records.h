@@ -26,5 +26,8 @@ typedef struct {
 
 int64_t read_count(Record record, int kind);
 
+// Adds a row of digits, whose first weighs 2^unit.
+void add_digits(LongAccumulator *sum, Record record, int first_word, int end_word, int unit);
+
 // Of a record that summary.comp filled.
 void read_totals(Record record, const RecordShape *shape, Tally *tally, Sums *sums);

@@ -1,190 +1,221 @@
-// The kernels of cast_report and compare. Both widen a tile to doubles, and add in TILE_GRAIN lanes
-// with no fused operation, so that every instruction set rounds alike.
-#include "kernels/error_metrics.h"
+// Adds a tile of pairs to their exact totals. Both sides are widened to doubles first.
+#include "core/base/counters.h"
+#include "kernels/extraction.h"
+#include "kernels/quantize.h"
 
-#include <math.h>
-
-#include "kernels/lanes.h"
-
-enum { GROUP = TILE_GRAIN / REAL_LANES, TILE_VECTORS = TILE_LENGTH / REAL_LANES };
-
+// One side of the pairs. Only for 64-bit integers are the doubles not the elements themselves.
 typedef struct {
-    Reals lanes[GROUP];
-} Sum;
+    const double *values;
+    const char *integers; // or NULL
+    bool is_signed;
+    const char *ahead; // where the next tile is likely to lie
+    ptrdiff_t size;
+} Side;
 
-static double total(const Sum *sum) {
-    double result = 0;
-    UNROLLED_FOR (int i = 0; i < TILE_GRAIN; i++)
-        result += sum->lanes[i / REAL_LANES][i % REAL_LANES];
-    return result;
+static Side side_of(const double *values, const char *data, DType dtype, int length) {
+    ptrdiff_t size = dtype_size(dtype);
+    return (Side){values, is_wide_integer(dtype) ? data : NULL, is_signed_integer(dtype),
+                  data + length * size, size};
 }
 
-static double count_of(Bits negated_counts) {
-    return (double)lanes_total(-negated_counts, 8);
+INLINE bool is_rounded(Side side, double value) {
+    return side.integers && fabs(value) >= 0x1p53;
 }
 
-// Converts to doubles, with 0 for masked elements and padding. Returns the number of vectors.
-static int widen(Reals *values, const char *data, DType dtype, const Tile *tile) {
-    int length = tile->length, vectors = (int)round_up(length, TILE_GRAIN) / REAL_LANES;
-    const uint8_t *selection = tile->selection;
-    WITH_CONSTANT_TYPE(dtype, for (ptrdiff_t i = 0; i < vectors; i++) values[i] =
-                                  keep_where(selected_lanes(selection, i * REAL_LANES, 8),
-                                             load_nearest(data, i * REAL_LANES, type)))
-    memset((double *)values + length, 0, (vectors * REAL_LANES - length) * sizeof(double));
-    return vectors;
+INLINE Term term_at(Side side, ptrdiff_t i) {
+    if (!is_rounded(side, side.values[i]))
+        return double_term(side.values[i]);
+    uint64_t bits = load_element(side.integers + 8 * i, 8);
+    return side.is_signed ? integer_term((int64_t)bits) : (Term){bits};
 }
 
-// The values that a type can hold. In a binade, floats are `spacing` times its start apart.
+// The bits that some doubles use.
 typedef struct {
-    double lowest, highest;
-    double least_normal, spacing; // for integers, 1 and 0
-} Grid;
+    double peak;   // a power of two above them all
+    double least;  // one at most the least that is not 0
+    int precision; // of the longest significand
+} Span;
 
-static Grid grid_of(DType dtype) {
-    if (!is_float(dtype)) {
-        double highest = (double)largest_integer(dtype);
-        return (Grid){is_signed_integer(dtype) ? -highest - 1 : 0, highest, 1, 0};
+// Only the high half of a lane is compared, since the exponent is there.
+INLINE Span span_of(const Reals *values, int vectors) {
+    Bits greatest = NO_LANES, least = ALL_LANES, any = splat(1ULL << 52, 8);
+    for (int i = 0; i < vectors; i++) {
+        Bits size = (Bits)absolute(values[i]);
+        greatest = unsigned_max(greatest, size, 4);
+        least = unsigned_min(least, size - 1, 4);
+        any |= size;
     }
-    Term top = element_term(overflow_bits(dtype) - 1, dtype);
-    double highest = ldexp((double)top.magnitude, top.exponent);
-    return (Grid){-highest, highest, ldexp(1, unit_exponent(dtype) + fraction_bits(dtype)),
-                  ldexp(1, -fraction_bits(dtype))};
+    FOR_EACH_DISTANCE (distance, 8) {
+        greatest = unsigned_max(greatest, exchange(greatest, distance), 4);
+        least = unsigned_min(least, exchange(least, distance), 4);
+        any |= exchange(any, distance);
+    }
+    long long exponent = (long long)overflow_bits(DTYPE_FLOAT64);
+    return (Span){2 * ((Reals)(greatest & exponent))[0], ((Reals)(least & exponent))[0],
+                  53 - __builtin_ctzll(any[0])};
 }
 
-INLINE Reals ulp_at(Reals x, Grid grid) {
-    Bits binade = (Bits)x & (long long)overflow_bits(DTYPE_FLOAT64);
-    Reals start = (Reals)lanes_max(binade, (Bits)splat_real(grid.least_normal), 8);
-    return grid.spacing == 0 ? splat_real(1) : start * grid.spacing;
+// Whether add_products() takes the values.
+INLINE bool is_tame(Side side, Span span) {
+    return span.peak <= 0x1p300 && span.least >= 0x1p-300 && !is_rounded(side, span.peak / 2);
 }
 
-// Finds the scale that maps each block's largest finite magnitude to the type's.
-static void fit_scales(double *scales, const double *values, int length, const Cast *cast,
-                       double highest) {
-    for (int first = 0; first < length; first += (int)cast->block_size) {
-        int end = (int)smaller(first + cast->block_size, length);
-        int64_t peak = 0; // as bits, which compare faster
-#pragma omp simd reduction(max : peak)
-        for (int i = first; i < end; i++) {
-            int64_t size = ((const int64_t *)values)[i] & INT64_MAX;
-            size = size < (int64_t)overflow_bits(DTYPE_FLOAT64) ? size : 0;
-            peak = size > peak ? size : peak;
+// Whether products are doubles, and are multiples of 2^-122 of their peak. Two levels of extraction
+// then leave remainders of 2^-80 of it, and a double holds any sum of EXACT_BLOCK of those.
+INLINE bool is_narrow(Span span) {
+    return span.precision <= 26 && span.peak * (1 << span.precision) <= span.least * 0x1p62;
+}
+
+// The first level of an extraction, for a product that is a double whether it is fused or not.
+INLINE Reals extract_product(Extractor *extractor, Reals a, Reals b) {
+    Reals before = extractor->chains[0];
+    extractor->chains[0] = multiply_add(a, b, before);
+    return multiply_add(a, b, before - extractor->chains[0]);
+}
+
+static void add_in_one_round(LongAccumulator *sums[3], const Side sides[2], int first, int end,
+                             const double peaks[3]) {
+    Extractor upper[3], lower[3];
+    Reals rests[3] = {0};
+    UNROLLED_FOR (int k = 0; k < 3; k++) {
+        upper[k] = start_extraction(1, peaks[k]);
+        lower[k] = start_extraction(1, 0x1p-40 * peaks[k]);
+    }
+    for (int i = first; i < end; i += REAL_LANES) {
+        Reals x[2];
+        UNROLLED_FOR (int k = 0; k < 2; k++) {
+            x[k] = (Reals)load_bits(sides[k].values + i);
+            __builtin_prefetch(sides[k].ahead + i * sides[k].size, 0, 2);
         }
-        double scale = ((Reals)splat(peak, 8))[0] / highest;
-        scale = scale > 0 ? scale : 1;
-#pragma omp simd
-        for (int i = first; i < (end < length ? end : (int)round_up(end, TILE_GRAIN)); i++)
-            scales[i] = scale;
+        UNROLLED_FOR (int k = 0; k < 3; k++)
+            rests[k] += extract(&lower[k], extract_product(&upper[k], x[k / 2], x[(k + 1) / 2]));
+    }
+    UNROLLED_FOR (int k = 0; k < 3; k++) {
+        end_extraction(sums[k], &upper[k]);
+        end_extraction(sums[k], &lower[k]);
+        long_accumulator_add(sums[k], double_term(reals_total(rests[k])[0]));
     }
 }
 
-static void measure_cast(const Cast *cast, DType dtype, const Tile *tile, void *work,
-                         CastFindings *findings) {
-    Reals *values = work, *scales = values + TILE_VECTORS;
-    int vectors = widen(values, tile->data, dtype, tile);
-    Grid grid = grid_of(cast->dtype);
-    bool by_block = cast->block_size > 0;
-    if (by_block)
-        fit_scales((double *)scales, (double *)values, tile->length, cast, grid.highest);
-    Reals one_scale = splat_real(cast->scales[tile->output]);
-    double zero = cast->zero_points[tile->output], gain = cast->gain;
-    Bits far = (Bits)splat_real(4 * grid.highest), sign = splat(sign_bit(DTYPE_FLOAT64), 8);
-    Sum signal = {0}, noise = {0};
-    Bits overflowed = NO_LANES, flushed = NO_LANES, subnormal = NO_LANES;
-    for (int first = 0; first < vectors; first += GROUP) {
-        UNROLLED_FOR (int i = 0; i < GROUP; i++) {
-            Reals x = keep_where(are_finite(values[first + i]), values[first + i]);
-            Reals scale = by_block ? scales[first + i] : one_scale;
-            Bits wanted = (Bits)(x / scale + zero);
-            Reals near = (Reals)(lanes_min(wanted & ~sign, far, 8) | (wanted & sign));
-            Reals pivot = INTEGER_PIVOT * ulp_at(near, grid);
-            Reals level = (near + pivot) - pivot;
-            Bits above = (Bits)(level > grid.highest), below = (Bits)(level < grid.lowest);
-            level = blend_reals(above, splat_real(grid.highest),
-                                blend_reals(below, splat_real(grid.lowest), level)) -
-                    zero;
-            overflowed += above | below;
-            flushed += (Bits)((level == 0) & (x != 0)) & ~(above | below);
-            subnormal += (Bits)((level != 0) & (absolute(level) < grid.least_normal));
-            x *= gain;
-            Reals error = level * (scale * gain) - x;
-            signal.lanes[i] += x * x;
-            noise.lanes[i] += error * error;
-        }
-    }
-    findings->signal += total(&signal);
-    findings->noise += total(&noise);
-    findings->overflowed += count_of(overflowed);
-    findings->flushed += count_of(flushed);
-    findings->subnormal += count_of(subnormal);
-}
-
-// Adds or subtracts the part of each 64-bit integer that its double lost.
-static void add_remainders(double *sums, const Reals *values, const char *data, DType dtype,
-                           const Tile *tile, int sign) {
-    for (ptrdiff_t i = 0; is_wide_integer(dtype) && i < tile->length; i++) {
-        uint64_t bits = load_element(data + 8 * i, 8);
-        __int128 exact = is_signed_integer(dtype) ? (__int128)(int64_t)bits : bits;
-        if (!tile->selection || tile->selection[i])
-            sums[i] += sign * (double)(int64_t)(exact - (__int128)((const double *)values)[i]);
+static void add_one_by_one(LongAccumulator *sum, Side a, Side b, int first, int end) {
+    for (int i = first; i < end; i++) {
+        Term x = term_at(a, i), y = term_at(b, i);
+        long_accumulator_add_wide(sum, (unsigned __int128)x.magnitude * y.magnitude,
+                                  x.exponent + y.exponent, x.negative != y.negative);
     }
 }
 
-// The first selected pair of finite elements that are this far apart, or -1.
-static int find_gap(const double *gaps, const Tile *tile, double gap) {
-    for (int i = 0; i < tile->length; i++)
-        if (gaps[i] == gap && (!tile->selection || tile->selection[i]))
-            return i;
-    return -1;
+// Adds up to EXACT_BLOCK pairs. Sum k is of side k / 2 times side (k + 1) / 2.
+static void add_block(ErrorTotals *totals, const Side sides[2], int first, int end, Reals *work) {
+    LongAccumulator *sums[] = {&totals->actual_squares, &totals->products,
+                               &totals->reference_squares};
+    const Reals *values[] = {(const Reals *)(sides[0].values + first),
+                             (const Reals *)(sides[1].values + first)};
+    int vectors = (int)divide_up(end - first, REAL_LANES);
+    Span a = span_of(values[0], vectors), b = span_of(values[1], vectors);
+    double peaks[] = {a.peak * a.peak, a.peak * b.peak, b.peak * b.peak};
+    if (!is_tame(sides[0], a) || !is_tame(sides[1], b)) {
+        count_event(COUNTER_SCALAR_BLOCKS, 1);
+        for (int k = 0; k < 3; k++)
+            add_one_by_one(sums[k], sides[k / 2], sides[(k + 1) / 2], first, end);
+    } else if (is_narrow(a) && is_narrow(b)) {
+        add_in_one_round(sums, sides, first, end, peaks);
+    } else {
+        for (int k = 0; k < 3; k++)
+            add_products(sums[k], values[k / 2], values[(k + 1) / 2], vectors, peaks[k], work);
+    }
 }
 
-static void measure_differences(double gain, DType dtype, DType reference_dtype, const Tile *tile,
-                                void *work, Differences *findings) {
-    Reals *actual = work, *reference = actual + TILE_VECTORS, *gaps = reference + TILE_VECTORS;
-    int vectors = widen(actual, tile->data, dtype, tile);
-    widen(reference, tile->other, reference_dtype, tile);
-    bool has_remainders = is_wide_integer(dtype) || is_wide_integer(reference_dtype);
-    if (has_remainders) {
-        memset(gaps, 0, vectors * sizeof(Reals));
-        add_remainders((double *)gaps, actual, tile->data, dtype, tile, 1);
-        add_remainders((double *)gaps, reference, tile->other, reference_dtype, tile, -1);
-    }
-    Grid grid = grid_of(dtype);
-    Sum signal = {0}, noise = {0}, actual_signal = {0}, products = {0};
-    Bits max_abs = NO_LANES, max_ulp = NO_LANES, mismatches = NO_LANES;
-    for (int first = 0; first < vectors; first += GROUP) {
-        UNROLLED_FOR (int i = 0; i < GROUP; i++) {
-            Reals a = actual[first + i], b = reference[first + i];
+// |a - b|, rounded once, where one is an integer of over 53 bits. As in shaders/gap.glsl, a term
+// that lies wholly below the other's last bit only has to stay there.
+static double gap_between(Term a, Term b) {
+    if (a.magnitude == 0 || b.magnitude == 0)
+        return (double)(a.magnitude | b.magnitude);
+    int zeros[] = {__builtin_clzll(a.magnitude), __builtin_clzll(b.magnitude)};
+    int64_t top = larger(a.exponent - zeros[0], b.exponent - zeros[1]);
+    unsigned __int128 x = (unsigned __int128)a.magnitude << (63 + zeros[0]);
+    unsigned __int128 y = (unsigned __int128)b.magnitude << (63 + zeros[1]);
+    x >>= smaller(top - (a.exponent - zeros[0]), 64);
+    y >>= smaller(top - (b.exponent - zeros[1]), 64);
+    return ldexp((double)(a.negative != b.negative ? x + y : x > y ? x - y : y - x), (int)top - 63);
+}
+
+// Finds the gaps, with NaN for a pair that is not finite, and turns such pairs into zeros.
+// Returns the greatest.
+INLINE double measure_gaps(ErrorTotals *totals, ErrorWork *work, int vectors, DType dtype,
+                           bool are_given) {
+    Reals *actual = (Reals *)work->actual, *reference = (Reals *)work->reference;
+    Reals *gaps = (Reals *)work->terms;
+    Grid steps = steps_of(dtype);
+    Bits least_normal = (Bits)splat_real(ldexp(1, steps.unit_exponent + steps.fraction_bits));
+    double spacing = ldexp(1, -steps.fraction_bits);
+    Bits greatest = NO_LANES, max_ulp = NO_LANES, mismatches = NO_LANES;
+    for (int i = 0; i < vectors; i++) {
+        Reals a = actual[i], b = reference[i];
+        Reals gap = are_given ? gaps[i] : absolute(a - b);
+        gaps[i] = gap;
+        if (__builtin_expect(any_set(~are_finite(gap)), 0)) {
             Bits finite = are_finite(a) & are_finite(b);
             // NOLINTNEXTLINE(misc-redundant-expression): NaN
-            mismatches += ~finite & (Bits)((a != b) & ((a == a) | (b == b)));
-            Reals gap = absolute(has_remainders ? a - b + gaps[first + i] : a - b);
-            gaps[first + i] = (Reals)((Bits)gap | ~finite);
-            a = keep_where(finite, a);
-            b = keep_where(finite, b);
+            mismatches -= ~finite & (Bits)((a != b) & ((a == a) | (b == b)));
+            actual[i] = keep_where(finite, a);
+            reference[i] = b = keep_where(finite, b);
+            gaps[i] = (Reals)((Bits)gap | ~finite);
             gap = keep_where(finite, gap);
-            max_abs = lanes_max(max_abs, (Bits)gap, 8);
-            max_ulp = lanes_max(max_ulp, (Bits)(gap / ulp_at(b, grid)), 8);
-            a *= gain;
-            b *= gain;
-            gap = has_remainders ? gap * gain : a - b;
-            signal.lanes[i] += b * b;
-            noise.lanes[i] += gap * gap;
-            actual_signal.lanes[i] += a * a;
-            products.lanes[i] += a * b;
         }
+        Bits binade = lanes_max((Bits)b & (long long)overflow_bits(DTYPE_FLOAT64), least_normal, 4);
+        Reals ulps = is_float(dtype) ? gap / ((Reals)binade * spacing) : gap;
+        greatest = lanes_max(greatest, (Bits)gap, 8);
+        max_ulp = lanes_max(max_ulp, (Bits)ulps, 8);
     }
-    findings->signal += total(&signal);
-    findings->noise += total(&noise);
-    findings->actual_signal += total(&actual_signal);
-    findings->products += total(&products);
-    findings->mismatches += count_of(mismatches);
-    findings->max_ulp = fmax(findings->max_ulp, largest_lane(max_ulp));
-    double gap = largest_lane(max_abs);
-    int worst = gap > findings->max_abs ? find_gap((double *)gaps, tile, gap) : -1;
-    if (worst >= 0) {
-        findings->max_abs = gap;
-        findings->worst_position = (double)(tile->position + worst);
+    totals->counts[NONFINITE_MISMATCHES] += lanes_total(mismatches, 8);
+    totals->max_ulp = fmax(totals->max_ulp, largest_lane(max_ulp));
+    return largest_lane(greatest);
+}
+
+static void compare_tile(ErrorTotals *totals, const Side sides[2], DType dtype, const Tile *tile,
+                         ErrorWork *work) {
+    double *gaps = work->terms;
+    int vectors = vectors_in(tile);
+    double gap;
+    if (sides[0].integers || sides[1].integers) {
+        for (int i = 0; i < vectors * REAL_LANES; i++) {
+            double a = work->actual[i], b = work->reference[i];
+            gaps[i] = (is_rounded(sides[0], a) || is_rounded(sides[1], b)) && isfinite(a - b)
+                          ? gap_between(term_at(sides[0], i), term_at(sides[1], i))
+                          : fabs(a - b);
+        }
+        gap = measure_gaps(totals, work, vectors, dtype, true);
+    } else {
+        gap = measure_gaps(totals, work, vectors, dtype, false);
+    }
+    for (int i = 0; is_worse(totals, gap, tile->position) && i < tile->length; i++) {
+        if (gaps[i] == gap && (!tile->selection || tile->selection[i])) {
+            totals->has_gap = true;
+            totals->max_abs = gap;
+            totals->worst_index = tile->position + i;
+            break;
+        }
     }
 }
 
-const ErrorKernels PER_ISA(error_kernels) = {measure_cast, measure_differences};
+static void measure(const Measurement *measurement, const Tile *tile, ErrorWork *work,
+                    ErrorTotals *totals) {
+    const Input *actual = measurement->actual;
+    DType dtype = measurement->reference->dtype;
+    Side sides[] = {{work->actual, .ahead = tile->data},
+                    side_of(work->reference, tile->data, dtype, tile->length)};
+    if (actual) {
+        sides[0] = side_of(work->actual, tile->other, actual->dtype, tile->length);
+        PER_ISA(widen)(work->actual, tile->other, actual->dtype, tile);
+        PER_ISA(widen)(work->reference, tile->data, dtype, tile);
+        compare_tile(totals, sides, given_dtype(actual), tile, work);
+    } else {
+        PER_ISA(cast_tile)(measurement->quantizer, dtype, tile, work, totals->counts);
+    }
+    for (int first = 0; first < tile->length; first += EXACT_BLOCK)
+        add_block(totals, sides, first, (int)smaller(first + EXACT_BLOCK, tile->length),
+                  (Reals *)work->terms);
+}
+
+const ErrorKernels PER_ISA(error_kernels) = {measure, PER_ISA(quantize)};

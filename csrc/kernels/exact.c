@@ -1,57 +1,6 @@
 // The exact fallback: sums with no rounding at all, for the few outputs that a ball cannot decide.
 #include "core/base/counters.h"
-#include "kernels/lanes.h"
-
-enum { MAX_LEVELS = 3 };
-
-// Error-free extraction of the terms' leading bits. A sum that starts at a pivot keeps, exactly,
-// the part of each term that is a multiple of its unit, as in kernels/summary/summation.h. The
-// remainder is a double of at most 2^-40 of the terms' peak, and goes to the next level's sum.
-typedef struct {
-    int levels;
-    double pivots[MAX_LEVELS];
-    Reals chains[MAX_LEVELS];
-} Extractor;
-
-INLINE Extractor start_extraction(int levels, double peak) {
-    Extractor extractor = {levels};
-    UNROLLED_FOR (int level = 0; level < levels; level++) {
-        extractor.pivots[level] = 4 * EXACT_BLOCK * peak;
-        extractor.chains[level] = splat_real(extractor.pivots[level]);
-        peak = 0x1p-52 * extractor.pivots[level];
-    }
-    return extractor;
-}
-
-// Returns the remainders that the last level leaves.
-INLINE Reals extract(Extractor *extractor, Reals terms) {
-    UNROLLED_FOR (int level = 0; level < extractor->levels; level++) {
-        Reals before = extractor->chains[level];
-        extractor->chains[level] += terms;
-        terms -= extractor->chains[level] - before;
-    }
-    return terms;
-}
-
-INLINE void end_extraction(LongAccumulator *sum, const Extractor *extractor) {
-    UNROLLED_FOR (int level = 0; level < extractor->levels; level++)
-        long_accumulator_add(
-            sum, double_term(reals_total(extractor->chains[level] - extractor->pivots[level])[0]));
-}
-
-// Adds terms of magnitude at most `peak`, however many rounds that takes.
-static void add_by_extraction(LongAccumulator *sum, Reals *terms, int vectors, double peak) {
-    while (peak > 0) {
-        Extractor extractor = start_extraction(2, peak);
-        Bits next_peak = NO_LANES;
-        for (int i = 0; i < vectors; i++) {
-            terms[i] = extract(&extractor, terms[i]);
-            next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
-        }
-        end_extraction(sum, &extractor);
-        peak = largest_lane(next_peak);
-    }
-}
+#include "kernels/extraction.h"
 
 // Replaces masked and non-finite elements by zeros, and pads with zeros to a whole vector. For
 // floats, returns the largest magnitude in every lane.
@@ -143,8 +92,6 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length) {
     enum { BLOCK_VECTORS = EXACT_BLOCK / REAL_LANES };
     Reals *values = (Reals *)block + BLOCK_VECTORS;
-    Reals *squares = values + BLOCK_VECTORS;
-    Reals *square_errors = squares + BLOCK_VECTORS;
     int vectors = (int)divide_up(length, REAL_LANES);
     double peak;
     bool wants_both = (needs & (NEED_SUM | NEED_SQUARES)) == (NEED_SUM | NEED_SQUARES);
@@ -165,17 +112,8 @@ void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
             add_doubles(sums, needs, block, length);
         return;
     }
-    if (needs & NEED_SQUARES) {
-        Bits any_error = NO_LANES;
-        for (int i = 0; i < vectors; i++) {
-            squares[i] = values[i] * values[i];
-            square_errors[i] = product_residual(values[i], values[i], -squares[i]);
-            any_error |= (Bits)absolute(square_errors[i]);
-        }
-        add_by_extraction(&sums->squares, squares, vectors, peak * peak);
-        if (any_set(any_error))
-            add_by_extraction(&sums->squares, square_errors, vectors, 0x1p-53 * peak * peak);
-    }
+    if (needs & NEED_SQUARES)
+        add_products(&sums->squares, values, values, vectors, peak * peak, values + BLOCK_VECTORS);
     if (needs & NEED_SUM)
         add_by_extraction(&sums->values, values, vectors, peak);
 }

@@ -231,6 +231,6 @@ bool intern_argument_names(void);
 PyObject *call_reduction(const Function *function, PyObject *const *values, Py_ssize_t positional,
                          PyObject *keywords);
 
-// functions.c and operations.c
+// functions.c, operations.c and error_metrics.c
 
-extern PyMethodDef reduction_methods[], operation_methods[];
+extern PyMethodDef reduction_methods[], operation_methods[], error_metric_methods[];

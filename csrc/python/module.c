@@ -129,8 +129,8 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
         !CHECK(ts_start(&fault)))
         return NULL;
     OWNED PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *groups[] = {setting_methods, input_methods, device_methods, operation_methods,
-                             NULL};
+    PyMethodDef *groups[] = {setting_methods,   input_methods,        device_methods,
+                             operation_methods, error_metric_methods, NULL};
     for (int i = 0; module && groups[i]; i++)
         if (PyModule_AddFunctions(module, groups[i]) < 0)
             return NULL;
@@ -139,6 +139,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
                          add_names(module, "DTYPE_NAMES", dtype_name) &&
                          add_names(module, "WIDENED_NAMES", widened_name) &&
                          add_names(module, "CAST_TARGETS", cast_target_name) &&
+                         add_names(module, "BLOCK_FORMATS", ts_block_format_name) &&
                          add_names(module, "BACKENDS", ts_backend_name) &&
                          PyModule_AddIntMacro(module, CPU_DEVICE) == 0 &&
                          PyModule_AddIntMacro(module, ANY_CUDA) == 0 &&

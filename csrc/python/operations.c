@@ -1,5 +1,4 @@
-// The operations that Python functions wrap: quantized means, histograms, quantiles, ranges and
-// error metrics.
+// The operations that Python functions wrap: quantized means, histograms, quantiles and ranges.
 #include "python/binding.h"
 
 // Any object's text, for the library to look up among a setting's choices. It lasts with `holder`.
@@ -195,67 +194,6 @@ FUNCTION(arange) {
     return result_if(RUN(ts_arange(&range, data, memory, !is_new, &fault)), Py_None);
 }
 
-#define CAST_FIELDS(X) X(signal) X(noise) X(overflowed) X(flushed) X(subnormal)
-#define DIFFERENCE_FIELDS(X) \
-    X(signal)                \
-    X(noise) X(actual_signal) X(products) X(max_abs) X(max_ulp) X(worst_position) X(mismatches)
-#define FIELD_FORMAT(name) "(ss)"
-#define FIELD_ITEM(name) , #name, "f8"
-#define FIELD_LIST(FIELDS) Py_BuildValue("[" FIELDS(FIELD_FORMAT) "]" FIELDS(FIELD_ITEM))
-
-// A structured array with findings for each output. Takes the reference to the list of its fields.
-static PyArrayObject *new_findings(Source *source, PyObject *axis, PyObject *list) {
-    OWNED PyObject *fields = list;
-    npy_intp shape[MAX_DIMS];
-    PyArray_Descr *descriptor;
-    int ndim = fields ? reduce_over(source, axis, false, shape) : -1;
-    return ndim >= 0 && PyArray_DescrConverter(fields, &descriptor)
-               ? (PyArrayObject *)PyArray_Empty(ndim, shape, descriptor, 0)
-               : NULL;
-}
-
-FUNCTION(measure_cast) {
-    PyObject *x, *axis, *block_size;
-    CastTarget target;
-    Fractions scales, zero_points;
-    SOURCE(source);
-    if (!PyArg_ParseTuple(arguments, "OOO&O&O&O", &x, &axis, to_dtype, &target.dtype, to_fractions,
-                          &scales, to_fractions, &zero_points, &block_size))
-        return NULL;
-    target = (CastTarget){target.dtype, scales.values, zero_points.values, block_size != Py_None,
-                          block_size == Py_None ? 0 : PyNumber_AsSsize_t(block_size, NULL)};
-    OWNED PyArrayObject *found =
-        !PyErr_Occurred() && open_source(&source, x, NULL, CPU_DEVICE, "x", NULL)
-            ? new_findings(&source, axis, FIELD_LIST(CAST_FIELDS))
-            : NULL;
-    if (found && (scales.count != PyArray_SIZE(found) || zero_points.count != scales.count))
-        return PyErr_Format(PyExc_ValueError, "each channel needs a scale and a zero point");
-    return result_if(found &&
-                         RUN(ts_measure_cast(&source.reduction.input, source.reduction.reduced_axes,
-                                             &target, PyArray_DATA(found), &fault)),
-                     found);
-}
-
-FUNCTION(compare) {
-    PyObject *x, *y, *axis, *where;
-    DeviceId device;
-    SOURCE(actual);
-    SOURCE(reference);
-    if (!PyArg_ParseTuple(arguments, "OOOOO&", &x, &y, &axis, &where, to_device, &device) ||
-        !open_source(&actual, x, where, device == DATAS_OWN_DEVICE ? CPU_DEVICE : device, "actual",
-                     NULL) ||
-        !open_source(&reference, y, NULL, CPU_DEVICE, "reference", NULL))
-        return NULL;
-    OWNED PyArrayObject *found = new_findings(&actual, axis, FIELD_LIST(DIFFERENCE_FIELDS));
-    if (!found)
-        return NULL;
-    uint64_t axes = actual.reduction.reduced_axes;
-    set_axes(&reference, axes);
-    return result_if(RUN(ts_compare(&actual.reduction.input, &reference.reduction.input, axes,
-                                    PyArray_DATA(found), &fault)),
-                     found);
-}
-
 PyMethodDef operation_methods[] = {
     {"quantized_mean", quantized_mean, METH_VARARGS},
     {"check_bin_count", check_bin_count, METH_O},
@@ -265,7 +203,5 @@ PyMethodDef operation_methods[] = {
     {"arange_fits", arange_fits, METH_VARARGS},
     {"check_arange_out", check_arange_out, METH_VARARGS},
     {"arange", arange, METH_VARARGS},
-    {"measure_cast", measure_cast, METH_VARARGS},
-    {"compare", compare, METH_VARARGS},
     {NULL},
 };

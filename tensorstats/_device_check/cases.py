@@ -38,9 +38,12 @@ LAYOUTS = {
 }
 
 
+def _channel_axis(x: Any, axis: Any) -> int | None:
+    return next((i for i in range(x.ndim) if axis is not None and i not in axis), None)
+
+
 def _accumulate(x: Any, axis: Any, device: str, **options: Any) -> bytes:
-    kept = [i for i in range(x.ndim) if axis is not None and i not in axis]
-    accumulator = ts.Accumulator(kept[0] if kept else None, distribution=True)
+    accumulator = ts.Accumulator(_channel_axis(x, axis), distribution=True)
     for _ in range(2):
         accumulator.update(x, device=device, **options)
     return accumulator.to_bytes()
@@ -74,6 +77,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "compare": lambda x, axis, **options: ts.compare(
         x, np.linspace(-2, 2, x.shape[-1], dtype="f4") + np.zeros(x.shape, "f4"), axis, **options
     ),
+    "cast_report": lambda x, axis, **options: ts.cast_report(
+        x, "int8", channel_axis=_channel_axis(x, axis), **options
+    ),
+    **{
+        f"cast_report, {name}": lambda x, _, to=name, **options: ts.cast_report(x, to, **options)
+        for name in ("mxfp4", "nvfp4", "nf4")
+    },
 }
 _TYPE_NAMES = [dtype.name for dtype in TYPES]
 _TYPES_TAKEN = {

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
-
-import numpy as np
+from typing import TYPE_CHECKING, Generic, Unpack, overload
 
 from tensorstats import _tensorstats
-from tensorstats._functions.float_mode import in_default_float_mode
+from tensorstats._inputs.tensors import is_lazy
 from tensorstats._inputs.types import Count, Counts, Reals, Value
 
 if TYPE_CHECKING:
@@ -45,12 +43,6 @@ class Comparison(Generic[Count, Value]):
     """The pairs in which a NaN or an infinity meets anything but its like."""
 
 
-def decibels(signal: Any, noise: Any) -> Any:
-    """Infinite where there is no noise."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(noise == 0, np.inf, 10 * (np.log10(signal) - np.log10(noise)))
-
-
 @overload
 def compare(
     actual: object, reference: object, axis: None = None, **options: Unpack[_Options]
@@ -59,7 +51,6 @@ def compare(
 def compare(
     actual: object, reference: object, axis: _Axis, **options: Unpack[_Options]
 ) -> Comparison[Counts, Reals]: ...
-@in_default_float_mode
 def compare(
     actual: object,
     reference: object,
@@ -73,11 +64,11 @@ def compare(
     Parameters
     ----------
     actual, reference : arrays or tensors
-        They have one shape, and any two types.
+        They have one shape, and any two types. Dask arrays are computed at once, chunk by chunk.
     axis, where
         As for `sum`.
-    device : None or "cpu"
-        It runs only on the CPU.
+    device : str or Device, optional
+        By default, the one that holds either tensor.
 
     Returns
     -------
@@ -89,19 +80,11 @@ def compare(
     >>> ts.compare(x.astype(np.float16), x, axis=1).max_abs
     array([1., 0.])
     """
-    found = _tensorstats.compare(actual, reference, axis, where, device)
-    signal, noise = found["signal"], found["noise"]
-    with np.errstate(all="ignore"):
-        norms = np.sqrt(signal) * np.sqrt(found["actual_signal"])
-        cosine = np.where(norms == 0, 0, np.clip(found["products"] / norms, -1, 1))
-        rel_l2 = np.where(noise == 0, 0, np.sqrt(noise) / np.sqrt(signal))
-    fields = (
-        np.maximum(found["max_abs"], 0),
-        found["max_ulp"].copy(),
-        rel_l2,
-        decibels(signal, noise),
-        np.where(noise == 0, 1, cosine),
-        found["worst_position"].astype(np.int64),
-        found["mismatches"].astype(np.int64),
-    )
-    return Comparison(*(field if found.ndim else field.item() for field in fields))
+    if is_lazy(actual) or is_lazy(reference):
+        from tensorstats._inputs import chunk_pairs
+
+        found = chunk_pairs.compare(actual, reference, axis, where, device)
+    else:
+        found = _tensorstats.compare(actual, reference, axis, where, device)
+    fields = [found[name].copy() for name in found.dtype.names] if found.ndim else found.item()
+    return Comparison(*fields)

@@ -12,6 +12,7 @@ import numpy as np
 from tensorstats import _tensorstats
 from tensorstats._inputs.device_array import DeviceArray, allocate
 from tensorstats._inputs.tensors import dtype_name, view
+from tensorstats._inputs.types import check_unscaled
 
 if TYPE_CHECKING:
     from typing import SupportsFloat, SupportsIndex, TypeAlias
@@ -97,7 +98,7 @@ def _describe(
     if dtype is None:
         all_integers = all(isinstance(number, int) for number in numbers.values())
         dtype = np.int8 if scale is not None else np.int64 if all_integers else np.float64
-    dtype = np.dtype(dtype_name(dtype))  # type: ignore[call-overload]
+    dtype = np.dtype(dtype_name(check_unscaled(dtype)))  # type: ignore[call-overload]
     if dtype == np.bool:
         raise TypeError("dtype must be an integer or float type, not bool")
     for name, number in numbers.items():

@@ -50,10 +50,17 @@ def limits(dtype: DType) -> tuple[Any, Any]:
     return info.min, info.max
 
 
-def choose_type(dtype: Any, names: tuple[str, ...]) -> DType:
-    """The type that a name, a NumPy type or a PyTorch type stands for, if it is among these."""
-    name = dtype_name(dtype)
+def check_unscaled(dtype: Any) -> Any:
+    """Refuses a calibration or an observer, of which NumPy would take only the `.dtype`."""
+    if hasattr(dtype, "scale") or hasattr(dtype, "calculate_qparams"):
+        raise TypeError(f"the scale of this {type(dtype).__name__} would be ignored; pass a type")
+    return dtype
+
+
+def choose_name(dtype: Any, names: tuple[str, ...]) -> str:
+    """The name that a string, a NumPy type or a PyTorch type stands for, if it is among these."""
+    name = dtype_name(check_unscaled(dtype))
     name = name.lower() if isinstance(name, str) else np.dtype(name).name  # type: ignore[call-overload]
     if name not in names:
         raise TypeError(f"dtype must be one of {', '.join(names)}, not {name!r}")
-    return np.dtype(name)
+    return str(name)

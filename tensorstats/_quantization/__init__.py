@@ -1,1 +1,1 @@
-"""Calibration, and reports on what a cast would lose."""
+"""Calibration, quantized values, and reports on what a cast would lose."""

@@ -11,26 +11,26 @@ from numpy.typing import DTypeLike
 from tensorstats import Accumulator, Device, _tensorstats
 from tensorstats._functions.float_mode import in_default_float_mode
 from tensorstats._inputs.tensors import is_lazy
-from tensorstats._inputs.types import TYPES, DType, Reals, choose_type, limits
+from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, Reals, choose_name, limits
 from tensorstats._public import public
 from tensorstats._quantization import clipping
 from tensorstats._quantization.clipping import Bins
-from tensorstats._quantization.grid import Grid
+from tensorstats._quantization.grid import Cast, Grid
 from tensorstats._quantization.sentinels import is_sentinel
-from tensorstats._tensorstats import CAST_TARGETS
 
 _METHODS = ("minmax", "percentile", "mse", "entropy")
-_TARGETS = tuple(
-    dtype.name for dtype in TYPES if dtype.itemsize == 1 and dtype.name in CAST_TARGETS
-)
+_TARGETS = tuple(name for name in _tensorstats.CAST_TARGETS if np.dtype(name).itemsize == 1)
+_COSTLY_DB = 6  # one bit
 
 
 @public
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """What `calibrate` returns. A value v is stored as `v / scale + zero_point`, rounded.
+    """What `calibrate` returns. A value v is stored as `v / scale`, rounded, plus `zero_point`.
 
-    The two are Python numbers, or arrays with an element for each index of `channel_axis`.
+    The two are Python numbers, or arrays with an element for each index of `channel_axis`: of
+    int32, and of float32 unless a scale lies outside its range. `cast_report` and `fake_quantize`
+    take a calibration in place of a type.
 
     Examples
     --------
@@ -50,6 +50,18 @@ def _warn_of_sentinel(least: float, greatest: float, dtype: DType) -> None:
         warnings.warn(
             f"the least value, {least:.6g}, looks like a mask sentinel, which would set the scale; "
             "leave the masked elements out with where=",
+            stacklevel=4,
+        )
+
+
+def _warn_of_clipping(method: str, costs: Reals, has_channels: bool) -> None:
+    channel = int(costs[0].argmax())
+    decibels, share = costs[:, channel]
+    if decibels > _COSTLY_DB:
+        place = f" of channel {channel}" if has_channels else ""
+        warnings.warn(
+            f"the {method} method clips {100 * share:.2g}% of the elements{place}, which leaves "
+            f"about {decibels:.0f} dB less SQNR than minmax; method='mse' weighs that loss",
             stacklevel=4,
         )
 
@@ -79,16 +91,13 @@ def _read_bins(accumulator: Accumulator, channels: int) -> Iterator[Bins]:
 
 
 def _least_error(
-    x: object, where: object, channel_axis: int | None, grid: Grid, scales: Reals, zeros: Reals
+    operands: Any, channel_axis: int | None, grid: Grid, scales: Reals, zeros: Reals
 ) -> tuple[Reals, Reals]:
-    """Of [candidate, channel] quantizations, those that really lose the least of x."""
-    operands = _tensorstats.check_input(x, where, "cpu")
+    """Of [candidate, channel] quantizations, those that really lose the least of the elements."""
     axes = _tensorstats.reduced_axes(operands.data.ndim, None, channel_axis)
-    noises = [
-        _tensorstats.measure_cast(operands, axes, grid.dtype, scale, zero, None)["noise"].ravel()
-        for scale, zero in zip(scales, zeros, strict=True)
-    ]
-    best = np.argmin(noises, axis=0), np.arange(scales.shape[1])
+    casts = (Cast(operands, axes, grid.dtype, *pair) for pair in zip(scales, zeros, strict=True))
+    ratios = [_tensorstats.measure_cast(cast)[0]["sqnr_db"].ravel() for cast in casts]
+    best = np.argmax(ratios, axis=0), np.arange(scales.shape[1])
     return scales[best], zeros[best]
 
 
@@ -111,12 +120,14 @@ def calibrate(
     ----------
     x : array, tensor or Accumulator
         For any method but "minmax", an accumulator needs `distribution=True`.
-    dtype : int8, uint8 or a float8 type
+    dtype : type
+        An integer or float type of 4 to 8 bits.
     method : "minmax", "percentile", "mse" or "entropy"
         "minmax" keeps the whole range, as `torch.ao`'s observers do. "mse" seeks the least squared
-        error, and "entropy" the least Kullback-Leibler divergence.
+        error, and "entropy" the least Kullback-Leibler divergence. Clipping that costs over 6 dB
+        gives a warning.
     symmetric : bool
-        Whether the range is centred on zero. For float8 it always is.
+        Whether the range is centred on zero. For a float type it always is.
     channel_axis : int, optional
         Each index along this axis gets a scale of its own.
     percentile : float
@@ -131,9 +142,9 @@ def calibrate(
     Examples
     --------
     >>> ts.calibrate([[255.0, 1.0], [0.0, 510.0]], "uint8", channel_axis=0).scale
-    array([1., 2.])
+    array([1., 2.], dtype=float32)
     """
-    grid = Grid(choose_type(dtype, _TARGETS), bool(symmetric))
+    target = np.dtype(choose_name(dtype, _TARGETS))
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
     if not 1 < percentile <= 100:
@@ -149,7 +160,10 @@ def calibrate(
         if not np.any(found.count):
             raise ValueError("there is nothing to calibrate: no finite element has been seen")
         least, greatest = np.atleast_1d(found.min, found.max)
-        _warn_of_sentinel(np.nanmin(least), np.nanmax(greatest), accumulator._core.shape()[1])
+        source = accumulator._core.shape()[1]
+        _warn_of_sentinel(np.nanmin(least), np.nanmax(greatest), source)
+        least_scale = np.finfo(FLOAT64 if source == FLOAT64 else FLOAT32).smallest_normal
+        grid = Grid(target, bool(symmetric), float(least_scale))
         ends = np.stack([np.fmin(least, 0), np.fmax(greatest, 0)])
         scales, zeros = grid.fit_as_torch(*ends)
         blocks = _read_bins(accumulator, len(least))
@@ -157,17 +171,24 @@ def calibrate(
             options = [clipping.mse_candidates(b, ends[:, b.channels], grid) for b in blocks]
             scales, zeros = np.concatenate(options, axis=-1)
         elif method != "minmax":
+            costs = np.empty_like(ends)
             for bins in blocks:
                 own = ends[:, bins.channels]
                 if method == "entropy":
-                    own[:] = clipping.entropy_ranges(bins, own, grid)
+                    kept = clipping.entropy_ranges(bins, own, grid)
                 else:
-                    own[:] = clipping.percentile_ranges(bins, own, grid.symmetric, percentile / 100)
+                    kept = clipping.percentile_ranges(bins, own, grid.symmetric, percentile / 100)
+                costs[:, bins.channels] = clipping.clipping_costs(bins, own, kept, grid)
+                own[:] = kept
+            _warn_of_clipping(method, costs, accumulator.channel_axis is not None)
             scales, zeros = grid.fit(*ends)
     if method == "mse" and (accumulator is x or is_lazy(x)):
         scales, zeros = scales[0], zeros[0]
     elif method == "mse":
-        scales, zeros = _least_error(x, where, channel_axis, grid, scales, zeros)
+        operands = _tensorstats.check_input(x, where, device)
+        scales, zeros = _least_error(operands, channel_axis, grid, scales, zeros)
     if accumulator.channel_axis is None:
         return Calibration(scales.item(), int(zeros.item()), grid.dtype, None)
+    if np.all((scales >= np.finfo(FLOAT32).smallest_normal) & (scales <= np.finfo(FLOAT32).max)):
+        scales = scales.astype(FLOAT32)
     return Calibration(scales, zeros.astype(np.int32), grid.dtype, accumulator.channel_axis)

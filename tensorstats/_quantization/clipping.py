@@ -16,7 +16,7 @@ _SHARES = 1 / (1 + np.append(0, 2 ** np.arange(-9, 12, 1 / 8)))
 _FLOAT_SHARES = 2 ** np.linspace(1, -1, 129)  # a larger scale also moves a float's binades
 _NEAR_SHARES = (0.94, 0.97, 0.985, 0.995, 1.005, 1.015, 1.03, 1.06)
 
-_ENTROPY_BINS, _ENTROPY_STEP = 2048, 8
+_ENTROPY_BINS, _ENTROPY_STEP, _ENTROPY_LEAST_CUT = 2048, 8, 128
 
 
 class Bins(NamedTuple):
@@ -82,18 +82,35 @@ class _Side:
         return np.asarray(error + np.maximum(squares - 2 * top * total + top**2 * count, 0))
 
 
+class _Prediction:
+    """The squared errors of [channel, candidate] scales and zero points."""
+
+    def __init__(self, bins: Bins, ends: Reals, grid: Grid) -> None:
+        self.grid = grid
+        self.negative, self.positive = _Side(bins, -1, ends, grid), _Side(bins, 1, ends, grid)
+
+    def __call__(self, scales: Reals, zeros: Reals) -> Reals:
+        below = self.negative.error(scales, zeros - self.grid.lowest)
+        return below + self.positive.error(scales, self.grid.highest - zeros)
+
+
+def clipping_costs(bins: Bins, ends: Reals, kept: Reals, grid: Grid) -> Reals:
+    """For each channel, the decibels lost against its whole range, and the share that is cut."""
+    with np.errstate(all="ignore"):
+        errors = _Prediction(bins, ends, grid)(*grid.fit(*np.stack([ends, kept], axis=-1)))
+        values = bins.values.clip(*ends[..., np.newaxis])
+        is_cut = (values < kept[0, :, np.newaxis]) | (values > kept[1, :, np.newaxis])
+        share = (bins.counts * is_cut).sum(axis=1) / bins.counts.sum(axis=1)
+        return np.nan_to_num(np.stack([10 * np.log10(errors[:, 1] / errors[:, 0]), share]))
+
+
 def mse_candidates(bins: Bins, ends: Reals, grid: Grid) -> Reals:
     """Quantizations of low squared error, as [scale or zero point, candidate, channel].
 
     The first candidate is the best that the bins can tell.
     """
     with np.errstate(over="ignore", under="ignore"):
-        negative, positive = _Side(bins, -1, ends, grid), _Side(bins, 1, ends, grid)
-
-        def errors(scales: Reals, zeros: Reals) -> Reals:
-            below = negative.error(scales, zeros - grid.lowest)
-            return below + positive.error(scales, grid.highest - zeros)
-
+        errors = _Prediction(bins, ends, grid)
         whole = ends[..., np.newaxis]
         shares = _FLOAT_SHARES if is_float(grid.dtype) else _SHARES
         best = whole
@@ -106,21 +123,21 @@ def mse_candidates(bins: Bins, ends: Reals, grid: Grid) -> Reals:
 
         plain, clipped = np.stack(grid.fit_as_torch(*whole)), np.stack(grid.fit(*best))
         # The sum of n such errors strays from its mean by about 0.9 / sqrt(n) of it.
-        count = negative.count_below[:, -1:] + positive.count_below[:, -1:]
+        count = errors.negative.count_below[:, -1:] + errors.positive.count_below[:, -1:]
         is_surely_better = errors(*clipped) < errors(*plain) * (1 - 4 / np.sqrt(count + 1))
         near = np.stack(grid.fit(*np.nan_to_num(best * _NEAR_SHARES)))
     options = np.concatenate([np.where(is_surely_better, clipped, plain), plain, clipped, near], -1)
     if bins.values.size and not bins.reaches.any():  # the bins are the very elements
-        options[..., 0] = _least_exact_error(bins, options, grid, negative.peak)
+        options[..., 0] = _least_exact_error(bins, options, grid, errors.negative.peak)
     return np.ascontiguousarray(options.transpose(0, 2, 1))
 
 
 def _least_exact_error(bins: Bins, options: Reals, grid: Grid, peak: Reals) -> Reals:
     noises = []
     for scales, zeros in options.transpose(2, 0, 1)[..., np.newaxis]:
-        wanted = (bins.values / scales + zeros).clip(grid.lowest, grid.highest)
+        wanted = (bins.values / scales).clip(grid.lowest - zeros, grid.highest - zeros)
         stored = wanted.astype(grid.dtype) if is_float(grid.dtype) else np.rint(wanted)
-        errors = (stored.astype(float) - zeros) * scales - bins.values
+        errors = stored.astype(float) * scales - bins.values
         noises.append((bins.counts * (errors / peak) ** 2).sum(1))
     return options[:, np.arange(len(peak)), np.argmin(noises, axis=0)]
 
@@ -166,9 +183,11 @@ def entropy_ranges(bins: Bins, ends: Reals, grid: Grid) -> Reals:
         peak = max(-low, high)
         if peak < 1e-300:
             continue
-        levels = 256 if not grid.symmetric and 0 in (low, high) else 128
+        levels = len(grid.magnitudes) // (1 if not grid.symmetric and 0 in (low, high) else 2)
         edges = grid.magnitudes if is_float(grid.dtype) else np.arange(levels + 1.0)
-        cuts = np.arange(_ENTROPY_BINS, levels - 1, -_ENTROPY_STEP, dtype=float)
+        cuts = np.arange(
+            _ENTROPY_BINS, max(levels, _ENTROPY_LEAST_CUT) - 1, -_ENTROPY_STEP, dtype=float
+        )
         histogram = _even_histogram(bins, bins.counts[channel], peak)
         best = _divergences(histogram, cuts, edges / edges[-1]).argmin()
         cut = peak * (cuts[best] / _ENTROPY_BINS)

@@ -1,4 +1,4 @@
-"""Times histograms, quantiles, accumulators, cast_report and compare, and weighs accumulators."""
+"""Times histograms, quantiles, accumulators, casts and compare, and weighs accumulators."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ FRACTIONS = [0.001, 0.5, 0.999]
 
 
 def torch_cast_report(x):
-    cast = x.clamp(-448, 448).to(torch.float8_e4m3fn).float()
+    cast = torch_float8(x)
     subnormal = (cast != 0) & (cast.abs() < 2**-6)
     counts = [mask.count_nonzero() for mask in (x.abs() > 464, (cast == 0) & (x != 0), subnormal)]
     return counts, 20 * torch.log10(x.norm() / (cast - x).norm())
@@ -27,6 +27,53 @@ def torch_compare(actual, reference):
     norms = gaps.norm(), reference.norm(), actual.norm()
     mismatches = (actual.isfinite() != reference.isfinite()).count_nonzero()
     return gaps.max(0), (gaps / units).max(), norms, actual @ reference, mismatches
+
+
+def torch_int8(x, scale):
+    return (x / scale).round().clamp(-128, 127) * scale
+
+
+def torch_float4(x):
+    x = x.clamp(-6, 6)
+    step = (x.view(torch.int32) & 0x7F800000).view(torch.float32).clamp(min=1) / 2
+    return (x / step).round() * step
+
+
+def torch_mx(x, emax, rounded):
+    blocks = x.view(-1, 32)
+    exponents = blocks.abs().amax(1, keepdim=True).view(torch.int32) >> 23
+    scales = torch.exp2((exponents - emax).clamp(min=0) - 127.0)
+    return rounded(blocks / scales) * scales
+
+
+def torch_float8(x):
+    return x.clamp(-448, 448).to(torch.float8_e4m3fn).float()
+
+
+def torch_nvfp4(x):
+    blocks = x.view(-1, 16)
+    peaks = blocks.abs().amax(1, keepdim=True)
+    whole = peaks.max() / 2688
+    scales = torch_float8((peaks / 6 / whole).clamp(min=2**-6))
+    return torch_float4(blocks * (1 / whole / scales)) * (whole * scales)
+
+
+def torch_nf4(x):
+    levels = torch.from_numpy(np.unique(ts.fake_quantize(np.linspace(-1, 1, 64), "nf4")))
+    blocks = x.view(-1, 64)
+    peaks = blocks.abs().amax(1, keepdim=True)
+    cuts = (levels[:-1] + levels[1:]) / 2
+    return levels[torch.bucketize(blocks * (1 / peaks.clamp(min=1e-38)), cuts)] * peaks
+
+
+RECIPES = {
+    "int8": partial(torch_int8, scale=0.04),
+    "float8_e4m3fn": torch_float8,
+    "mxfp8_e4m3": partial(torch_mx, emax=8, rounded=torch_float8),
+    "mxfp4": partial(torch_mx, emax=2, rounded=torch_float4),
+    "nvfp4": torch_nvfp4,
+    "nf4": torch_nf4,
+}
 
 
 def accumulate(batches, channel_axis, distribution):
@@ -63,6 +110,10 @@ def run_speeds(mebibytes, rounds):
     row("`cast_report` to float8", partial(ts.cast_report, x, "float8_e4m3fn"), rivals, 5)
     rivals = {"PyTorch": partial(torch_compare, other_tensor, tensor)}
     row("`compare`", partial(ts.compare, other, x), rivals, 5)
+    for name, recipe in RECIPES.items():
+        ours = partial(ts.fake_quantize, x, name, scale=0.04 if name == "int8" else None)
+        assert np.array_equal(ours(), recipe(tensor).ravel())
+        row(f"`fake_quantize` to {name}", ours, {"PyTorch": partial(recipe, tensor)}, 5)
 
 
 def run_memory(mebibytes):

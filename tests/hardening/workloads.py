@@ -42,6 +42,7 @@ def workloads(x=X):
         "accumulator": lambda: accumulated(x, None),
         "channels": lambda: accumulated(x, 1),
         "cast_report": lambda: ts.cast_report(x, "int8", channel_axis=1),
+        "fake_quantize": lambda: ts.fake_quantize(x, "nvfp4"),
         "compare": lambda: ts.compare(x, x[::-1], 0),
         "arange": lambda: ts.arange(0, 3e6, dtype="f4")[::999],
     }

@@ -1,6 +1,8 @@
 import itertools
+import re
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -12,14 +14,12 @@ from torch.ao.quantization import observer
 import tensorstats as ts
 
 METHODS = ["minmax", "percentile", "mse", "entropy"]
-TYPES = ["int8", "uint8", "float8_e4m3fn", "float8_e5m2"]
+TYPES = ["int8", "uint8", "float8_e4m3fn", "float8_e5m2", "int4"]
 pytestmark = pytest.mark.filterwarnings("ignore:torch.ao", "ignore:Please use quant_min")
 
 
 def sqnr(x, p):
-    return ts.cast_report(
-        x, p.dtype, scale=p.scale, zero_point=p.zero_point, channel_axis=p.channel_axis
-    ).sqnr_db
+    return ts.cast_report(x, p).sqnr_db
 
 
 def observed(kind, x, dtype, scheme, **options):
@@ -48,7 +48,7 @@ def test_minmax_has_the_bits_of_torchs_observers(dtype, symmetric):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*mask sentinel", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore:.*mask sentinel", "ignore:.* clips ", "error::RuntimeWarning")
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("source", ["bool", "int64", "bfloat16", "float32", "float64"])
@@ -70,6 +70,7 @@ def test_nonfinite_and_hidden_elements_change_nothing(method):
     assert vars(ts.calibrate(padded, method=method, where=padded != 1e6)) == clean
 
 
+@pytest.mark.filterwarnings("ignore:.* clips ")
 @pytest.mark.parametrize("method", METHODS)
 def test_each_channel_is_calibrated_as_if_alone(method):
     x = np.random.default_rng(0).laplace(size=(3000, 70)).astype("f4") * np.arange(
@@ -84,6 +85,7 @@ def test_each_channel_is_calibrated_as_if_alone(method):
         )
 
 
+@pytest.mark.filterwarnings("ignore:.* clips ")
 def test_percentiles():
     x = np.random.default_rng(0).standard_normal(100_000) + 1
     p = ts.calibrate(x, method="percentile", percentile=99, symmetric=True)
@@ -107,7 +109,7 @@ def test_mse_from_an_accumulator_is_near_the_best_of_a_search(dtype, source):
     plain = ts.calibrate(accumulator, dtype, symmetric=True)
     best = max(
         ts.cast_report(x, dtype, scale=plain.scale * share, zero_point=plain.zero_point).sqnr_db
-        for share in np.linspace(0.3, 1.5, 61)
+        for share in np.linspace(0.2, 1.5, 66)
     )
     assert sqnr(x, ts.calibrate(accumulator, dtype, method="mse", symmetric=True)) > best - 0.1
 
@@ -165,6 +167,7 @@ def test_entropy_finds_the_least_divergence():
     assert 127.5 * ts.calibrate(x, method="entropy", symmetric=True).scale == pytest.approx(best)
 
 
+@pytest.mark.filterwarnings("ignore:.* clips ")
 def test_entropy_ignores_zeros_and_clips_an_outlier():
     x = np.append(np.random.default_rng(0).standard_normal(10**5), 50)
     p = ts.calibrate(x, method="entropy", symmetric=True)
@@ -203,7 +206,7 @@ def test_a_sentinel_is_named(sentinel):
         ({"x": ts.Accumulator(0)}, ValueError, "nothing to calibrate"),
         ({"x": ts.Accumulator(0), "channel_axis": 1}, ValueError, "the accumulator's is 0"),
         ({"x": ts.Accumulator(), "where": True}, ValueError, "belong in its update"),
-        ({"dtype": "float8"}, TypeError, "one of int8, uint8, float8_e4m3fn, float8_e5m2"),
+        ({"dtype": "float8"}, TypeError, "one of int8, uint8, float8_e4m3fn, .* uint4"),
         ({"method": "kl"}, ValueError, "method must be one of"),
         ({"percentile": 101}, ValueError, "at most 100"),
         ({"percentile": 0.999}, ValueError, "percentile is in percent"),
@@ -212,6 +215,81 @@ def test_a_sentinel_is_named(sentinel):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         ts.calibrate(**{"x": [1.0]} | arguments)
+
+
+def with_an_outlier_channel():
+    x = sample("ordinary", np.float32, (1000, 64))
+    x[:, 7] *= 200
+    return x
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int4", "uint4"])
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_a_calibration_is_passed_on_as_it_is(dtype, symmetric):
+    x, info = with_an_outlier_channel(), ml_dtypes.iinfo(dtype)
+    x[:, 1], x[:, 2] = 0, 1e-42
+    for channel_axis in (None, 1):
+        p = ts.calibrate(x, dtype, method="mse", symmetric=symmetric, channel_axis=channel_axis)
+        by_hand = {"scale": p.scale, "zero_point": p.zero_point, "channel_axis": channel_axis}
+        assert vars(ts.cast_report(x, p)) == vars(ts.cast_report(x, dtype, **by_hand))
+        if channel_axis is None:
+            apply, numbers = torch.fake_quantize_per_tensor_affine, (p.scale, p.zero_point)
+        else:
+            apply = torch.fake_quantize_per_channel_affine
+            numbers = torch.as_tensor(p.scale), torch.as_tensor(p.zero_point), p.channel_axis
+        theirs = apply(torch.from_numpy(x), *numbers, info.min, info.max).numpy()
+        # PyTorch multiplies by the scale's inverse, which moves a few near-ties.
+        assert np.count_nonzero(ts.fake_quantize(x, p) != theirs) <= 3
+    assert ts.cast_report(x, p).sqnr_db > 6 * info.bits - 9
+
+
+def test_no_scale_is_ignored_in_silence():
+    x = with_an_outlier_channel()
+    p = ts.calibrate(x, channel_axis=1)
+    assert ts.cast_report(x, p, channel_axis=-1).sqnr_db > 42
+    assert ts.cast_report(x, ts.calibrate(x), channel_axis=1).worst_channel_sqnr_db < 3
+    for clash in ({"scale": 1}, {"zero_point": 1}, {"block_size": 8}, {"channel_axis": 0}):
+        with pytest.raises(ValueError, match="Calibration"):
+            ts.fake_quantize(x, p, **clash)
+    with pytest.raises(ValueError, match="the channel axis has 5"):
+        ts.cast_report(x[:, :5], p)
+    for call in (
+        lambda: ts.calibrate(x, p),
+        lambda: ts.arange(3, dtype=p),
+        lambda: ts.cast_report(x, observer.MinMaxObserver(dtype=torch.int8)),
+    ):
+        with pytest.raises(TypeError, match="would be ignored"):
+            call()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint4", "float8_e4m3fn", "float4_e2m1fn"])
+def test_an_all_zero_channel_has_one_scale(dtype):
+    x = np.float32([[0, 0, 0], [-1, 2, 3]])
+    accumulator = ts.Accumulator(0, distribution=True)
+    accumulator.update(x)
+    for method, data in itertools.product(METHODS, (x, accumulator)):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            assert ts.calibrate(data, dtype, method=method, channel_axis=0).scale[0] == 2**-23
+        assert ts.calibrate(x[0], dtype, method=method).scale == 2**-23
+
+
+@pytest.mark.parametrize("case", ["outlier channel", "spike", "massive value"])
+def test_costly_clipping_is_announced(case):
+    x, method = with_an_outlier_channel(), "entropy"
+    if case != "outlier channel":
+        x = sample("ordinary", np.float32, 64_000)
+    if case == "spike":
+        x[::2] = 0.05
+    elif case == "massive value":
+        x[0], method = 3000, "percentile"
+    with pytest.warns(UserWarning, match=f"the {method} method clips") as caught:
+        p = ts.calibrate(x, method=method, symmetric=True)
+    assert caught[0].filename == __file__
+    percent, decibels = map(float, re.findall(r"([\d.]+)(?:%| dB)", str(caught[0].message)))
+    assert percent == pytest.approx(100 * np.mean(abs(x) > 127.5 * p.scale), rel=0.2)
+    assert decibels == pytest.approx(sqnr(x, ts.calibrate(x, symmetric=True)) - sqnr(x, p), abs=2)
+    with warnings.catch_warnings(action="error"):
+        ts.calibrate(sample("ordinary", np.float32, 64_000), method=method)
 
 
 def test_clipping_methods_need_a_distribution():

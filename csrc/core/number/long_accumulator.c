@@ -27,9 +27,20 @@ static bool carry_into_limbs(Dyadic *value, const int64_t *digits, int count, in
     return carry >= 0;
 }
 
+static bool are_eight_zeros(const int64_t *digits) {
+    int64_t any = 0;
+    for (int i = 0; i < 8; i++)
+        any |= digits[i];
+    return any == 0;
+}
+
 void long_accumulator_read(const LongAccumulator *sum, Dyadic *value) {
     int first = 0;
     int end = LONG_ACCUMULATOR_DIGITS;
+    while (end >= 8 && are_eight_zeros(sum->digits + end - 8))
+        end -= 8;
+    while (first + 8 <= end && are_eight_zeros(sum->digits + first))
+        first += 8;
     while (end > 0 && sum->digits[end - 1] == 0)
         end--;
     while (first < end && sum->digits[first] == 0)

@@ -27,6 +27,10 @@ static const uint32_t SUMMARY[] =
 #include "arange.comp.inc"
 , BASELINE[] =
 #include "baseline.comp.inc"
+, ERRORS[] =
+#include "errors.comp.inc"
+, MAXIMA[] =
+#include "maxima.comp.inc"
 ;
 // clang-format on
 
@@ -34,8 +38,8 @@ static const uint32_t SUMMARY[] =
     [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
                        .pCode = (name)}
 static const VkShaderModuleCreateInfo SOURCES[] = {
-    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT), SOURCE(HISTOGRAM),
-    SOURCE(MERGE),   SOURCE(FINISH),   SOURCE(ARANGE),  SOURCE(BASELINE)};
+    SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT),  SOURCE(HISTOGRAM), SOURCE(MERGE),
+    SOURCE(FINISH),  SOURCE(ARANGE),   SOURCE(BASELINE), SOURCE(ERRORS),    SOURCE(MAXIMA)};
 
 bool open_pipelines(Context *context, Fault *fault) {
     VkDevice device = context->device;
