@@ -87,7 +87,7 @@ bool reduce_to_codes(const Reduction *reduction, int64_t length, const void *sta
 
 INLINE bool has_coded_output(const Reduction *reduction) {
     return is_coded(reduction->outputs[0].dtype) ||
-           is_coded(reduction->outputs[reduction->output_count - 1].dtype);
+           (reduction->output_count == 2 && is_coded(reduction->outputs[1].dtype));
 }
 
 // error_metrics.c

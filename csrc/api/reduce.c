@@ -150,6 +150,8 @@ static bool is_whole(uint64_t bits, DType dtype) {
 // Rounding the initial value first cannot change which value wins.
 bool ts_set_initial(Output *output, const Input *number, Fault *fault) {
     ENTER_SCOPE(false);
+    if (output->dtype >= DTYPE_COUNT)
+        return BAD_TYPE("initial is for an unknown result type");
     if (number->ndim != 0 || number->resident || number->pager)
         return BAD_TYPE("initial must be one number, not an array with %d axes", number->ndim);
     Plan plan;

@@ -104,7 +104,7 @@ static const char *dtype_name(int dtype) {
 }
 
 static const char *widened_name(int dtype) {
-    return dtype_name((int)widened_dtype(dtype));
+    return (unsigned)dtype < DTYPE_COUNT ? DTYPES[widened_dtype(dtype)].name : NULL;
 }
 
 static const char *cast_target_name(int dtype) {
