@@ -121,7 +121,7 @@ def compare_models(
                 notes.setdefault("The mask did not match", []).append(name)
             axis = channel_axis if channel_axis is not None else 1 if twin.ndim > 3 else -1
             try:
-                errors[name] = layer_error(tensor.cpu(), twin, twin.ndim, axis, where)
+                errors[name] = layer_error(tensor.cpu(), twin, twin.shape, axis, where)
             except UNREADABLE:
                 notes.setdefault("The type or layout is unsupported for", []).append(name)
             wide = (t for t in (tensor, twin) if t.element_size() > 1)

@@ -93,7 +93,7 @@ class Diff(LayerErrors):
         if shape != twin_shape:
             self.shape_mismatches[name] = shape, twin_shape
         else:
-            self._errors[name] = layer_error(values[0], values[1], len(shape), axis=0)
+            self._errors[name] = layer_error(values[0], values[1], shape, axis=0)
             self._types[name] = pair[0].dtype or dtype, pair[1].dtype or twin_dtype
 
     def _unmatched(self) -> list[tuple[str, str]]:

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorstats import compare, norm
+from tensorstats import Comparison, _tensorstats, compare, norm
 from tensorstats._checkpoints import summary
 from tensorstats._display import figures
 from tensorstats._display.tables import Displayed
 from tensorstats._display.words import number
+from tensorstats._functions.float_mode import in_default_float_mode
+from tensorstats._inputs.tensors import is_lazy
+from tensorstats._inputs.types import Reals
 from tensorstats._public import public
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 HEADER = ["SQNR, dB", "relative L2", "largest error", "cosine"]
 HEADER += ["worst channel", "its SQNR, dB", "NaN or inf apart"]
 _FAINT = 0.01  # of the median channel's norm: a fainter channel's ratio means nothing
+_MOST_CHANNELS = 1 << 20  # more are mostly a flat array with an axis of length 1
 
 
 @public
@@ -47,20 +51,32 @@ class LayerError:
     worst_channel_sqnr_db: float
 
 
-def layer_error(actual: Any, reference: Any, ndim: int, axis: int, where: Any = None) -> LayerError:
-    """The channels lie along `axis`."""
-    whole = compare(actual, reference, where=where)
-    worst, worst_sqnr = None, math.nan
-    if whole.max_abs > 0 and ndim > 1 and -ndim <= axis < ndim:
+def _worst_channel(ratios: Reals, norms: Reals) -> tuple[int | None, float]:
+    if not (live := norms > 0).any():
+        return None, math.nan
+    counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
+    worst = int(np.where(counts, ratios, np.inf).argmin())
+    return worst, float(ratios[worst])
+
+
+@in_default_float_mode
+def layer_error(
+    actual: Any, reference: Any, shape: tuple[int, ...], axis: int, where: Any = None
+) -> LayerError:
+    """The channels lie along `axis`. One comparison gives their figures and those of the whole."""
+    ndim = len(shape)
+    channel: tuple[int | None, float] = None, math.nan
+    has_channels = ndim > 1 and -ndim <= axis < ndim and shape[axis] <= _MOST_CHANNELS
+    if not has_channels or is_lazy(actual) or is_lazy(reference):
+        whole = compare(actual, reference, where=where)
+    else:
         others = tuple(i for i in range(ndim) if i != axis % ndim)
-        norms = np.asarray(norm(reference, others, where=where, dtype=np.float64))
-        if (live := norms > 0).any():
-            ratios = compare(actual, reference, others, where=where).sqnr_db
-            counts = (norms >= _FAINT * np.median(norms[live])) & ~np.isnan(ratios)
-            worst = int(np.where(counts, ratios, np.inf).argmin())
-            worst_sqnr = float(ratios[worst])
+        each, pooled = _tensorstats.compare_and_pool(actual, reference, others, where, None)
+        if (whole := Comparison(*pooled.item())).max_abs > 0:
+            norms = norm(reference, others, where=where, dtype=np.float64)
+            channel = _worst_channel(each["sqnr_db"], norms)
     fields = whole.max_abs, whole.rel_l2, whole.sqnr_db, whole.cosine
-    return LayerError(*fields, whole.nonfinite_mismatch_count, worst, worst_sqnr)
+    return LayerError(*fields, whole.nonfinite_mismatch_count, *channel)
 
 
 def cells(error: LayerError) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tensorstats as ts
-from tensorstats._inputs.types import TYPES, DType, is_float, limits
+from tensorstats._inputs.types import TYPES, DType, is_float, limits, widened
 
 
 class Layout(NamedTuple):
@@ -88,7 +88,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 _TYPE_NAMES = [dtype.name for dtype in TYPES]
 _TYPES_TAKEN = {
     "quantized_mean": ["int8", "uint8"],
-    "arange": [name for name in _TYPE_NAMES if name != "bool"],
+    "arange": [dtype.name for dtype in TYPES if dtype != np.bool and widened(dtype) == dtype],
 }
 
 

@@ -113,6 +113,12 @@ def test_errors_are_measured_on_the_values(dtype):
     assert ts.cast_report(x, "float16").sqnr_db == ts.cast_report(plain(x), "float16").sqnr_db
 
 
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_steps_are_those_of_the_type_itself(device):
+    x = np.array([0.5, 4], "float4_e2m1fn")
+    assert ts.compare(x, np.float32([0.625, 5]), device=device).max_ulp == 0.5
+
+
 @pytest.mark.parametrize("dtype", [*FLOATS[:3], "int4", "uint4"])
 def test_pytorch_tensors(dtype):
     x = patterns(dtype).reshape(16, 16)

@@ -67,6 +67,14 @@ def test_what_counts_as_a_difference(actual, reference, differs):
     assert "<table>" in d._repr_html_()
 
 
+def test_tensors_that_have_no_worst_channel():
+    import dask.array as da
+
+    flat = np.zeros((2**20 + 1, 1), np.uint8)
+    d = ts.diff({"lazy": da.from_array(X + 1, 4), "flat": flat}, {"lazy": X, "flat": flat + 1})
+    assert [(e.worst_channel, round(e.max_abs)) for e in d.values()] == [(None, 1)] * 2
+
+
 def test_lone_tensors_pair_whatever_their_files_are_called(tmp_path):
     np.save(tmp_path / "a.npy", X)
     torch.save(torch.from_numpy(X), tmp_path / "b.pt")
