@@ -91,8 +91,8 @@ static void add_in_one_round(LongAccumulator *sums[3], const Side sides[2], int 
             rests[k] += extract(&lower[k], extract_product(&upper[k], x[k / 2], x[(k + 1) / 2]));
     }
     UNROLLED_FOR (int k = 0; k < 3; k++) {
-        end_extraction(sums[k], &upper[k]);
-        end_extraction(sums[k], &lower[k]);
+        end_extraction(&(Total){sums[k]}, &upper[k]);
+        end_extraction(&(Total){sums[k]}, &lower[k]);
         long_accumulator_add(sums[k], double_term(reals_total(rests[k])[0]));
     }
 }
@@ -122,7 +122,8 @@ static void add_block(ErrorTotals *totals, const Side sides[2], int first, int e
         add_in_one_round(sums, sides, first, end, peaks);
     } else {
         for (int k = 0; k < 3; k++)
-            add_products(sums[k], values[k / 2], values[(k + 1) / 2], vectors, peaks[k], work);
+            add_products(&(Total){sums[k]}, values[k / 2], values[(k + 1) / 2], vectors, peaks[k],
+                         work);
     }
 }
 

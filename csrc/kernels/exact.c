@@ -1,4 +1,7 @@
-// The exact fallback: sums with no rounding at all, for the few outputs that a ball cannot decide.
+// The exact fallback: sums with no rounding at all, for the few outputs that a ball cannot decide,
+// and for the few blocks that would give an accumulator's sums a radius.
+#include <math.h>
+
 #include "core/base/counters.h"
 #include "kernels/extraction.h"
 
@@ -21,7 +24,8 @@ INLINE Bits clear_excluded(DType dtype, char *block, const uint8_t *selection, i
 
 // The fast path for floats of up to 32 bits, whose squares are doubles: one loop adds a block that
 // spans under 36 binades, as activations do. For any other it adds nothing, and returns false.
-INLINE bool add_in_one_round(Sums *sums, DType dtype, const char *block, int vectors, Bits top) {
+INLINE bool add_in_one_round(const Total *totals, DType dtype, const char *block, int vectors,
+                             Bits top) {
     double peak = load_reals((const char *)&top, dtype)[0];
     Extractor values = start_extraction(2, peak), squares = start_extraction(3, peak * peak);
     Bits left = NO_LANES;
@@ -31,8 +35,8 @@ INLINE bool add_in_one_round(Sums *sums, DType dtype, const char *block, int vec
     }
     if (any_set((Bits)absolute((Reals)left)))
         return false;
-    end_extraction(&sums->values, &values);
-    end_extraction(&sums->squares, &squares);
+    end_extraction(&totals[0], &values);
+    end_extraction(&totals[1], &squares);
     return true;
 }
 
@@ -88,32 +92,49 @@ INLINE void add_integers(Sums *sums, DType dtype, unsigned needs, const char *bl
     }
 }
 
-void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
+// Adds a block to the totals of values and of squares. Returns false, and adds nothing, for 64-bit
+// elements that doubles cannot square.
+static bool extract_block(const Total *totals, DType dtype, unsigned needs, char *block,
                           const uint8_t *selection, int length) {
-    enum { BLOCK_VECTORS = EXACT_BLOCK / REAL_LANES };
-    Reals *values = (Reals *)block + BLOCK_VECTORS;
     int vectors = (int)divide_up(length, REAL_LANES);
+    Reals *values = (Reals *)block + vectors;
     double peak;
     bool wants_both = (needs & (NEED_SUM | NEED_SQUARES)) == (NEED_SUM | NEED_SQUARES);
     WITH_CONSTANT_TYPE(dtype, {
         Bits top = clear_excluded(type, block, selection, length);
         if (is_float(type) && type != DTYPE_FLOAT64 && wants_both &&
-            add_in_one_round(sums, type, block, vectors, top))
-            return;
+            add_in_one_round(totals, type, block, vectors, top))
+            return true;
         peak = decode(values, vectors, type, needs, block);
     })
-    if (peak < 0) { // only 64-bit types get here
-        count_event(COUNTER_SCALAR_BLOCKS, 1);
-        if (dtype == DTYPE_INT64)
-            add_integers(sums, DTYPE_INT64, needs, block, length);
-        else if (dtype == DTYPE_UINT64)
-            add_integers(sums, DTYPE_UINT64, needs, block, length);
-        else
-            add_doubles(sums, needs, block, length);
-        return;
-    }
+    if (peak < 0)
+        return false;
     if (needs & NEED_SQUARES)
-        add_products(&sums->squares, values, values, vectors, peak * peak, values + BLOCK_VECTORS);
+        add_products(&totals[1], values, values, vectors, peak * peak, values + vectors);
     if (needs & NEED_SUM)
-        add_by_extraction(&sums->values, values, vectors, peak);
+        add_by_extraction(&totals[0], values, vectors, peak);
+    return true;
+}
+
+void PER_ISA(add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
+                          const uint8_t *selection, int length) {
+    if (extract_block((Total[]){{&sums->values}, {&sums->squares}}, dtype, needs, block, selection,
+                      length))
+        return;
+    count_event(COUNTER_SCALAR_BLOCKS, 1);
+    if (dtype == DTYPE_INT64)
+        add_integers(sums, DTYPE_INT64, needs, block, length);
+    else if (dtype == DTYPE_UINT64)
+        add_integers(sums, DTYPE_UINT64, needs, block, length);
+    else
+        add_doubles(sums, needs, block, length);
+}
+
+void PER_ISA(extract_into_strip)(Strip *strip, int lane, int lanes, char *block,
+                                 const uint8_t *selection, int length) {
+    Total totals[] = {{.place = {strip, COLUMN_SUM, lane, lanes}},
+                      {.place = {strip, COLUMN_SQUARES, lane, lanes}}};
+    if (!extract_block(totals, strip->reduction->input.dtype, strip->needs, block, selection,
+                       length))
+        store_column(strip, COLUMN_SUM_RADIUS, lane, (Bits)splat_real(INFINITY));
 }

@@ -1,7 +1,8 @@
-// Adds up to EXACT_BLOCK doubles to a long accumulator, with no rounding at all.
+// Adds up to EXACT_BLOCK doubles to a total, with no rounding at all.
 #pragma once
 
 #include "kernels/lanes.h"
+#include "kernels/summary/tails.h"
 
 enum { MAX_LEVELS = 3 };
 
@@ -13,6 +14,12 @@ typedef struct {
     double pivots[MAX_LEVELS];
     Reals chains[MAX_LEVELS];
 } Extractor;
+
+// Where a sum goes: to a long accumulator, or if there is none, to a strip.
+typedef struct {
+    LongAccumulator *sum;
+    Place place;
+} Total;
 
 INLINE Extractor start_extraction(int levels, double peak) {
     Extractor extractor = {levels};
@@ -34,14 +41,21 @@ INLINE Reals extract(Extractor *extractor, Reals terms) {
     return terms;
 }
 
-INLINE void end_extraction(LongAccumulator *sum, const Extractor *extractor) {
-    UNROLLED_FOR (int level = 0; level < extractor->levels; level++)
-        long_accumulator_add(
-            sum, double_term(reals_total(extractor->chains[level] - extractor->pivots[level])[0]));
+INLINE void end_extraction(const Total *total, const Extractor *extractor) {
+    Reals parts[MAX_LEVELS + 1] = {0};
+    UNROLLED_FOR (int level = 0; level < extractor->levels; level++) {
+        parts[level] = extractor->chains[level] - extractor->pivots[level];
+        if (total->place.lanes <= 1)
+            parts[level] = reals_total(parts[level]);
+        if (total->sum)
+            long_accumulator_add(total->sum, double_term(parts[level][0]));
+    }
+    for (int level = 0; !total->sum && level < extractor->levels; level += 2)
+        PER_ISA(fold_with_tail)(total->place, &(Ball){parts[level], parts[level + 1]}, false);
 }
 
 // Adds terms of magnitude at most `peak`, however many rounds that takes.
-static inline void add_by_extraction(LongAccumulator *sum, Reals *terms, int vectors, double peak) {
+static inline void add_by_extraction(const Total *sum, Reals *terms, int vectors, double peak) {
     while (peak > 0) {
         Extractor extractor = start_extraction(2, peak);
         Bits next_peak = NO_LANES;
@@ -55,10 +69,10 @@ static inline void add_by_extraction(LongAccumulator *sum, Reals *terms, int vec
 }
 
 // Adds each a * b, which is at most `peak`. A factor is 0, or between 2^-300 and 2^300 in
-// magnitude. `work` has room for 2 * EXACT_BLOCK doubles.
-static inline void add_products(LongAccumulator *sum, const Reals *a, const Reals *b, int vectors,
+// magnitude. `work` has room for twice the vectors.
+static inline void add_products(const Total *sum, const Reals *a, const Reals *b, int vectors,
                                 double peak, Reals *work) {
-    Reals *products = work, *errors = work + EXACT_BLOCK / REAL_LANES;
+    Reals *products = work, *errors = work + vectors;
     Bits any_error = NO_LANES;
     for (int i = 0; i < vectors; i++) {
         products[i] = a[i] * b[i];

@@ -107,7 +107,7 @@ typedef struct {
     // `lane` on. Returns the first lane that it did not sum.
     int (*sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
-    // room for 4 * EXACT_BLOCK doubles.
+    // room for four doubles an element, in whole vectors.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,
                         const uint8_t *selection, int length);
     // Writes up to ARANGE_BLOCK elements of a range that is not quantized.

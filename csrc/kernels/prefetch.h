@@ -95,8 +95,9 @@ INLINE void skip_column(Prefetcher *prefetcher, int bytes, int row_bytes) {
         prefetcher->row++;
 }
 
-INLINE void prefetch_for_row(PrefetchPattern pattern, size_t row, int bytes) {
-    prefetch_bytes(pattern.start + row % STREAMS * pattern.to_next_row +
-                       row / STREAMS * pattern.to_next_round,
-                   bytes);
+// Prefetches for a row, and moves the pattern on to the next.
+INLINE void prefetch_for_row(PrefetchPattern *pattern, size_t row, int bytes) {
+    prefetch_bytes(pattern->start, bytes);
+    ptrdiff_t to_first_stream = pattern->to_next_round - (STREAMS - 1) * pattern->to_next_row;
+    pattern->start += (row + 1) % STREAMS == 0 ? to_first_stream : pattern->to_next_row;
 }

@@ -7,6 +7,7 @@
 enum {
     MAX_STRIP_LANES = 4096,
     MAX_VECTOR_BYTES = 64,
+    MAX_TAIL_LENGTH = 12, // with its ball, enough for the 600 bits of float32's squares
 };
 
 // Eight bytes a lane, unless marked as elements of the input's type.
@@ -30,7 +31,7 @@ typedef enum {
     COLUMN_NAN,
     COLUMN_POSINF,
     COLUMN_NEGINF,
-    COLUMN_COUNT,
+    COLUMN_COUNT, // in an exact strip, the sums' tails follow
 
     // Positions and products need no sums, and take their columns.
     COLUMN_RANK = COLUMN_SUM,
@@ -49,8 +50,12 @@ typedef struct {
     bool zeros, nonfinite;
     bool split;        // it needs a split sum, since a plain one would round
     int rough_backoff; // panels to go before rough sums are tried again
+    // For kernels/summary/window.c: the elements' mean square, and the runs to go before a shallow
+    // window, or any window, is tried again.
+    double mean_square;
+    int deep_runs, window_backoff;
+    int bands; // that its float8 elements reach (kernels/summary/float8.c)
     int64_t misses;
-    int inexact_runs; // consecutive runs whose sums rounded (cpu/reduce/states.c)
 } Speculation;
 
 typedef struct {
@@ -59,7 +64,9 @@ typedef struct {
     int lanes;
     int64_t size;        // elements seen by each lane, masked ones included
     bool has_exclusions; // some lane has seen a masked element, a NaN or an infinity
-    char *columns;       // strip_bytes(lanes) of them
+    bool exact;          // its sums are for states, and have tails (kernels/summary/tails.h)
+    int tail_length;     // of the longest; the columns past it are not valid
+    char *columns;       // strip_bytes() of them
     ptrdiff_t pitch;     // from one column to the next
     Speculation speculation;
     int64_t first_output; // in the plan's order; set only for finishing
@@ -72,12 +79,22 @@ INLINE ptrdiff_t strip_pitch(int lanes) {
     return 8 * round_up(lanes, MAX_VECTOR_BYTES) + MAX_VECTOR_BYTES;
 }
 
-INLINE size_t strip_bytes(int lanes) {
-    return COLUMN_COUNT * strip_pitch(lanes);
+INLINE size_t strip_bytes(int lanes, bool exact) {
+    return (COLUMN_COUNT + (exact ? 2 * MAX_TAIL_LENGTH : 0)) * strip_pitch(lanes);
+}
+
+// Part `i` of the tail of COLUMN_SUM or COLUMN_SQUARES.
+INLINE Column tail_column(Column sum, int i) {
+    return COLUMN_COUNT + 2 * i + (sum == COLUMN_SQUARES);
 }
 
 INLINE Strip empty_strip(const Reduction *reduction, unsigned needs, int lanes, char *columns) {
-    return (Strip){reduction, needs, lanes, .columns = columns, .pitch = strip_pitch(lanes)};
+    return (Strip){reduction,
+                   needs,
+                   lanes,
+                   .exact = keeps_states(reduction),
+                   .columns = columns,
+                   .pitch = strip_pitch(lanes)};
 }
 
 INLINE char *element_cell(const Strip *strip, Column column, int lane, int size) {
@@ -103,6 +120,8 @@ INLINE void set_integer_at(Strip *strip, Column column, int lane, int64_t value)
 }
 
 INLINE bool holds_state(const Strip *strip, Column column) {
+    if (column >= COLUMN_COUNT)
+        return true;
     if (column >= COLUMN_MASKED)
         return strip->has_exclusions;
     if (column == COLUMN_PENDING || column == COLUMN_BOUND)

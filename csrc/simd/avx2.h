@@ -32,8 +32,8 @@ INLINE Bits load_first(const void *source, int bytes) {
     return copy_first(source, bytes);
 }
 
-INLINE bool any_set(Bits bits) {
-    return !_mm256_testz_si256(bits, bits);
+INLINE bool any_common(Bits a, Bits b) {
+    return !_mm256_testz_si256(a, b);
 }
 
 INLINE Bits exchange_groups(Bits bits, int bytes) {

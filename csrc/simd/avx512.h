@@ -27,8 +27,8 @@ INLINE Bits load_first(const void *source, int bytes) {
     return _mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, bytes), source);
 }
 
-INLINE bool any_set(Bits bits) {
-    return _mm512_test_epi64_mask(bits, bits);
+INLINE bool any_common(Bits a, Bits b) {
+    return _mm512_test_epi64_mask(a, b);
 }
 
 INLINE Bits exchange_groups(Bits bits, int bytes) {

@@ -34,12 +34,30 @@ INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
                        second[odd], second[2 + odd], second[4 + odd], second[6 + odd]};
 }
 
+INLINE Bits dot_pairs(Bits a, Bits b, int size) {
+    if (size == 1)
+        return dot_byte_pairs(a, b);
+    return (Bits)(((I32)((U32)a << 16) >> 16) * ((I32)((U32)b << 16) >> 16) +
+                  ((I32)a >> 16) * ((I32)b >> 16));
+}
+
+INLINE Bits look_up_bytes(uint64_t low, uint64_t high, Bits indices) {
+    U8 table = (U8)(U64){low, high}, found;
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        found[i] = table[((U8)indices)[i] % 16];
+    return (Bits)found & (Bits)((I8)indices >= 0);
+}
+
+INLINE Bits opaque(Bits bits) {
+    return bits;
+}
+
 INLINE Bits load_first(const void *source, int bytes) {
     return copy_first(source, bytes);
 }
 
-INLINE bool any_set(Bits bits) {
-    return bits[0] | bits[1];
+INLINE bool any_common(Bits a, Bits b) {
+    return (a[0] & b[0]) | (a[1] & b[1]);
 }
 
 INLINE Bits exchange_groups(Bits bits, int bytes) {
@@ -107,4 +125,11 @@ INLINE Reals load_float16(const void *source) {
     Reals value = (Reals)((halves & 0x8000) << 48 | (halves & 0x7fff) << 42) * 0x1p1008;
     Bits nonfinite = (Bits)((value >= 0x1p16) | (value <= -0x1p16));
     return (Reals)((Bits)value | (nonfinite & (long long)overflow_bits(DTYPE_FLOAT64)));
+}
+
+INLINE Bits widen_float16(const void *source) {
+    Singles halves[2] = {
+        __builtin_convertvector(load_float16(source), Singles),
+        __builtin_convertvector(load_float16((const Shorts *)source + 1), Singles)};
+    return load_bits(halves);
 }

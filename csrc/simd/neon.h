@@ -29,12 +29,28 @@ INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size) {
     return size == 2 ? UNZIP(16, 8) : size == 4 ? UNZIP(32, 4) : UNZIP(64, 2);
 }
 
+INLINE Bits dot_pairs(Bits a, Bits b, int size) {
+    if (size == 1)
+        return dot_byte_pairs(a, b);
+    int16x8_t first = (int16x8_t)a, second = (int16x8_t)b;
+    return (Bits)vpaddq_s32(vmull_s16(vget_low_s16(first), vget_low_s16(second)),
+                            vmull_high_s16(first, second));
+}
+
+INLINE Bits look_up_bytes(uint64_t low, uint64_t high, Bits indices) {
+    return (Bits)vqtbl1q_u8((uint8x16_t)(U64){low, high}, (uint8x16_t)((U8)indices & 0x8f));
+}
+
+INLINE Bits opaque(Bits bits) {
+    return bits;
+}
+
 INLINE Bits load_first(const void *source, int bytes) {
     return bytes == VECTOR_BYTES ? load_bits(source) : copy_first(source, bytes);
 }
 
-INLINE bool any_set(Bits bits) {
-    return vmaxvq_u32((uint32x4_t)bits);
+INLINE bool any_common(Bits a, Bits b) {
+    return vmaxvq_u32((uint32x4_t)(a & b));
 }
 
 INLINE Bits exchange_groups(Bits bits, int bytes) {
@@ -96,4 +112,8 @@ INLINE Reals load_float16(const void *source) {
     uint64x1_t halves =
         vget_low_u64((uint64x2_t)load_and_widen(source, 2 * REAL_LANES, 2, 2, false));
     return (Reals)vcvt_f64_f32(vget_low_f32(vcvt_f32_f16((float16x4_t)halves)));
+}
+
+INLINE Bits widen_float16(const void *source) {
+    return (Bits)vcvt_f32_f16((float16x4_t)vld1_u8(source));
 }

@@ -68,3 +68,9 @@ INLINE Bits lanes_equal(Bits a, Bits b, int size){
 INLINE Bits blend(Bits mask, Bits if_set, Bits if_clear) {
     return (mask & if_set) | (~mask & if_clear);
 }
+
+// dot_pairs() of bytes, where no instruction does it.
+INLINE Bits dot_byte_pairs(Bits a, Bits b) {
+    I16 even = (I16)((U16)a & 0xff) * ((I16)((U16)b << 8) >> 8);
+    return (Bits)(even + (I16)((U16)a >> 8) * ((I16)b >> 8));
+}

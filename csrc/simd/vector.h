@@ -13,10 +13,21 @@ INLINE Bits unsigned_max(Bits a, Bits b, int size);
 // The even or the odd lanes of a, then those of b. Lanes have at least 2 bytes.
 INLINE Bits unzip_lanes(Bits a, Bits b, int odd, int size);
 
+// Adds up the products of neighbouring lanes of 1 or 2 bytes, in lanes twice as wide, which they
+// must fit. All are signed, but for bytes of `a`.
+INLINE Bits dot_pairs(Bits a, Bits b, int size);
+
+// Looks up the low 4 bits of each byte in a table of 16 bytes. Negative bytes give 0.
+INLINE Bits look_up_bytes(uint64_t low, uint64_t high, Bits indices);
+
+// The same bits, whose origin the compiler need not look into.
+INLINE Bits opaque(Bits bits);
+
 // A partial load: reads only `bytes` bytes, at most a vector, and zeroes the rest.
 INLINE Bits load_first(const void *source, int bytes);
 
-INLINE bool any_set(Bits bits);
+// Whether some bit is set in both.
+INLINE bool any_common(Bits a, Bits b);
 
 // Swaps neighbouring groups of 8 bytes or more.
 INLINE Bits exchange_groups(Bits bits, int bytes);
@@ -40,8 +51,15 @@ INLINE Reals reals_from_float32(Words words);
 
 INLINE Reals load_float16(const void *source);
 
+// Loads half a vector of float16, as a vector of float32.
+INLINE Bits widen_float16(const void *source);
+
 #define NO_LANES ((Bits){0})
 #define ALL_LANES (~NO_LANES)
+
+INLINE bool any_set(Bits bits) {
+    return any_common(bits, bits);
+}
 
 INLINE Bits splat(uint64_t value, int size){
 #define SPLAT(n) (U##n){0} + (uint##n##_t)value
@@ -113,6 +131,10 @@ INLINE void store_narrowed(void *target, Bits bits, int size) {
 
 INLINE Reals splat_real(double value) {
     return value - (Reals){0};
+}
+
+INLINE double power_of_two(int exponent) {
+    return ((Reals)splat((uint64_t)(exponent + 1023) << 52, 8))[0];
 }
 
 INLINE Reals absolute(Reals x) {

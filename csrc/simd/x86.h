@@ -11,20 +11,36 @@ INLINE __m128i load_low(const void *source, int bytes) {
     }
 }
 
+// GCC would carry a running extremum or sum round its loop in two registers, one for each of its
+// types, and so run out of them.
+INLINE Bits opaque(Bits bits) {
+    __asm__("" : "+v"(bits));
+    return bits;
+}
+
 // The including header says how 64-bit lanes are compared, in EXTREMUM_64.
-#define DEFINE_EXTREMUM(name, operation, b_wins)        \
-    INLINE Bits name(Bits a, Bits b, int size) {        \
-        switch (size) {                                 \
-        case 1: return WIDE(operation##8)(a, b);        \
-        case 2: return WIDE(operation##16)(a, b);       \
-        case 4: return WIDE(operation##32)(a, b);       \
-        default: return EXTREMUM_64(operation, b_wins); \
-        }                                               \
+#define DEFINE_EXTREMUM(name, operation, b_wins)          \
+    INLINE Bits name(Bits a, Bits b, int size) {          \
+        switch (size) {                                   \
+        case 1: return opaque(WIDE(operation##8)(a, b));  \
+        case 2: return opaque(WIDE(operation##16)(a, b)); \
+        case 4: return opaque(WIDE(operation##32)(a, b)); \
+        default: return EXTREMUM_64(operation, b_wins);   \
+        }                                                 \
     }
 DEFINE_EXTREMUM(lanes_min, min_epi, lanes_greater(a, b, 8))
 DEFINE_EXTREMUM(lanes_max, max_epi, lanes_greater(b, a, 8))
 DEFINE_EXTREMUM(unsigned_min, min_epu, unsigned_greater(a, b, 8))
 DEFINE_EXTREMUM(unsigned_max, max_epu, unsigned_greater(b, a, 8))
+
+INLINE Bits dot_pairs(Bits a, Bits b, int size) {
+    return size == 1 ? WIDE(maddubs_epi16)(a, b) : WIDE(madd_epi16)(a, b);
+}
+
+INLINE Bits look_up_bytes(uint64_t low, uint64_t high, Bits indices) {
+    Bits table = WIDE(unpacklo_epi64)((Bits)((U64){0} + low), (Bits)((U64){0} + high));
+    return WIDE(shuffle_epi8)(table, indices);
+}
 
 INLINE Reals multiply_add(Reals a, Reals b, Reals c) {
     return WIDE(fmadd_pd)(a, b, c);
@@ -73,4 +89,8 @@ INLINE Reals reals_from_float32(Words words) {
 
 INLINE Reals load_float16(const void *source) {
     return reals_from_float32((Words)HALF(cvtph_ps)(load_low(source, 2 * REAL_LANES)));
+}
+
+INLINE Bits widen_float16(const void *source) {
+    return (Bits)WIDE(cvtph_ps)(LOAD_HALF(source));
 }

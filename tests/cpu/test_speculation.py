@@ -186,8 +186,9 @@ def test_around_the_widest_span_of_plain_float8_squares(gap, shape, axis):
     x = np.full(shape, 1.75 * 2**15)
     x[5] = 1.25 * 2.0 ** (15 - gap)
     x = x.astype(ml_dtypes.float8_e5m2)
-    check("stats", x, axis)
-    assert (events("misspeculations", "stats", x, axis) == (gap > 17)).all()
+    where = np.arange(x.size).reshape(shape) % 16 < 15  # which keeps runs out of the bands
+    check("stats", x, axis, where=where)
+    assert (events("misspeculations", "stats", x, axis, where=where) == (gap > 17)).all()
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])

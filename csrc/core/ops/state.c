@@ -40,9 +40,16 @@ static void add_value(State *state, const StateShape *shape, bool to_squares, co
 void state_add_term(State *state, const StateShape *shape, bool to_squares, Term term) {
     if (term.magnitude == 0)
         return;
-    Dyadic value;
-    dyadic_set(&value, term);
-    add_value(state, shape, to_squares, &value);
+    Limbs limbs = to_squares ? shape->squares : shape->sum;
+    uint32_t *row = state->limbs + (to_squares ? shape->sum.count : 0);
+    int zeros = __builtin_ctzll(term.magnitude), place = term.exponent + zeros - 32 * limbs.scale;
+    __int128 carry = (__int128)(term.magnitude >> zeros) << (place & 31);
+    carry = term.negative ? -carry : carry;
+    // The place is never negative, unless another thread changed the data.
+    for (int i = place >> 5; i >= 0 && i < limbs.count && carry != 0; i++, carry >>= 32) {
+        carry += row[i];
+        row[i] = (uint32_t)carry;
+    }
 }
 
 void state_add_sums(State *state, const StateShape *shape, const Sums *sums) {

@@ -8,9 +8,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     const Nest *nest = &plan->reduced;
     const char *data = plan->input->data;
     int size = element_size(job);
-    int capacity = job->exact_runs ? EXACT_BLOCK : run_capacity(job->kernels->vector_bytes, size);
-    if (job->exact_runs)
-        scratch->sums[0] = (Sums){0};
+    int capacity = run_capacity(job->kernels->vector_bytes, size);
     bool in_place = has_dense_pieces(plan);
     int64_t end = elements.first + elements.count;
     Run run = {.lane = lane, .fresh = true, .position = elements.first};
@@ -39,15 +37,10 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             plan->input->mask_count == 0 ||
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
-        if (job->exact_runs)
-            add_run_exactly(job, scratch, strip, &run);
-        else
-            job->family->along(strip, &run);
+        job->family->along(strip, &run);
         run.fresh = false;
         run.position += run.length;
     } while (run.position < end && !is_interrupted_at(runs++));
-    if (job->exact_runs)
-        flush_sums(job, scratch, strip, lane, base->of[OPERAND_OUTPUT]);
 }
 
 static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Speculation speculation,
@@ -78,8 +71,9 @@ Strip feed_along(const Job *job, Scratch *scratch, Range outputs, Range elements
     Strip strip = feed_outputs(job, scratch, scratch->columns, (Speculation){0}, outputs, piece);
     while ((piece.first += piece.count) < end && !is_interrupted()) {
         piece.count = smaller(extent, end - piece.first);
-        Strip more = feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes),
-                                  strip.speculation, outputs, piece);
+        Strip more =
+            feed_outputs(job, scratch, scratch->columns + strip_bytes(strip.lanes, strip.exact),
+                         strip.speculation, outputs, piece);
         merge_strips(job, &strip, &more, 0, 0);
         strip.speculation = more.speculation;
     }

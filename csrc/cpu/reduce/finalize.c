@@ -4,6 +4,7 @@
 #include "core/base/counters.h"
 #include "core/layout/gather.h"
 #include "core/number/round.h"
+#include "core/ops/state.h"
 #include "cpu/reduce/job.h"
 
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
@@ -78,6 +79,24 @@ static bool take_exact_balls(Sums *sums, const Strip *strip, int lane) {
             take_exact_ball(&sums->squares, strip, COLUMN_SQUARES, lane));
 }
 
+// Adds a lane of an exact strip to its state. Returns false if a ball has a radius after all.
+static bool add_exact_lane(const Strip *strip, int lane, const Tally *tally, int64_t index) {
+    const Column sums[] = {COLUMN_SUM, COLUMN_SQUARES};
+    int count = strip->needs & NEED_SQUARES ? 2 : 1;
+    for (int i = 0; i < count; i++)
+        if (real_at(strip, sums[i] + 2, lane) != 0)
+            return false;
+    StateShape shape = state_shape(strip->reduction->input.dtype);
+    State *state = state_at(strip->reduction->outputs[0].data, &shape, index);
+    state_add_tally(state, &shape, tally);
+    for (int i = 0; i < count; i++)
+        for (int part = 0; part < 2 + strip->tail_length; part++) {
+            Column column = part < 2 ? sums[i] + part : tail_column(sums[i], part - 2);
+            state_add_term(state, &shape, i, double_term(real_at(strip, column, lane)));
+        }
+    return true;
+}
+
 // The lanes that wait for the exact fallback.
 typedef struct {
     int count;
@@ -109,8 +128,8 @@ static Status finalize_lane(const Job *job, Scratch *scratch, const Strip *strip
         return status;
     }
     Tally tally = tally_of(job, strip, lane);
-    if (keeps_states(reduction) && job->shortcuts &&
-        add_exact_lane(job, strip, lane, &tally, base.of[OPERAND_OUTPUT]))
+    if (strip->exact && job->shortcuts &&
+        add_exact_lane(strip, lane, &tally, base.of[OPERAND_OUTPUT]))
         return STATUS_OK;
     Sums *sums = &scratch->sums[0];
     if (!sums_matter(reduction, &tally) || (job->shortcuts && take_exact_balls(sums, strip, lane)))

@@ -36,9 +36,7 @@ typedef struct {
     const Kernels *kernels;
     const Family *family;
     unsigned needs;
-    bool shortcuts;  // false in tests that force the exact fallback
-    bool exact_runs; // sums are for a state, so each run is checked and kept exact
-    pthread_mutex_t *states_lock;
+    bool shortcuts; // false in tests that force the exact fallback
     Schedule schedule;
     _Atomic Status status; // the first failure stops the tasks that have not begun
     Plan plan;
@@ -70,17 +68,6 @@ Status finalize_strip(const Job *job, Scratch *scratch, const Strip *strip, int6
 
 // exact_fallback.c: the exact sums of the outputs that start at `bases`, into scratch->sums.
 Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, int count);
-
-// states.c: for a reduction that keeps states.
-
-// Adds the lane to the state at `index` if its balls are exact. Returns whether they were.
-bool add_exact_lane(const Job *job, const Strip *strip, int lane, const Tally *tally,
-                    int64_t index);
-
-// Adds a run, and keeps the sums exact, partly in the lane's balls and partly in scratch->sums[0].
-// After an output's last run, flush_sums() moves both to its state.
-void add_run_exactly(const Job *job, Scratch *scratch, Strip *strip, const Run *run);
-void flush_sums(const Job *job, Scratch *scratch, Strip *strip, int lane, int64_t index);
 
 INLINE int element_size(const Job *job) {
     return dtype_size(job->reduction->input.dtype);

@@ -71,8 +71,9 @@ typedef struct {
 // Copies only the columns in use. The others stay untouched, and so cost no memory.
 static void copy_strip(Strip *copy, const Strip *strip) {
     copy->size = strip->size;
+    copy->tail_length = strip->tail_length;
     copy->has_exclusions = strip->has_exclusions;
-    for (Column column = 0; column < COLUMN_COUNT; column++)
+    for (Column column = 0; column < tail_column(COLUMN_SUM, strip->tail_length); column++)
         if (holds_state(strip, column))
             memcpy(cell(copy, column, 0), cell(strip, column, 0), copy->pitch);
 }
@@ -101,7 +102,7 @@ static void reduce_part(void *context, int64_t task) {
 // Merges the parts, and only then finalizes undecided lanes, when the pool is free to reread them.
 static void reduce_in_parts(Job *job) {
     const Schedule *schedule = &job->schedule;
-    size_t bytes = strip_bytes(schedule->lanes);
+    size_t bytes = strip_bytes(schedule->lanes, keeps_states(job->reduction));
     Parts parts = {job, malloc(schedule->strips * sizeof(SharedStrip))};
     char *columns = aligned_alloc(MAX_VECTOR_BYTES, schedule->strips * bytes);
     if (parts.strips && columns) {
@@ -143,9 +144,6 @@ Status cpu_reduce(const Reduction *reduction) {
     job.shortcuts = shortcuts_allowed;
     atomic_init(&job.status, STATUS_OK);
     schedule_job(&job);
-    job.exact_runs = keeps_states(reduction) && job.shortcuts &&
-                     job.schedule.shape == SHAPE_ALONG && job.plan.reduced.size > EXACT_BLOCK;
-    job.states_lock = &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     FloatMode mode = enter_default_float_mode();
     if (job.schedule.parts > 1)

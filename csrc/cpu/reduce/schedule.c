@@ -98,6 +98,8 @@ static int64_t shape_across(Job *job) {
                schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
         lanes = MAX_STRIP_LANES;
         rows = schedule->panel_rows = WIDE_PANEL_ROWS;
+    } else if (in_place && (job->needs & NEED_EXTREMA) && (job->needs & NEED_SQUARES)) {
+        rows = schedule->panel_rows = MAX_PANEL_ROWS; // the costliest folds
     }
     if (plan->input->mask_count > 0 && !(in_place && masks_take_whole_rows(job)))
         lanes = smaller(lanes, SELECTION_BYTES / rows);
@@ -137,7 +139,8 @@ static void split_into_tasks(Job *job, int64_t bytes) {
     if (schedule->interleaved)
         grain = smaller(job->plan.reduced.loops[0].extent, TASK_BYTES);
     if (length >= 2 * grain &&
-        schedule->strips * strip_bytes(schedule->lanes) <= MAX_SHARED_BYTES) {
+        schedule->strips * strip_bytes(schedule->lanes, keeps_states(job->reduction)) <=
+            MAX_SHARED_BYTES) {
         int64_t parts = divide_up(tasks, schedule->strips);
         schedule->part_length = round_up(divide_up(length, parts), grain);
         schedule->parts = divide_up(length, schedule->part_length);

@@ -6,7 +6,7 @@
 static pthread_key_t key;
 
 static size_t scratch_bytes(void) {
-    return sizeof(Scratch) + strip_bytes(MAX_STRIP_LANES);
+    return sizeof(Scratch) + strip_bytes(MAX_STRIP_LANES, false);
 }
 
 static void release(void *scratch) {

@@ -15,7 +15,7 @@ typedef struct {
     char results[8 * MAX_STRIP_LANES + MAX_VECTOR_BYTES];
     uint8_t selection[SELECTION_BYTES + MAX_VECTOR_BYTES];
     Sums sums[FALLBACK_LANES];
-    _Alignas(MAX_VECTOR_BYTES) char columns[]; // of a strip of MAX_STRIP_LANES
+    _Alignas(MAX_VECTOR_BYTES) char columns[]; // of MAX_STRIP_LANES, or a third as many exact ones
 } Scratch;
 
 // This thread's scratch, or NULL when memory runs out. It is freed when the thread ends.

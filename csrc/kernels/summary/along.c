@@ -1,14 +1,14 @@
 // Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
-#include "kernels/summary/speculation.h"
+#include "kernels/summary/rough_sums.h"
 
 // The result of a pass, with a step's vectors of extrema and counts combined into one.
 typedef struct {
     Extent extent;
     Bits nonzero, excluded[EXCLUDED_KINDS];
     Chains chains[MAX_STEP_CHAINS];
-} PassResult;
+} RunResult;
 
-INLINE void pass_over_run(Tracking tracking, unsigned sums, PassResult *result, const Run *run,
+INLINE void pass_over_run(Tracking tracking, unsigned sums, RunResult *result, const Run *run,
                           Reals bound, DType dtype) {
     int size = dtype_size(dtype);
     int step = step_bytes(dtype);
@@ -43,8 +43,8 @@ INLINE void pass_over_run(Tracking tracking, unsigned sums, PassResult *result, 
         result->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
 }
 
-INLINE void fold_counts(Strip *strip, const Run *run, const PassResult *result, Tracking tracking,
-                        DType dtype) {
+INLINE void fold_run_counts(Strip *strip, const Run *run, const RunResult *result,
+                            Tracking tracking, DType dtype) {
     int size = dtype_size(dtype);
     int64_t left_out = 0;
     strip->speculation.nonfinite = false;
@@ -77,8 +77,8 @@ INLINE Chain split_at(Reals sum, Reals pivot) {
     return (Chain){high, sum - high};
 }
 
-INLINE void fold_sums(Strip *strip, const Run *run, const PassResult *result, Reals bound,
-                      Span span, unsigned sums, DType dtype) {
+INLINE void fold_run_sums(Strip *strip, const Run *run, const RunResult *result, Reals bound,
+                          Span span, unsigned sums, DType dtype) {
     // Plain sums are exact only within their lanes, so they are split before the lanes are added.
     bool split_now = !(sums & SUM_SPLIT);
     Chains pivots = start_chains(bound, run->length, sums | SUM_SPLIT, dtype), total = {0};
@@ -97,8 +97,9 @@ INLINE void fold_sums(Strip *strip, const Run *run, const PassResult *result, Re
         total.squares = total_chain(total.squares);
     // A term passes its chain's additions, the tail's, 8 between chains and 3 between lanes.
     int depth = run->length / step_lanes(dtype) + 13;
-    fold_chains(strip, run->lane, total, bound, span, (SumSize){run->length, depth}, run->fresh,
-                sums | SUM_SPLIT, dtype);
+    Enclosure enclosure =
+        enclose(total, bound, span, (SumSize){run->length, depth}, sums | SUM_SPLIT, dtype);
+    PER_ISA(fold_run)(strip, run, &enclosure);
 }
 
 // Whether the predicted bound will do. Any up to 2^302 is sound, but a high one widens the radius.
@@ -116,7 +117,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
         Tracking tracking = speculate_tracking(strip, run->selection, dtype);
         unsigned sums = speculate_sums(strip, dtype);
         Reals bound = splat_real(speculation->bound);
-        PassResult result;
+        RunResult result;
         WITH_MODES(pass_over_run, tracking, sums, dtype, &result, run, bound);
         Extent extent = extent_of_all_lanes(result.extent, dtype_size(dtype));
         if (!tracking_holds(strip, extent, tracking, dtype))
@@ -129,14 +130,43 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
                 speculation->bound = bound_for(span.peak)[0];
             if (!suits || (speculation->split && !(sums & SUM_SPLIT)))
                 continue;
-            fold_sums(strip, run, &result, has_pivot(sums, dtype) ? bound : bound_for(span.peak),
-                      span, sums, dtype);
+            fold_run_sums(strip, run, &result,
+                          has_pivot(sums, dtype) ? bound : bound_for(span.peak), span, sums, dtype);
         }
         if (needs & NEED_EXTREMA)
             fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
-        fold_counts(strip, run, &result, tracking, dtype);
+        fold_run_counts(strip, run, &result, tracking, dtype);
         return;
     }
 }
 
-SPECIALIZE(extern, PER_ISA(summarize_along), summarize, Run)
+SPECIALIZE(static, summarize_any_run, summarize, Run)
+
+// Floats of up to 32 bits have faster ways to their squares. Returns false if none suited the run.
+static bool try_fast_paths(Strip *strip, const Run *run) {
+    Speculation *speculation = &strip->speculation;
+    DType dtype = strip->reduction->input.dtype;
+    if (!is_float(dtype) || dtype == DTYPE_FLOAT64 || !(strip->needs & NEED_SQUARES) ||
+        run->selection || run->length == 0)
+        return false;
+    if (dtype_size(dtype) == 1)
+        return PER_ISA(summarize_float8)(strip, run);
+    if (speculation->rough_backoff > 0) {
+        speculation->rough_backoff--;
+    } else if (dtype == DTYPE_FLOAT32 && run->length >= ROUGH_LANES && rough_sums_suffice(strip)) {
+        if (try_rough_run(strip, run))
+            return true;
+        back_off_rough_sums(strip);
+    }
+    // The general pass is quicker for float32, until the data first takes it out of its cheapest
+    // modes.
+    if (dtype == DTYPE_FLOAT32 && !strip->exact && speculation->mean_square == 0 &&
+        !speculation->zeros && !speculation->split && !speculation->nonfinite)
+        return false;
+    return PER_ISA(summarize_in_window)(strip, run);
+}
+
+void PER_ISA(summarize_along)(Strip *strip, const Run *run) {
+    if (!try_fast_paths(strip, run))
+        summarize_any_run(strip, run);
+}

@@ -27,10 +27,11 @@ INLINE void pass_over_chunk(Tracking tracking, unsigned sums, PassResult *result
     int rows = chunk->rows;
     ptrdiff_t offset = (ptrdiff_t)chunk->offset * size;
     const uint8_t *selection = panel->selection ? panel->selection + chunk->offset : NULL;
+    PrefetchPattern pattern = chunk->pattern;
     Pass pass;
     start_pass(&pass, chunk->bounds, rows, sums, dtype);
     for (ptrdiff_t row = 0; row < rows; row++) {
-        prefetch_for_row(chunk->pattern, row, step);
+        prefetch_for_row(&pattern, row, step);
         take_step(&pass, panel->rows[row] + offset,
                   selection ? selection + row * panel->selection_pitch : NULL, step, tracking, sums,
                   dtype);
@@ -114,35 +115,42 @@ INLINE bool within_bounds(const Chunk *chunk, const PassResult *result, DType dt
 
 // Adds plain sums to the balls' high parts alone, as is usually exact, or else returns false.
 // Taking the larger term from a rounded sum is exact, so one of the two tests sees any error.
-INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const PassResult *summed,
-                            DType dtype) {
+INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Chains *summed, int count) {
     Reals totals[MAX_STEP_CHAINS];
     Bits errors = NO_LANES;
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < count; i++) {
         Reals before = (Reals)load_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES);
-        Reals more = summed->chains[i].values.high;
+        Reals more = summed[i].values.high;
         totals[i] = before + more;
         errors |= (Bits)(totals[i] - before - more) | (Bits)(totals[i] - more - before);
     }
     if (any_set(errors))
         return false;
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
+    UNROLLED_FOR (int i = 0; i < count; i++)
         store_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES, (Bits)totals[i]);
     return true;
 }
 
 INLINE void fold_sums(Strip *strip, const Chunk *chunk, const PassResult *tracked,
                       const PassResult *summed, unsigned sums, DType dtype) {
-    if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh &&
-        fold_plain_sums(strip, chunk, summed, dtype))
+    if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh && !strip->exact &&
+        fold_plain_sums(strip, chunk, summed->chains, step_chains(dtype)))
         return;
+    Enclosure enclosures[MAX_STEP_CHAINS];
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;
-        fold_chains(strip, lane, summed->chains[i], chunk->bounds[i], chain_span(tracked, i, dtype),
-                    (SumSize){chunk->rows, chunk->rows + 1}, chunk->fresh, sums, dtype);
+        Enclosure own = enclose(summed->chains[i], chunk->bounds[i], chain_span(tracked, i, dtype),
+                                (SumSize){chunk->rows, chunk->rows + 1}, sums, dtype);
+        if (strip->exact)
+            enclosures[i] = own;
+        else
+            fold_enclosure(strip, lane, own, chunk->fresh, sums & SUM_SQUARES);
         if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
             store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
     }
+    if (strip->exact)
+        PER_ISA(fold_columns_exactly)(strip, chunk->panel, chunk->offset, enclosures,
+                                      step_chains(dtype));
 }
 
 // Makes one pass in the given modes, and folds it into the strip. After a misspeculation it

@@ -46,16 +46,22 @@ INLINE void track_integers(Extrema *extrema, Bits elements, Bits live, DType dty
         lanes_add(extrema->nonzero, unsigned_min(elements, splat(1, size), size), size);
 }
 
+// The least and the greatest of floats that are zero outside `live`.
+INLINE void track_ends(Extrema *extrema, Bits elements, Bits live, int size) {
+    extrema->unsigned_max = unsigned_max(extrema->unsigned_max, elements, size);
+    extrema->signed_max = lanes_max(extrema->signed_max, elements | ~live, size);
+    extrema->unsigned_min = unsigned_min(extrema->unsigned_min, elements | ~live, size);
+}
+
 INLINE void track_floats(Extrema *extrema, Bits elements, Bits live, Tracking mode, int size) {
     Bits doubled = lanes_add(elements, elements, size);
     if (mode != TRACK_EXTREMA)
         extrema->bottom = unsigned_min(extrema->bottom, lanes_add(doubled, ALL_LANES, size), size);
-    extrema->unsigned_max =
-        unsigned_max(extrema->unsigned_max, mode == TRACK_SPAN ? doubled : elements, size);
-    if (mode == TRACK_SPAN)
+    if (mode == TRACK_SPAN) {
+        extrema->unsigned_max = unsigned_max(extrema->unsigned_max, doubled, size);
         return;
-    extrema->signed_max = lanes_max(extrema->signed_max, elements | ~live, size);
-    extrema->unsigned_min = unsigned_min(extrema->unsigned_min, elements | ~live, size);
+    }
+    track_ends(extrema, elements, live, size);
     if (mode == TRACK_EXTREMA)
         extrema->signed_min = lanes_min(extrema->signed_min, elements, size);
     else

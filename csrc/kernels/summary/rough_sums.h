@@ -12,8 +12,9 @@
 enum {
     ROUGH_CHAINS = 4,
     ROUGH_LANES = ROUGH_CHAINS * REAL_LANES,
+    ROUGH_BYTES = ROUGH_LANES * sizeof(float),
     MIN_ROUGH_ROWS = 4, // fewer elements are too often nearly equal
-    ROUGH_BACKOFF = 16, // panels to skip after rough sums have failed
+    ROUGH_BACKOFF = 16, // panels or runs to skip after rough sums have failed
 };
 
 typedef struct {
@@ -22,6 +23,11 @@ typedef struct {
 
 INLINE RoughSums add_roughly(RoughSums sums, Reals x) {
     return (RoughSums){sums.values + x, multiply_add(x, x, sums.squares)};
+}
+
+INLINE void add_rough_step(RoughSums *sums, const char *source) {
+    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
+        sums[i] = add_roughly(sums[i], load_reals(source + i * VECTOR_BYTES / 2, DTYPE_FLOAT32));
 }
 
 INLINE bool rough_sums_suffice(const Strip *strip) {
@@ -60,20 +66,52 @@ INLINE void fold_rough_sums(Strip *strip, int lane, RoughSums sums, SumSize leng
                   fresh);
 }
 
-// Sums ROUGH_LANES of a panel's lanes, or returns false and leaves the strip as it was.
-INLINE bool try_rough_sums(Strip *strip, const Chunk *chunk) {
-    int rows = chunk->rows, bytes = ROUGH_LANES * sizeof(float);
-    RoughSums sums[ROUGH_CHAINS];
+// Sums ROUGH_LANES of a panel's lanes. With `extrema`, also tracks their joint span.
+INLINE void sum_columns(RoughSums *sums, Extrema *extrema, const Chunk *chunk) {
+    PrefetchPattern pattern = chunk->pattern;
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
         sums[i] = (RoughSums){0};
-    for (ptrdiff_t row = 0; row < rows; row++) {
-        prefetch_for_row(chunk->pattern, row, bytes);
+    for (ptrdiff_t row = 0; row < chunk->rows; row++) {
+        prefetch_for_row(&pattern, row, ROUGH_BYTES);
         const char *source = chunk->panel->rows[row] + chunk->offset * sizeof(float);
-        UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++) {
-            Reals x = load_reals(source + i * bytes / ROUGH_CHAINS, DTYPE_FLOAT32);
-            sums[i] = add_roughly(sums[i], x);
-        }
+        UNROLLED_FOR (int at = 0; at < ROUGH_BYTES; at += VECTOR_BYTES)
+            if (extrema)
+                track_floats(extrema, load_bits(source + at), ALL_LANES, TRACK_SPAN, sizeof(float));
+        add_rough_step(sums, source);
     }
+}
+
+// Whether the plain sums of `count` values are exact, and so more than rough.
+INLINE bool are_exact(Extent extent, int count) {
+    return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
+           !needs_split(extent, count, NEED_SUM, DTYPE_FLOAT32);
+}
+
+// Both of these sum a chunk, or return false and leave the strip as it was.
+INLINE bool try_plain_sums(Strip *strip, const Chunk *chunk) {
+    RoughSums sums[ROUGH_CHAINS];
+    Extrema extrema = empty_extrema(DTYPE_FLOAT32);
+    sum_columns(sums, &extrema, chunk);
+    if (!are_exact(extent_of(&extrema, TRACK_SPAN, DTYPE_FLOAT32), chunk->rows))
+        return false;
+    Chains chains[ROUGH_CHAINS];
+    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
+        chains[i].values.high = sums[i].values;
+    if (!chunk->fresh && fold_plain_sums(strip, chunk, chains, ROUGH_CHAINS))
+        return true;
+    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++) {
+        int lane = chunk->lane + i * REAL_LANES;
+        fold_ball(strip, COLUMN_SUM, lane, (Ball){sums[i].values}, chunk->fresh);
+        if (chunk->fresh && !chunk->last)
+            store_column(strip, COLUMN_BOUND, lane, NO_LANES);
+    }
+    return true;
+}
+
+INLINE bool try_rough_sums(Strip *strip, const Chunk *chunk) {
+    int rows = chunk->rows;
+    RoughSums sums[ROUGH_CHAINS];
+    sum_columns(sums, NULL, chunk);
     SumSize length = {rows, rows};
     Bits unsuited = NO_LANES;
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
@@ -86,5 +124,28 @@ INLINE bool try_rough_sums(Strip *strip, const Chunk *chunk) {
         if (chunk->fresh && !chunk->last) // a later panel may need a pivot
             store_column(strip, COLUMN_BOUND, lane, (Bits)bound_for(root_bound(sums[i].squares)));
     }
+    return true;
+}
+
+// The same for a run. A term passes its chain's additions, 3 between chains and 3 between lanes.
+INLINE bool try_rough_run(Strip *strip, const Run *run) {
+    int bytes = run->length * (int)sizeof(float);
+    RoughSums sums[ROUGH_CHAINS] = {0}, total = {0};
+    char padded[ROUGH_BYTES];
+    for (ptrdiff_t at = 0; at < bytes; at += ROUGH_BYTES) {
+        prefetch_for_run(run->data, run->ahead, at);
+        const char *source = run->data + at;
+        add_rough_step(sums, at + ROUGH_BYTES <= bytes
+                                 ? source
+                                 : pad_tail(padded, ROUGH_BYTES, source, bytes - (int)at));
+    }
+    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
+        total = (RoughSums){total.values + sums[i].values, total.squares + sums[i].squares};
+    total = (RoughSums){reals_total(total.values), reals_total(total.squares)};
+    int depth = run->length / ROUGH_LANES + 7;
+    if (any_set(need_exact_sums(total, (SumSize){run->length, depth}, strip->needs)))
+        return false;
+    fold_rough_sums(strip, run->lane, total, (SumSize){run->length, depth}, run->fresh,
+                    strip->needs);
     return true;
 }

@@ -1,6 +1,6 @@
 // The family of counts, extrema and sums, and its merge.
-#include "kernels/ball.h"
 #include "kernels/summary/extrema.h"
+#include "kernels/summary/tails.h"
 
 static void merge_extrema(Strip *strip, const Strip *other, int first_lane) {
     DType dtype = strip->reduction->input.dtype;
@@ -14,8 +14,13 @@ static void merge_extrema(Strip *strip, const Strip *other, int first_lane) {
 }
 
 static void merge_sums(Strip *strip, const Strip *other, int first_lane, Column column) {
-    for (int lane = 0; lane < strip->lanes; lane += REAL_LANES)
-        fold_ball(strip, column, lane, load_ball(other, column, first_lane + lane), false);
+    for (int lane = 0; lane < strip->lanes; lane += REAL_LANES) {
+        Place place = {strip, column, lane, (int)smaller(strip->lanes - lane, REAL_LANES)};
+        if (strip->exact)
+            PER_ISA(merge_with_tail)(place, other, first_lane + lane);
+        else
+            fold_ball(strip, column, lane, load_ball(other, column, first_lane + lane), false);
+    }
 }
 
 static void merge_counts(Strip *strip, const Strip *other, int first_lane, Column column) {

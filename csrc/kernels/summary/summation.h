@@ -17,8 +17,8 @@
 
 #include <math.h>
 
-#include "kernels/ball.h"
 #include "kernels/summary/extrema.h"
+#include "kernels/summary/tails.h"
 
 enum {
     SUM_VALUES = 1 << 0,
@@ -212,20 +212,16 @@ INLINE Ball enclose_split(Chain chain, Reals bound, Reals unit, Bits unsafe, Sum
     return (Ball){chain.high, chain.low, blend_reals(unsafe, splat_real(INFINITY), radius)};
 }
 
-// Adds ended chains, which were started from `bound`, to the strip as balls.
-INLINE void fold_chains(Strip *strip, int lane, Chains chains, Reals bound, Span span,
-                        SumSize length, bool fresh, unsigned mode, DType dtype) {
-    if (strip->needs & NEED_SUM) {
-        Ball sum = {chains.values.high, chains.values.low};
-        if (splits_values(mode, dtype))
-            sum = enclose_split(chains.values, bound, span.unit, span.unsafe, length);
-        fold_ball(strip, COLUMN_SUM, lane, sum, fresh);
-    }
-    if (mode & SUM_SQUARES) {
-        Ball sum = {.high = chains.squares.high};
-        if (splits_squares(mode, dtype))
-            sum = enclose_split(chains.squares, bound * bound, span.unit * span.unit, span.unsafe,
-                                length);
-        fold_ball(strip, COLUMN_SQUARES, lane, sum, fresh);
-    }
+// Ended chains, which were started from `bound`, as balls.
+INLINE Enclosure enclose(Chains chains, Reals bound, Span span, SumSize length, unsigned mode,
+                         DType dtype) {
+    Enclosure sums = {{chains.values.high, chains.values.low}};
+    if (splits_values(mode, dtype))
+        sums.values = enclose_split(chains.values, bound, span.unit, span.unsafe, length);
+    if (splits_squares(mode, dtype))
+        sums.squares = enclose_split(chains.squares, bound * bound, span.unit * span.unit,
+                                     span.unsafe, length);
+    else if (mode & SUM_SQUARES)
+        sums.squares.high = chains.squares.high;
+    return sums;
 }
