@@ -54,8 +54,10 @@ static bool dtype_of(const Tensor *tensor, DType *dtype) {
         if (strcmp(DTYPES[*dtype].name, name) == 0 && tensor->type_lanes == 1 &&
             tensor->type_bits == 8 * DTYPES[*dtype].size)
             return true;
-    PyObject *type =
-        PyUnicode_FromFormat(tensor->type_lanes == 1 ? "%s" : "%s x %d", name, tensor->type_lanes);
+    const char *format = tensor->type_lanes != 1 ? "%s x %d"
+                         : tensor->type_bits < 8 ? "packed %s"
+                                                 : "%s";
+    PyObject *type = PyUnicode_FromFormat(format, name, tensor->type_lanes);
     if (type)
         raise_unsupported_type("the tensor", type);
     Py_XDECREF(type);
