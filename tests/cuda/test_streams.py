@@ -58,6 +58,7 @@ def test_updates_only_enqueue(channel_axis):
             where = i / 40 < X if i % 3 else None
             ours.update(tensors[i % 4], where)
             expected.update(X, where)
+        ours.update(StreamTensor(X[:0]))
         ts.Accumulator().update(tensors[0])  # which is freed at once
     assert ours.to_bytes() == expected.to_bytes()
 

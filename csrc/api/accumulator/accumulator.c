@@ -144,6 +144,11 @@ bool ts_accumulator_add(Accumulator *accumulator, const Input *batch, uint64_t a
     if (!of_magnitudes && can_stay_on_device(accumulator, batch, axes))
         return commit(accumulator, &(Totals){channels, length}, batch, axes, fault);
 
+    Input nothing; // an empty batch is no reason to wait for its device
+    if (batch->resident && length == 0) {
+        ts_view(&nothing, "", given_dtype(batch), batch->ndim, batch->shape);
+        batch = &nothing;
+    }
     AUTO_TOTALS more = {0};
     if (!start_totals(&more, options.has_channels, channels, given_dtype(batch), fault) ||
         !add_states(batch, axes, of_magnitudes ? STAT_MAGNITUDE_STATE : STAT_STATE, more.states,
