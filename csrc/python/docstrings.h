@@ -2,23 +2,23 @@
 #pragma once
 
 // A docstring in NumPy's layout, from parts that the reductions share.
-#define DOCSTRING(summary, own_parameters, returns, call, result)                             \
-    summary "\n\nParameters\n----------\n"                                                    \
-            "x : array or tensor\n"                                                           \
-            "    From NumPy, PyTorch, JAX, Dask or DLPack, a DeviceArray, or a list.\n"       \
-            "axis : int or tuple of ints, optional\n"                                         \
-            "    The axes to reduce. By default all.\n"                                       \
-            "keepdims : bool\n"                                                               \
-            "    Whether the reduced axes stay in the result, with length 1.\n"               \
-            "where : array of bool, optional\n"                                               \
-            "    The elements to include. It broadcasts to x.\n"                              \
-            "out : numpy.ndarray, optional\n"                                                 \
-            "    Takes the result, and is returned. A call that fails leaves it unchanged.\n" \
-            "device : str or Device, optional\n"                                              \
-            "    'cpu', 'vulkan' or 'vulkan:N'. By default a DeviceArray's own, or the "      \
-            "CPU.\n" own_parameters "\nReturns\n-------\n"                                    \
-            "NumPy scalar or numpy.ndarray\n"                                                 \
-            "    A scalar if no axis is left. For a Dask array, a Dask array.\n" returns      \
+#define DOCSTRING(summary, own_parameters, returns, call, result)                                  \
+    summary "\n\nParameters\n----------\n"                                                         \
+            "x : array or tensor\n"                                                                \
+            "    From NumPy, PyTorch, JAX, Dask or DLPack, a DeviceArray, or a list.\n"            \
+            "axis : int or tuple of ints, optional\n"                                              \
+            "    The axes to reduce. By default all.\n"                                            \
+            "keepdims : bool\n"                                                                    \
+            "    Whether the reduced axes stay in the result, with length 1.\n"                    \
+            "where : array of bool, optional\n"                                                    \
+            "    The elements to include. It broadcasts to x.\n"                                   \
+            "out : numpy.ndarray, optional\n"                                                      \
+            "    Takes the result, and is returned. A call that fails leaves it unchanged.\n"      \
+            "device : str or Device, optional\n"                                                   \
+            "    'cpu', 'vulkan', 'cuda' or such as 'cuda:1'. By default a DeviceArray's own, or " \
+            "the CPU.\n" own_parameters "\nReturns\n-------\n"                                     \
+            "NumPy scalar or numpy.ndarray\n"                                                      \
+            "    A scalar if no axis is left. For a Dask array, a Dask array.\n" returns           \
             "\nExamples\n--------\n>>> ts." call "\n" result
 
 #define ABOUT_DTYPE            \

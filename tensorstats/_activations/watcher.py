@@ -80,7 +80,8 @@ class Watcher(Observer):
         if not self._seeks_origin():
             return
         with contextlib.suppress(ValueError):
-            call.inputs = named_tensors("input", {**dict(enumerate(args)), **kwargs})
+            arguments: dict[Any, Any] = dict(enumerate(args))
+            call.inputs = named_tensors("input", arguments | kwargs)
         later = self.backlog.takes(call.inputs.values())
         seen = self._pass.inputs.read(call.inputs, self._padding.mask, later)
         has_booleans = any(dtype_name(t.dtype) == "bool" for t in call.inputs.values())

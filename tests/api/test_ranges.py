@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from checks import ISAS, assert_same_bits, counting, device_limits, settings
+from checks import ISAS, assert_same_bits, counting, device_limits, gpu, settings
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import FLOATS, INTEGERS
@@ -47,9 +47,9 @@ def check_range(start, stop, step, dtype, threads=None, **quantization):
         return None
     assert ts.arange_length(**args) == length
     with counting() as taken:
-        result = np.asarray(ts.arange(**args, device="vulkan"))
+        result = np.asarray(ts.arange(**args, device=gpu()))
     assert taken["shader_results"] == len(result) == length
-    assert_same_bits(result[places], np.array(expected, dtype), f"{args} on Vulkan")
+    assert_same_bits(result[places], np.array(expected, dtype), f"{args} on {gpu()}")
     for isa in ISAS:
         with settings(isa, threads):
             assert_same_bits(ts.arange(**args), result, f"{args} with {isa}")

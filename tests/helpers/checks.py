@@ -132,19 +132,24 @@ class OnCuda:
 
 
 CUDA_PATHS = [OnCuda(borrows=False), OnCuda(borrows=True)]
-_uses_cuda = False
+_gpu = "vulkan"
 
 
 def use_cuda():
     """From now on, every path and every place is on the stand-in."""
-    global _uses_cuda
-    _uses_cuda = bool(stand_in_cuda.load())
+    global _gpu
+    stand_in_cuda.load()
+    _gpu = "cuda"
+
+
+def gpu():
+    return _gpu
 
 
 def every_path(threads=(None,)):
     """Ways to call ts.<op>: on Vulkan, and on each instruction set both as shipped and with every
     output sent down the exact path."""
-    if _uses_cuda:
+    if gpu() == "cuda":
         return CUDA_PATHS
     return VULKAN_PATHS + [
         OnCpu(isa, count, shortcuts)
@@ -167,15 +172,14 @@ class Place:
                 return function(x, *arguments, **keywords)
         x = ts.to_device(x) if self.name == "resident" else x
         x = stand_in_cuda.tensor_like(x) if self.name == "borrowed" else x
-        device = "cuda" if self.name in ("cuda", "borrowed") else "vulkan"
         with counting() as taken:
-            result = function(x, *arguments, **keywords, device=device)
+            result = function(x, *arguments, **keywords, device=gpu())
         assert taken["submissions"] > 0 or 0 in x.shape
         return result
 
 
 def every_place():
-    names = ("cuda", "borrowed") if _uses_cuda else (*ISAS, "vulkan", "resident")
+    names = ("cuda", "borrowed") if gpu() == "cuda" else (*ISAS, "vulkan", "resident")
     return [Place(name) for name in names]
 
 
