@@ -103,12 +103,10 @@ class Description(Displayed, Mapping[str, TensorSummary]):
         verdict = f"{nonfinite:,} with NaN or infinity" if nonfinite else "no NaN or infinity"
         skipped = f"; {len(self.skipped):,} skipped" if self.skipped else ""
         headline = f"{counted(len(self), 'tensor')}, {elements}; {verdict}{skipped}"
-        doubt = (
-            [f"Not checked for NaN or infinity: {all_named(self._unchecked)}."]
-            if self._unchecked
-            else []
-        )
-        return [] if self._is_lone() else [headline, *doubt, *self.notes]
+        lines = [] if self._is_lone() else [headline]
+        if self._unchecked:
+            lines.append(f"Not checked for NaN or infinity: {all_named(self._unchecked)}.")
+        return [*lines, *self.notes]
 
     def _tables(self) -> list[Table]:
         header = ["name", *summary.HEADER, "histogram"]

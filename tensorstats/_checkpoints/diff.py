@@ -178,10 +178,9 @@ def diff_with_progress(
                 result._unchecked += [] if isinstance(error, NoNumbersError) else [name]
             advance(1)
     result._errors = dict(sorted(result.items(), key=lambda i: _badness(i[1]), reverse=True))
-    for (side, each), shown in zip(
-        sides.items(), (pairs, map(twins.__getitem__, pairs)), strict=True
-    ):
-        notes = each.notes + packing_notes(shown, each.tensors)
+    shown = {"actual": pairs, "reference": [twins[name] for name in pairs]}
+    for side, each in sides.items():
+        notes = each.notes + packing_notes(shown[side], each.tensors)
         result.notes += [f"The {side}: {note}" for note in notes]
     return result
 
