@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._checkpoints.nesting import items_of_container, leaves, unique
 from tensorstats._inputs.tensors import dtype_name, is_torch, shape_and_type
 
-# What reading raises for a tensor that is complex, sparse, fake, sharded or inside vmap.
+# What reading raises for a tensor that is complex, sparse, fake or inside vmap.
 UNREADABLE = (TypeError, ValueError, BufferError, RuntimeError)
 
 
@@ -22,6 +23,18 @@ def named_tensors(name: str, value: object) -> dict[str, Any]:
         path = "".join(f"[{key}]" for key in keys) if len(found) > 1 else ""
         tensors[unique(name + path, tensors)] = tensor
     return tensors
+
+
+def plain(tensor: Any) -> Any:
+    """The values that this process holds: of a DTensor its own shard, with no communication."""
+    tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
+    if isinstance(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())):
+        if any(placement.is_partial() for placement in tensor.placements):
+            raise ValueError("each rank holds only a term of the DTensor's values")
+        tensor = tensor.to_local()
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        tensor = tensor.wait()
+    return tensor.dequantize() if tensor.is_quantized else tensor
 
 
 class Part(NamedTuple):
@@ -47,8 +60,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, tensor: Any, mask: Mask | None) -> Batch:
         """Of a PyTorch tensor. A nested one has the shape that padding would give it."""
-        tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
-        tensor = tensor.dequantize() if tensor.is_quantized else tensor
+        tensor = plain(tensor)
         if not tensor.is_nested:
             shape, dtype = shape_and_type(tensor)
             where = mask.where(shape) if mask else None
