@@ -166,15 +166,15 @@ PyObject *borrow_capsule(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     const Tensor *tensor = open_capsule(capsule);
     DType dtype;
-    npy_intp shape[MAX_DIMS], strides[MAX_DIMS];
+    npy_intp shape[MAX_DIMS], strides[MAX_DIMS] = {0};
     if (!tensor || !check_on_cuda(tensor, device) || !dtype_of(tensor, &dtype) ||
         !describe_layout(tensor, dtype, shape, strides))
         return NULL;
     Input view;
     ts_view(&view, address_of(tensor), dtype, tensor->ndim, tensor->shape);
     view.device = device;
-    if (tensor->strides)
-        memcpy(view.strides, strides, view.ndim * sizeof *strides);
+    for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++)
+        view.strides[axis] = strides[axis];
     HeldMemory *held;
     OWNED PyObject *memory = new_memory_capsule(&held);
     if (!memory)

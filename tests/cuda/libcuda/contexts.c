@@ -33,7 +33,9 @@ CUresult enter(const char *function, int traits) {
     CUcontext context = traits & IN_CONTEXT ? current_context() : NULL;
     REQUIRE(context || !(traits & IN_CONTEXT), CUDA_ERROR_INVALID_CONTEXT, "no current context");
     REQUIRE(!context || context->references, CUDA_ERROR_CONTEXT_IS_DESTROYED, "released context");
-    if (!(traits & RELEASES) && stand_in.calls_to_fail > 0 && --stand_in.calls_to_fail == 0)
+    int64_t countdown = traits & RELEASES ? 0 : stand_in.calls_to_fail;
+    stand_in.calls_to_fail -= countdown > 0;
+    if (countdown == 1)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (!(traits & RELEASES) && context && context->sticky_error)
         return context->sticky_error;

@@ -24,7 +24,8 @@ static void keep_text(const char *text) {
         return;
     (void)snprintf(path, sizeof path, "%s/%d.ptx", folder, count++);
     FILE *file = fopen(path, "w");
-    if (!file || (fputs(text, file) < 0) | (fclose(file) != 0))
+    bool written = file && fputs(text, file) >= 0;
+    if (!file || fclose(file) != 0 || !written)
         misuse(CUDA_SUCCESS, "the text could not be written");
 }
 

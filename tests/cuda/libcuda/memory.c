@@ -156,8 +156,6 @@ static void run_fence(const Command *command) {
                   allocation->host + command->source};
 }
 
-// Not CUDA's. Only the bytes from `first` on may then be read, and only that copy may write them.
-CUresult cuFenceOff(CUdeviceptr address, size_t first, CUstream stream);
 CUresult cuFenceOff(CUdeviceptr address, size_t first, CUstream stream) {
     ENTER(IN_CONTEXT);
     return enqueue(stream, (Command){run_fence, .source = first, .object = find(address, NULL)});

@@ -76,3 +76,7 @@ CUresult check_no_capture(void);
 
 // memory.c
 PtxLocate locate;
+
+// Not CUDA's. Commands may then only read an allocation, and only from byte `first` on. A copy from
+// the host may still write it.
+CUresult cuFenceOff(CUdeviceptr address, size_t first, CUstream stream);
