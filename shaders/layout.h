@@ -40,7 +40,7 @@ typedef struct Baseline Baseline;
 #define CONSTANT_FEATURES 5
 #define CONSTANT_RECORD_WORDS 6
 #define CONSTANT_SLOTS 7 // the records or bins that a workgroup keeps in shared memory
-#define CONSTANT_BURST 8 // steps that a thread loads before it uses any
+#define CONSTANT_BURST 8 // steps that a thread loads ahead
 #define CONSTANT_GROUP_THREADS 9
 #define CONSTANT_COUNT 10
 
@@ -56,6 +56,7 @@ typedef struct Baseline Baseline;
 #define COUNTS_BOUNDS 512
 #define COUNTS_DIGITS 1024
 #define COUNTS_BINADES 2048
+#define READS_COLUMNS 4096 // so are the rows of each 8 outputs: see steps.glsl
 
 // A thread takes a step of adjacent elements at a time, and a round of steps from each run. The
 // bounds on its sums rest on these figures, and so does that on its loops: an element is at most 15
@@ -79,8 +80,9 @@ typedef struct Baseline Baseline;
 #define COUNT_POSINF 3
 #define COUNT_NEGINF 4
 #define COUNT_NONZERO 5 // finite or not
-#define COUNT_SPILLED 6 // finite elements that were added one by one
+#define COUNT_SPILLED 6 // rounds in which any of a subgroup's threads spilled an element
 #define COUNT_KINDS 7
+#define SUBGROUP_THREADS 32 // for that count, whatever the device has
 
 // The pieces of a record merge independently: each count, then the head, then each digit.
 #define PIECE_HEAD COUNT_KINDS
@@ -126,8 +128,10 @@ struct Walk {
     Word kept_loops, all_loops;
     Word teams, tiles, tiles_per_run, square_word; // a team is an output's lanes for one tile
     Word skips_nan, seeks_least, lanes, group_outputs;
-    Word has_mask_vectors, uses_slots;
-    Pair unused_pair;
+    Word has_mask_vectors;
+    Word masks_runs;   // the mask selects whole runs, which needs no READS_MASK
+    Word slots;        // in use: a power of two, or 0
+    Word is_first_box; // so the records are still clear
     Bins bins;
     BoxLoop run;
     BoxLoop loops[MAX_BOX_LOOPS]; // the kept ones, then those over runs

@@ -47,34 +47,44 @@ Limbs split_float64(uvec2 element, uint base) {
     return limbs_of(limbs * (term.negative && !HAS(WANTS_MAGNITUDES) ? -1 : 1));
 }
 
-// A float32 of the element's value times 2^exponent. Read as if it were normal, a narrower type's
-// denormal d comes out as (d + m) / 2, where m is its least normal value. Undoing that would raise
-// a normal element, so the lesser of the two is right.
-float scaled_float(uvec2 element, int exponent) {
-    int least_normal = unit_exponent(TYPE) + int(TYPE_SIGNIFICAND_BITS) - 1 + exponent;
-    uint shifted = (element.y & ~TOP_BIT) >> (8 - exponent_bits(TYPE) & 31);
-    float normal = uintBitsToFloat(shifted + (least_normal + 126 << 23));
-    precise float denormal = fma(normal, 2, -power_of_two(least_normal));
-    float narrow = uintBitsToFloat(floatBitsToUint(min(normal, denormal)) | element.y & TOP_BIT);
-    precise float wide = uintBitsToFloat(element.y) * power_of_two(exponent);
-    return mix(narrow, wide, is_float32());
+// The exponent that as_float32() gives the least normal value.
+int least_normal_exponent() {
+    int raised = 129 + int(has_infinity(TYPE)) - (256 >> padding());
+    return mix(raised, -126, is_float32());
+}
+
+// A finite padded element times a fixed power of two. Its exponent is lowered by 1 if the greatest
+// is finite. Its bits read a denormal d as (d + m) / 2, where m is the least normal value; what
+// that lacks of m is taken off once more.
+float as_float32(uvec2 element) {
+    float normal = uintBitsToFloat(element.y - pick(has_infinity(TYPE), 0, 1 << 23));
+    float least = power_of_two(least_normal_exponent());
+    float lack = clamp(fma(abs(normal), -power_of_two(-least_normal_exponent()), 1), 0, 1);
+    precise float narrow =
+        fma(-lack, uintBitsToFloat(element.y & TOP_BIT | floatBitsToUint(least)), normal);
+    return mix(narrow, uintBitsToFloat(element.y), is_float32());
 }
 
 // Only `middle` is rounded, and either neighbour will do: what it leaves is under 2^20 of the least
-// units. Every other result is exact, and normal or 0, so no device can round or flush it.
+// units. Every other result is exact, and normal or 0, so no device can round or flush it, and it
+// does not matter whether fma() is fused.
 Limbs split_float(uvec2 element, uint base) {
-    int exponent = limb_exponent(0) - unit_exponent(TYPE) - int(base);
-    float value =
-        scaled_float(pick(HAS(WANTS_MAGNITUDES), magnitude(element, TYPE), element), exponent);
+    float value = as_float32(element);
+    value = mix(value, abs(value), HAS(WANTS_MAGNITUDES));
+    float scale = power_of_two(limb_exponent(0) + int(TYPE_SIGNIFICAND_BITS - 1 - base) -
+                               least_normal_exponent());
     vec3 biases = uintBitsToFloat(uvec3(limb_bias(0), limb_bias(1), limb_bias(2)));
-    float high = trunc(value);
-    precise float below_high = mix(value, value - high, LIMBS > 2);
-    precise float biased_middle = below_high + biases.y;
+    precise float scaled = value * scale;
+    float high = trunc(scaled);
+    // What lies below `high` is rest * factor.
+    precise float rest = mix(value, scaled - high, LIMBS > 2);
+    float factor = mix(scale, 1.0, LIMBS > 2);
+    precise float biased_middle = fma(rest, factor, biases.y);
     precise float middle = biased_middle - biases.y;
-    precise float low = mix(value, below_high - middle, LIMBS > 1);
+    precise float low = mix(scaled, fma(rest, factor, -middle), LIMBS > 1);
     // The same value in one step fewer, when nothing else needs `middle` and `low`.
     precise float biased_low =
-        mix(low + biases.x, below_high + (biases.x + biases.y - biased_middle),
+        mix(low + biases.x, fma(rest, factor, biases.x + biases.y - biased_middle),
             LIMBS > 1 && !HAS(WANTS_SQUARES));
     precise float biased_high = high + biases.z;
     uvec4 biased = floatBitsToUint(vec4(biased_low, biased_middle, biased_high, 0));

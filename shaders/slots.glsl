@@ -1,9 +1,9 @@
 // Merges the totals of a workgroup's threads in shared memory, so that it writes one record for
 // each of its outputs.
 //
-// Shared memory holds SLOTS records. Slot s belongs to the workgroup's output s % group_outputs,
-// and an output's threads take its slots in turn, so that neighbours seldom wait for the same word.
-// They add with atomics, whose order cannot change an integer total.
+// Shared memory has room for SLOTS records. Slot s belongs to the workgroup's output s %
+// group_outputs, and an output's threads take its slots in turn, so that neighbours seldom wait for
+// the same word. They add with atomics, whose order cannot change an integer total.
 //
 // When outputs are short, the slots go unused, and each thread adds to a record of its own.
 
@@ -15,33 +15,38 @@ Record own_record;
 
 #define SLOT_WORD(word, slot) slot_words[(word) * SLOTS + (slot)]
 
-// The record that this thread helps to load and store. It may be of another output than its share.
+// This thread helps to load and store the record of the workgroup's output of this number. That
+// may be another output than its share's.
+uint helped_output() {
+    return gl_LocalInvocationID.x & walk.group_outputs - 1;
+}
+
 bool find_group_record(out Record record) {
-    uint index =
-        gl_WorkGroupID.x * walk.group_outputs + gl_LocalInvocationID.x % walk.group_outputs;
+    uint index = gl_WorkGroupID.x * walk.group_outputs + helped_output();
     record = record_of(walk.area, locate_output(index).place.x, gl_WorkGroupID.y);
     return index < walk.outputs;
 }
 
-// An output's first slot starts from what earlier boxes left in the record.
+// An output's first slot starts from what earlier boxes left in the record. A barrier must follow.
 void open_slots(Share share) {
     own_record = record_of(walk.area, share.output_index, share.part);
-    if (walk.uses_slots == 0)
+    if (walk.slots == 0)
         return;
     Record record;
-    bool is_first = gl_LocalInvocationID.x % SLOTS < walk.group_outputs;
-    uint first_kept = pick(find_group_record(record) && is_first, RECORD_COUNTS, RECORD_WORDS);
-    for (uint i = gl_LocalInvocationID.x; i < RECORD_WORDS * SLOTS; i += gl_WorkGroupSize.x)
-        slot_words[i] = i / SLOTS >= first_kept ? read_word(record, i / SLOTS) : 0;
-    uint group_output = gl_LocalInvocationID.x / walk.lanes % walk.group_outputs;
-    slot = (group_output + share.part * walk.group_outputs) % SLOTS;
-    barrier();
+    uint target = gl_LocalInvocationID.x & walk.slots - 1;
+    bool resumes = find_group_record(record) && target < walk.group_outputs;
+    uint first_kept = pick(resumes && walk.is_first_box == 0, RECORD_COUNTS, RECORD_WORDS);
+    for (uint word = quotient(gl_LocalInvocationID.x, walk.slots); word < RECORD_WORDS;
+         word += quotient(gl_WorkGroupSize.x, walk.slots))
+        SLOT_WORD(word, target) = word >= first_kept ? read_word(record, word) : 0;
+    uint group_output = quotient(gl_LocalInvocationID.x, walk.lanes) & walk.group_outputs - 1;
+    slot = group_output + share.part * walk.group_outputs & walk.slots - 1;
 }
 
 // Returns the carry to the next digit.
 int add_to_digit(uint word, int amount) {
     int carry;
-    if (walk.uses_slots != 0) {
+    if (walk.slots != 0) {
         carry = carry_on_wrapping(int(atomicAdd(SLOT_WORD(word, slot), amount)), amount);
     } else {
         int total = int(read_word(own_record, word)) + amount;
@@ -66,8 +71,8 @@ void add_to_row(uint word, uint offset, uvec2 value) {
 void add_counts() {
     UNROLLED_FOR (uint kind = 0; kind < COUNT_KINDS; kind++) {
         uint word = RECORD_COUNTS + 2 * kind;
-        bool wraps = atomicAdd(SLOT_WORD(word, slot), counts[kind]) > ~counts[kind];
-        atomicAdd(SLOT_WORD(word + 1, slot), uint(wraps));
+        if (counts[kind] != 0 && atomicAdd(SLOT_WORD(word, slot), counts[kind]) > ~counts[kind])
+            atomicAdd(SLOT_WORD(word + 1, slot), 1);
     }
 }
 
@@ -96,12 +101,14 @@ void close_slots(uvec4 head) {
     barrier();
     Record record;
     uint pieces = find_group_record(record) ? PIECE_HEAD + 1 + RECORD_WORDS - RECORD_TAIL : 0;
-    for (uint piece = gl_LocalInvocationID.x / walk.group_outputs; piece < pieces;
-         piece += gl_WorkGroupSize.x / walk.group_outputs) {
+    bool has_head = walk.is_first_box == 0;
+    uint slots = walk.slots, outputs = walk.group_outputs;
+    for (uint piece = quotient(gl_LocalInvocationID.x, outputs); piece < pieces;
+         piece += quotient(gl_WorkGroupSize.x, outputs)) {
         bool is_head = piece == PIECE_HEAD;
-        uvec4 total = is_head ? read_head(record) : uvec4(0);
-        for (uint i = 0; i < SLOTS; i += walk.group_outputs) {
-            uint source = (gl_LocalInvocationID.x + i) % SLOTS; // neighbours use different banks
+        uvec4 total = is_head && has_head ? read_head(record) : uvec4(0);
+        for (uint i = 0; i < slots; i += outputs) {
+            uint source = gl_LocalInvocationID.x + i & slots - 1; // neighbours use different banks
             uvec2 pair = slot_pair(pick(is_head, RECORD_HEAD, piece_word(piece)), source);
             uvec4 more = pick(is_head, uvec4(pair, slot_pair(RECORD_HEAD + 2, source)),
                               piece_of(pair, piece));

@@ -19,14 +19,8 @@ layout(binding = BINDING_DATA) readonly buffer Words {
 layout(binding = BINDING_DATA) readonly buffer Pairs {
     uvec2 data_pairs[];
 };
-layout(binding = BINDING_DATA) readonly buffer Quads {
-    uvec4 data_quads[];
-};
 layout(binding = BINDING_MASK) readonly buffer Mask {
     uint mask_words[];
-};
-layout(binding = BINDING_MASK) readonly buffer MaskPairs {
-    uvec2 mask_pairs[];
 };
 
 struct Spot {
@@ -43,12 +37,6 @@ struct Share {
 struct Round {
     Spot first;
     uint reach; // from its first element to the end of the run or tile
-};
-
-// A step as it was loaded: densely under READS_VECTORS, else each element in a word or pair.
-struct Step {
-    uvec4 quads[4];
-    uvec2 flags; // the mask's byte for each element
 };
 
 uint counts[COUNT_KINDS] = uint[](0, 0, 0, 0, 0, 0, 0);
@@ -72,16 +60,25 @@ Spot locate_output(uint index) {
                   walk.kept_loops);
 }
 
-// Threads that only fill up a workgroup get no tile.
-Share find_share() {
-    uint team = gl_LocalInvocationID.x / walk.lanes;
-    uint index = gl_WorkGroupID.x * walk.group_outputs + team % walk.group_outputs;
-    team = (gl_WorkGroupID.y * (gl_WorkGroupSize.x / walk.lanes) + team) / walk.group_outputs;
+// By a power of two.
+uint quotient(uint dividend, uint divisor) {
+    return dividend >> findLSB(divisor);
+}
+
+// Of a thread of this workgroup. Threads that only fill it up get no tile.
+Share share_of(uint thread) {
+    uint team = quotient(thread, walk.lanes), lane = thread & walk.lanes - 1;
+    uint index = gl_WorkGroupID.x * walk.group_outputs + (team & walk.group_outputs - 1);
+    team += gl_WorkGroupID.y * quotient(gl_WorkGroupSize.x, walk.lanes);
+    team = quotient(team, walk.group_outputs);
     Spot origin = locate_output(index);
-    uint lane = gl_LocalInvocationID.x % walk.lanes;
     bool has_work = all(lessThan(uvec2(index, team), uvec2(walk.outputs, walk.teams)));
     return Share(Spot(origin.data, origin.mask, walk.first_position), origin.place.x, lane,
                  pick(has_work, team, walk.tiles), team * walk.lanes + lane);
+}
+
+Share find_share() {
+    return share_of(gl_LocalInvocationID.x);
 }
 
 #define FOR_EACH_TILE(tile, share) \
@@ -99,11 +96,15 @@ Round find_round(Share share, uint tile) {
     return Round(advance(run, walk.run, start), end - start);
 }
 
-// Counts the elements of the steps before `offset`, where a loop over the round has stopped.
-void count_visited(Round round, uint offset) {
+// Of the round's steps before `offset`.
+uint elements_before(Round round, uint offset) {
     uint end = min(offset, round.reach);
-    counts[COUNT_VISITED] +=
-        end / step_pitch() * STEP_ELEMENTS + min(end % step_pitch(), STEP_ELEMENTS);
+    return quotient(end, step_pitch()) * STEP_ELEMENTS + min(end & step_pitch() - 1, STEP_ELEMENTS);
+}
+
+// A loop over the round has stopped at `offset`.
+void count_visited(Round round, uint offset) {
+    counts[COUNT_VISITED] += elements_before(round, offset);
 }
 
 // The element of a narrow type that begins at bit `start % 32` of a word.
@@ -129,55 +130,6 @@ bool load_element(Round round, uint offset, out uvec2 element) {
     else
         element = unpack(data_words[spot.data / (32 / TYPE_BITS)], spot.data * TYPE_BITS);
     element = selected ? element : uvec2(0);
-    return selected;
-}
-
-uvec2 load_flags(uint start) {
-    if (walk.has_mask_vectors != 0)
-        return mask_pairs[start / 8];
-    if (walk.run.mask_stride == 0)
-        return uvec2(load_flag(start) * 0x01010101);
-    uvec2 flags = uvec2(0);
-    UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++)
-        flags[i / 4] |= load_flag(start + i * walk.run.mask_stride) << 8 * (i % 4);
-    return flags;
-}
-
-// Only for a step that the end of the run does not cut.
-Step load_step(Round round, uint offset) {
-    const uint PER_WORD = TYPE_BITS < 32 ? 32 / TYPE_BITS : 1, PER_QUAD = 128 / TYPE_BITS;
-    uint stride = walk.run.data_stride, start = round.first.data + offset * stride;
-    Step step;
-    if (!HAS(READS_VECTORS)) {
-        UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
-            // Elements PER_WORD apart lie in the same bits of words `stride` apart.
-            uint first = start + i % PER_WORD * stride;
-            uint word = first / PER_WORD + i / PER_WORD * stride;
-            uvec2 element =
-                TYPE_BITS == 64 ? data_pairs[word] : unpack(data_words[word], first * TYPE_BITS);
-            step.quads[i / 2][i % 2 * 2] = element.x;
-            step.quads[i / 2][i % 2 * 2 + 1] = element.y;
-        }
-    } else if (TYPE_BITS == 8) {
-        step.quads[0] = data_pairs[round.first.data / 8 + offset / 8].xyxy;
-    } else {
-        UNROLLED_FOR (uint i = 0; i < 4; i++)
-            if (i < TYPE_BITS / 16)
-                step.quads[i] = data_quads[round.first.data / PER_QUAD + offset / PER_QUAD + i];
-    }
-    if (HAS(READS_MASK))
-        step.flags = load_flags(round.first.mask + offset * walk.run.mask_stride);
-    return step;
-}
-
-// As load_element(), from a step that has been loaded.
-bool unpack_element(Step step, uint i, out uvec2 element) {
-    uint word = pick(TYPE_BITS == 32, step.quads[i / 4][i % 4],
-                     pick(TYPE_BITS == 16, step.quads[0][i / 2], step.quads[0][i / 4]));
-    uvec2 pair = pick(i % 2 == 0, step.quads[i / 2].xy, step.quads[i / 2].zw);
-    bool selected = !HAS(READS_MASK) || (step.flags[i / 4] & 0xff << 8 * (i % 4)) != 0;
-    element = pick(TYPE_BITS == 64 || !HAS(READS_VECTORS), pair, unpack(word, i * TYPE_BITS));
-    element = pick(selected, element, uvec2(0));
     return selected;
 }
 

@@ -18,14 +18,13 @@ struct Limbs {
 
 // A round's sums, which end_round() moves to the columns.
 struct Recent {
-    uint count;
     uvec4 limbs;
     uvec4 wrapped[MAX_LIMBS]; // of the products of limbs i and j <= i
     mat4 rough;
 };
 
 const Recent NOTHING_RECENT =
-    Recent(0, uvec4(0), uvec4[](uvec4(0), uvec4(0), uvec4(0), uvec4(0)), mat4(0));
+    Recent(uvec4(0), uvec4[](uvec4(0), uvec4(0), uvec4(0), uvec4(0)), mat4(0));
 
 struct Window {
     uint base;
@@ -43,10 +42,10 @@ uint base_of(Window window) {
     return window_span() == most_doublings(TYPE) ? 0 : window.base;
 }
 
-// A fifth of the window is left for elements above those seen so far.
+// A third of the window is left for elements above those seen so far: activations have outliers.
 Window window_for(uint doublings) {
     const uvec2 Z = uvec2(0), ZEROS[MAX_COLUMNS] = uvec2[](Z, Z, Z, Z, Z, Z, Z);
-    int base = clamp(int(doublings + window_span() / 5 - window_span()), 0,
+    int base = clamp(int(doublings + window_span() / 3 - window_span()), 0,
                      int(most_doublings(TYPE) - window_span()));
     return Window(base, NOTHING_RECENT, ZEROS, ZEROS);
 }
@@ -77,10 +76,9 @@ uvec2 window_sizes(Window window) {
 
 #include "limbs.glsl"
 
-// The element is 0, or one that the window takes.
+// The element is padded. It is 0, or one that the window takes.
 void add_to_window(inout Window window, uvec2 element) {
     Limbs limbs = split(element, base_of(window));
-    window.recent.count++;
     window.recent.limbs += limbs.biased;
     UNROLLED_FOR (uint i = 0; i < MAX_LIMBS; i++) {
         window.recent.wrapped[i] += limbs.biased[i] * limbs.biased;
@@ -97,9 +95,10 @@ uvec2 recent_products(Recent recent, uvec4 sums, uint i, uint j) {
     return add(rough, widen(int(wrapped - rough.x)));
 }
 
-void end_round(inout Window window) {
+// After add_to_window() has had `count` elements.
+void end_round(inout Window window, uint count) {
     uvec4 biases = uvec4(limb_bias(0), limb_bias(1), limb_bias(2), limb_bias(3));
-    uvec4 sums = window.recent.limbs - window.recent.count * biases;
+    uvec4 sums = window.recent.limbs - count * biases;
     UNROLLED_FOR (uint i = 0; i < MAX_LIMBS; i++) {
         window.values[i] = add(window.values[i], widen(int(sums[i])));
         UNROLLED_FOR (uint j = 0; j < MAX_LIMBS; j++) {

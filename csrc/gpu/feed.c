@@ -86,34 +86,48 @@ static void describe_loops(Walk *walk, const Box *box, const View *data, const V
     }
 }
 
-// Whether all whole steps of an operand are dense, and start on multiples of `alignment` elements.
-static bool are_vectors(const Box *box, const View *view, int64_t alignment) {
-    int run = run_level(box);
+// Whether an operand is dense along a loop, which always starts on a multiple of `alignment`.
+static bool is_aligned(const Box *box, const View *view, int dense_level, int64_t alignment) {
     int64_t starts = view->start;
     for (int level = 0; level < box->nest.depth; level++)
-        starts |= level != run && box->nest.loops[level].extent > 1 ? view->strides[level] : 0;
-    return run >= 0 && view->strides[run] == 1 && starts % alignment == 0;
+        if (level != dense_level && box->nest.loops[level].extent > 1)
+            starts |= view->strides[level];
+    return dense_level >= 0 && view->strides[dense_level] == 1 && starts % alignment == 0;
 }
 
-static Variant choose_variant(const Job *job, const Box *box, const View *data) {
-    const Limits *limits = &job->device->limits;
-    int size = dtype_size(job->input->dtype);
-    bool vectors = is_summary(job) && are_vectors(box, data, smaller(STEP_ELEMENTS, 16 / size));
-    Word features = job->features | (vectors ? READS_VECTORS : 0) |
-                    (job->input->mask_count > 0 ? READS_MASK : 0);
-    // Loaded on its own, an element fills a word at least.
-    int64_t step_bytes = STEP_ELEMENTS * (vectors ? size : larger(size, sizeof(Word)));
-    Shader shader = job->histogram                   ? SHADER_HISTOGRAM
-                    : job->features & WANTS_POSITION ? SHADER_POSITION
-                    : job->features & WANTS_PRODUCT  ? SHADER_PRODUCT
-                                                     : SHADER_SUMMARY;
-    return (Variant){shader,
-                     {element_type(job->input->dtype), job->record.limbs, features,
-                      job->record.words, job->slots, larger(limits->burst_bytes / step_bytes, 1),
-                      limits->group_threads}};
+// The loop that neighbouring threads differ in, if each 8 of them share a row. Else -1.
+static int column_level(const Box *box, const Walk *walk) {
+    int level = 0;
+    while (level < box->nest.depth && !(is_kept(box, level) && box->nest.loops[level].extent > 1))
+        level++;
+    return level < box->nest.depth && box->nest.loops[level].extent % STEP_ELEMENTS == 0 &&
+                   walk->lanes == 1 && walk->group_outputs >= STEP_ELEMENTS &&
+                   walk->run.extent >= STEP_ELEMENTS
+               ? level
+               : -1;
 }
 
-static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault) {
+// The READS_ that suit a box.
+static Word choose_loads(const Job *job, const Box *box, const View *data, const Walk *walk) {
+    Word mask = job->input->mask_count > 0 && !walk->masks_runs ? READS_MASK : 0;
+    int64_t alignment = smaller(STEP_ELEMENTS, 16 / dtype_size(job->input->dtype));
+    if (!is_summary(job) || (mask && !walk->has_mask_vectors))
+        return mask;
+    if (is_aligned(box, data, run_level(box), alignment))
+        return mask | READS_VECTORS;
+    bool transposes = can_transpose(&job->device->limits, &job->record) &&
+                      is_aligned(box, data, column_level(box, walk), alignment);
+    return mask | (transposes ? READS_COLUMNS : 0);
+}
+
+// As many as keep a subgroup's threads apart.
+static int64_t slots_in_use(const Job *job, Launch launch) {
+    return merges_in_groups(job)
+               ? clamp(job->device->limits.lanes, launch.group_outputs, job->slots)
+               : 0;
+}
+
+static bool feed_box(const Job *job, const Box *box, Launch launch, bool is_first, Fault *fault) {
     const Reduction *reduction = job->reduction;
     View data, mask;
     if (!view_operands(job, box, &data, &mask, fault))
@@ -132,11 +146,14 @@ static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault
                  .seeks_least = reduction && reduction->outputs[0].statistic == STAT_ARGMIN,
                  .lanes = job->lanes,
                  .group_outputs = launch.group_outputs,
-                 .has_mask_vectors = are_vectors(box, &mask, STEP_ELEMENTS),
-                 .uses_slots = merges_in_groups(job),
+                 .has_mask_vectors = is_aligned(box, &mask, run_level(box), STEP_ELEMENTS),
+                 .slots = slots_in_use(job, launch),
+                 .is_first_box = is_first,
                  .bins = job->bins};
     describe_loops(&walk, box, &data, &mask);
-    Dispatch work = {choose_variant(job, box, &data),
+    walk.masks_runs = is_summary(job) && job->input->mask_count > 0 && walk.run.mask_stride == 0;
+    Word features = job->features | choose_loads(job, box, &data, &walk);
+    Dispatch work = {reading_variant(&job->device->limits, &job->record, features, job->slots),
                      &walk,
                      sizeof walk,
                      data.region,
@@ -147,7 +164,9 @@ static bool feed_box(const Job *job, const Box *box, Launch launch, Fault *fault
                      .groups = {divide_up(box->outputs, launch.group_outputs),
                                 divide_up(walk.teams * launch.group_outputs * job->lanes,
                                           job->device->limits.group_threads)}};
-    count_passes(job, launch.area, 2);
+    count_passes(job, launch.area, is_first && walk.slots ? 1 : 2);
+    count_event(COUNTER_SHADER_ROUNDS,
+                divide_up(box->outputs * walk.tiles * job->lanes, SUBGROUP_THREADS));
     return dispatch(job->device, &work, fault);
 }
 
@@ -157,7 +176,7 @@ bool feed_strip(const Job *job, const Box *strip, Launch launch, Fault *fault) {
         cut_box(&box, strip, job->input, first, job->box_elements);
         while (count_tiles(job, &box) > job->max_rounds * launch.teams)
             cut_box(&box, strip, job->input, first, box.nest.size / 2);
-        if (!feed_box(job, &box, launch, fault))
+        if (!feed_box(job, &box, launch, first == 0, fault))
             return false;
     }
     return true;

@@ -70,7 +70,8 @@ bool histogram_on_device(Device *device, const Histogram *histogram, Fault *faul
                    : binning->known_bits > 0  ? binning->key_count * histogram->outputs
                                               : 0;
     int64_t last = keys + histogram->outputs * binning->bins;
-    Job job = {device, histogram->input, .histogram = histogram, .max_rounds = HISTOGRAM_ROUNDS};
+    Job job = {device, histogram->input, .histogram = histogram,
+               .record = {histogram->input->dtype}, .max_rounds = HISTOGRAM_ROUNDS};
     job.features = binning->rule == BY_BOUNDS  ? COUNTS_BOUNDS
                    : binning->rule == BY_DIGIT ? COUNTS_DIGITS
                                                : COUNTS_BINADES;

@@ -5,7 +5,7 @@
 #include "core/base/counters.h"
 #include "gpu/box.h"
 #include "gpu/queue.h"
-#include "gpu/records.h"
+#include "gpu/variant.h"
 
 typedef struct {
     Device *device;

@@ -2,10 +2,7 @@
 #include "gpu/job.h"
 #include "gpu/operations.h"
 
-enum {
-    MAX_SLOTS = 32,    // one for each bank of shared memory
-    MERGE_FAN_IN = 32, // parts that a thread of merge.comp reads
-};
+enum { MERGE_FAN_IN = 32 }; // parts that a thread of merge.comp reads
 
 static Word features_for(unsigned needs) {
     return (needs & NEED_EXTREMA ? WANTS_EXTREMA : 0) | (needs & NEED_NONZERO ? WANTS_NONZERO : 0) |
@@ -25,7 +22,7 @@ static void schedule(Job *job) {
     int record_bytes = job->record.words * (int)sizeof(Word);
     const Limits *limits = &job->device->limits;
     if (is_summary(job))
-        job->slots = power_of_two_within(smaller(limits->shared_bytes / record_bytes, MAX_SLOTS));
+        job->slots = record_slots(limits, &job->record);
     // Merged records follow the first ones, and are at most half as many in all.
     size_strips(job, RECORD_BYTES / record_bytes * 2 / 3,
                 limits->staging_bytes / result_bytes(job));
@@ -110,6 +107,7 @@ bool read_accumulator(void *states, DType dtype, const void *accumulator, int64_
         Record record = {(const Word *)accumulator + i * shape.words, 1};
         if (read_count(record, COUNT_VISITED) != visited)
             return false;
+        count_event(COUNTER_SHADER_SPILLS, read_count(record, COUNT_SPILLED));
         Tally tally;
         Sums sums;
         read_totals(record, &shape, &tally, &sums);

@@ -1,6 +1,9 @@
 // Chooses how a job is shared among threads. No choice here can change a result.
 #include "gpu/job.h"
 
+// A record is cleared, written and read. It should stand for so many times its bytes of input.
+enum { INPUT_PER_RECORD = 32 };
+
 // The threads that an output needs, if none in its workgroup is to be idle.
 static int64_t threads_per_output(const Job *job) {
     return merges_in_groups(job) ? job->device->limits.group_threads / job->slots : 1;
@@ -86,8 +89,14 @@ static int64_t choose_teams(const Job *job, const Box *strip) {
     return clamp(threads / job->lanes, 1, count_tiles(job, &box));
 }
 
+static int64_t worthwhile_parts(const Job *job) {
+    int64_t record_bytes = job->record.words * (int64_t)sizeof(Word);
+    int64_t bytes = job->plan.reduced.size * dtype_size(job->input->dtype);
+    return larger(bytes / (INPUT_PER_RECORD * record_bytes), 1);
+}
+
 // A workgroup takes as few outputs as keep its threads busy and its loads dense, since it writes a
-// record for each.
+// record for each. Where those would be too many, its loads are half as wide, and teams fewer.
 Launch plan_launch(const Job *job, const Box *strip) {
     const Limits *limits = &job->device->limits;
     int64_t teams = choose_teams(job, strip), group_teams = limits->group_threads / job->lanes;
@@ -95,6 +104,11 @@ Launch plan_launch(const Job *job, const Box *strip) {
     outputs = smaller(clamp(outputs, 1, most_group_outputs(job)),
                       power_of_two_within(2 * strip->outputs - 1));
     int64_t most_parts = job->most_records / strip->outputs;
+    if (merges_in_groups(job) && outputs > 1 &&
+        teams * outputs > worthwhile_parts(job) * group_teams) {
+        outputs /= 2;
+        most_parts = smaller(most_parts, worthwhile_parts(job));
+    }
     teams = smaller(teams, merges_in_groups(job) ? most_parts * group_teams / outputs
                                                  : most_parts / job->lanes);
     int64_t parts =

@@ -10,16 +10,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tables import print_header, print_row
+from tables import print_header, print_row, verdict
 
 ROOT = Path(__file__).parents[2]
-# The operation, the type, its elements in one load, and the target.
+# The operation, the type, its elements in one load, and the target of the contiguous loop.
 ROWS = [
     ("sum", "float32", 4, 13.2),
     ("stats", "float32", 4, 31.8),
     ("stats", "bfloat16", 8, 22),
     ("stats", "float16", 8, 22),
 ]
+LAYOUTS, MOST_RATIO = ("columns", "masked"), 1.3  # of `stats`, against the contiguous loop
 PRETEND_GPU = {
     "VK_ICD_FILENAMES": f"/usr/share/vulkan/icd.d/radeon_icd.{platform.machine()}.json",
     "RADV_FORCE_FAMILY": "navi21",
@@ -33,9 +34,7 @@ def build(folder):
         options = ["--target-env=vulkan1.1", "-O", "-mfmt=c"]
         subprocess.run(["glslc", *options, shader, "-o", folder / f"{shader.name}.inc"], check=True)
     sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/**/*.c")]
-    sources += [
-        ROOT / f"csrc/gpu/{name}.c" for name in ("vulkan/loader", "vulkan/pipeline", "records")
-    ]
+    sources += [*ROOT.glob("csrc/gpu/*.c"), *ROOT.glob("csrc/gpu/vulkan/[lp]*.c")]
     includes = [f"-I{path}" for path in (ROOT / "csrc", ROOT / "shaders", folder)]
     subprocess.run(["cc", *includes, *sources, "-lm", "-ldl", "-o", folder / "build"], check=True)
     return folder / "build"
@@ -44,27 +43,34 @@ def build(folder):
 def main_loop(listing):
     """The innermost loop around the vector loads, from its label to the branch back."""
     code = listing.split("\ndisasm:\n")[1]
-    load = code.index(LOAD_OF_FOUR)
-    for branch in re.compile(r"s_\w*branch\w* (BB\d+)").finditer(code, load):
-        if (start := code.index(f"{branch[1]}:")) < load:
-            return code[start : branch.end()]
-    raise SystemExit("the loads are in no loop")
+    loops = [
+        code[start : branch.end()]
+        for branch in re.finditer(r"s_\w*branch\w* (BB\d+)", code)
+        if (start := code.index(f"{branch[1]}:")) < branch.start()
+    ]
+    return min((loop for loop in loops if LOAD_OF_FOUR in loop), key=len)
+
+
+def count(program, op, dtype, per_load, layout="contiguous"):
+    arguments, environment = [program, op, dtype, layout], os.environ | PRETEND_GPU
+    result = subprocess.run(arguments, env=environment, stderr=subprocess.PIPE, check=True)
+    loop = main_loop(result.stderr.decode())
+    return loop.count("\tv_") / (per_load * loop.count(LOAD_OF_FOUR))
 
 
 def main():
-    print_header("Work", "RDNA2 vector instructions for each element", "Target")
+    print_header("RDNA2 vector instructions for each element", "Contiguous (target)", *LAYOUTS)
     with tempfile.TemporaryDirectory() as folder:
         program = build(Path(folder))
-        for op, dtype, per_load, target in ROWS:
-            result = subprocess.run(
-                [program, op, dtype],
-                env=os.environ | PRETEND_GPU,
-                stderr=subprocess.PIPE,
-                check=True,
-            )
-            loop = main_loop(result.stderr.decode())
-            instructions = loop.count("\tv_") / (per_load * loop.count(LOAD_OF_FOUR))
-            print_row(f"{op}, {dtype}", f"{instructions:.1f}", f"at most {target}")
+        for *work, target in ROWS:
+            contiguous = count(program, *work)
+            others = [
+                verdict(count(program, *work, layout) / contiguous, MOST_RATIO, "that", True)
+                for layout in LAYOUTS
+                if work[0] == "stats"
+            ]
+            text = f"{contiguous:.1f} ({target})"
+            print_row(", ".join(work[:2]), text if contiguous <= target else f"**{text}**", *others)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
-import subprocess
 import textwrap
-from pathlib import Path
 
 import pytest
-from checks import run_script
+from checks import build_faulty_loader, run_script
 
 PRELUDE = """
 import ctypes, itertools, os, pytest
@@ -35,14 +33,10 @@ def on_each_instruction(visit):
 @pytest.fixture(scope="session")
 def run_with_faults(tmp_path_factory):
     """Runs a script with faulty_loader.c between the package and Vulkan, and gives its output."""
-    folder = tmp_path_factory.mktemp("loader")
-    source = Path(__file__).with_name("faulty_loader.c")
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", folder / "libvulkan.so.1"], check=True)
-    real = subprocess.check_output(["cc", "-print-file-name=libvulkan.so.1"], text=True).strip()
+    with_loader = build_faulty_loader(tmp_path_factory.mktemp("loader"))
 
     def run(script, **environment):
         script = PRELUDE + textwrap.dedent(script)
-        environment |= {"LD_LIBRARY_PATH": str(folder), "REAL_LOADER": real}
-        return run_script(script, **environment).stdout
+        return run_script(script, **environment, **with_loader).stdout
 
     return run

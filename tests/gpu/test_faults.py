@@ -160,7 +160,7 @@ def test_a_discrete_card_with_unmappable_memory_full_of_garbage(
         x = sample("with_specials", np.dtype("{dtype}"), (131, 1096))
         resident = ts.to_device(x)
         for axis in (None, 0, 1):
-            for where in (x > 0, x[:, :1] > 0):
+            for where in (x > 0, x[:, :1] > 0, x[:1] > 0):
                 assert ts.stats(resident, axis, where=where) == ts.stats(x, axis, where=where)
             assert_same_bits(ts.nanargmax(resident, axis), ts.nanargmax(x, axis))
             assert_same_bits(ts.nanquantile(resident, 0.9, axis), ts.nanquantile(x, 0.9, axis))
@@ -169,16 +169,39 @@ def test_a_discrete_card_with_unmappable_memory_full_of_garbage(
     assert output == "discrete\n"
 
 
+@pytest.mark.full_only
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float8_e4m3fn", "int16", "float16", "float32"])
+def test_a_discrete_card_transposes_columns(run_with_faults, dtype):
+    """With workgroups that lack columns or rows, short outputs, and rows in several runs."""
+    run_with_faults(f"""
+        from checks import device_limits
+        from samples import sample
+        switch_on("is_discrete")
+        shapes = {{(1030, 40): 0, (9, 264): 0, (3, 5, 137, 32): (0, 2), (600, 2, 48): 0}}
+        for (shape, axis), threads in itertools.product(shapes.items(), (0, 64)):
+            x = sample("with_specials", np.dtype("{dtype}"), shape)
+            with device_limits(threads=threads):
+                assert ts.stats(x, axis, device="vulkan") == ts.stats(x, axis)
+    """)
+
+
 def test_a_discrete_card_gets_two_dispatches_and_little_scratch_memory(run_with_faults):
     run_with_faults("""
         from checks import counting
         switch_on("is_discrete")
-        x = np.resize(x[0, :999].astype("bfloat16"), 2**24)
+        x = np.resize(x[0, :999].astype("bfloat16"), (8, 512, 4096))
         resident = ts.to_device(x)
-        with counting() as taken:
-            assert ts.stats(resident) == ts.stats(x)
-        assert (taken["submissions"], taken["dispatches"]) == (1, 2)
-        assert 0 < taken["scratch_bytes"] < 0.03 * x.nbytes
+        for axis, channels, most in (None, None, 0.03), ((0, 1), 2, 0.15):
+            accumulator, expected = ts.Accumulator(channels), ts.stats(x, axis)
+            with counting() as of_stats:
+                assert ts.stats(resident, axis) == expected
+            with counting() as of_update:
+                accumulator.update(resident)
+            assert accumulator.stats() == expected
+            assert of_stats["submissions"] == 1
+            for taken in of_stats, of_update:
+                assert taken["dispatches"] == 2
+                assert 0 < taken["scratch_bytes"] < most * x.nbytes
     """)
 
 

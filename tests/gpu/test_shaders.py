@@ -129,6 +129,31 @@ class TestSpills:
             assert self.spills(cancelling(dtype, 3000).reshape(10, 600), axis)
 
 
+def test_a_round_that_spills_counts_once_for_its_subgroup():
+    x = np.ones((32, 5 * ROUND), np.float32)  # each row is a thread's
+    x[3, 9] = x[20, 50] = x[20, 51] = x[31, 3 * ROUND] = 2.0**-40
+    accumulator = ts.Accumulator(0)
+    with device_limits(threads=32, lanes=1), counting() as taken:
+        accumulator.update(ts.to_device(x))
+        accumulator.stats()
+    assert (taken["shader_spills"], taken["shader_rounds"]) == (2, 5)
+
+
+def test_outliers_of_a_thousand_times_the_rest_do_not_spill():
+    x = np.ones(10_000, ml_dtypes.bfloat16)
+    x[999::1000] = 1000
+    assert check_against_cpu("stats", x)["shader_spills"] == 0
+
+
+@pytest.mark.every_driver
+@pytest.mark.parametrize("dtype", ["float16", "float8_e4m3fn", "float8_e5m2"])
+def test_every_value_of_a_narrow_float_is_read_exactly(dtype):
+    """Each fills a step of its own. None spills, not even a denormal."""
+    size = np.dtype(dtype).itemsize
+    x = np.arange(256**size, dtype=f"u{size}").view(dtype).repeat(8).reshape(-1, 8)
+    assert check_against_cpu("stats", x, 1)["shader_spills"] == 0
+
+
 @pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)
 def test_the_edges_of_every_window_lose_nothing(dtype):
     """One thread takes a whole dispatch of elements with full significands. The first step sets
@@ -136,7 +161,7 @@ def test_the_edges_of_every_window_lose_nothing(dtype):
     info, unsigned = ml_dtypes.finfo(dtype), np.dtype(f"u{dtype.itemsize}")
     top = 2**info.nexp - 2
     firsts = np.unique(np.linspace(0, top, 9).astype(np.int64))
-    distances = np.r_[2:10, -32:-10]
+    distances = np.r_[7:15, -27:-15]
     exponents = np.clip(firsts[:, None] + distances, 0, top).reshape(-1, 1)
     exponents = np.repeat(exponents, DISPATCH + ROUND, 1)
     exponents[:, :8] = np.repeat(firsts, len(distances))[:, None]
@@ -156,6 +181,16 @@ def test_digits_that_wrap_pass_their_carries_on():
     x[:, :: 2 * ROUND], x[:, ROUND :: 2 * ROUND] = 2.0**127, -(2.0**127)  # keep the window away
     with device_limits(threads=1):
         assert check_against_cpu("sum", x, 1)["shader_spills"] > 0
+
+
+def test_a_device_accumulators_digits_wrap_and_carry():
+    """Each update adds nearly 2^23 to a digit of each sum."""
+    x = np.float32([[2**23 - 1, 1 - 2**23]]) * np.float32(2.0**-5)
+    resident, on_device, on_cpu = ts.to_device(x), ts.Accumulator(1), ts.Accumulator(1)
+    for _ in range(300):
+        on_device.update(resident)
+        on_cpu.update(x)
+    assert on_device.to_bytes() == on_cpu.to_bytes()
 
 
 @pytest.mark.parametrize("dtype", reference.INTEGERS[1:], ids=str)

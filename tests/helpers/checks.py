@@ -265,6 +265,15 @@ def run_script(source, **options):
     return run_python("-c", prelude + textwrap.dedent(source), **options)
 
 
+def build_faulty_loader(folder):
+    """Gives the environment in which tests/gpu/faulty_loader.c stands in for Vulkan's loader."""
+    source, name = Path(__file__).parents[1] / "gpu/faulty_loader.c", "libvulkan.so.1"
+    options = ["-shared", "-fPIC", f"-Wl,-soname,{name}"]
+    subprocess.run(["cc", *options, source, "-o", folder / name], check=True)
+    real = subprocess.check_output(["cc", f"-print-file-name={name}"], text=True).strip()
+    return {"LD_LIBRARY_PATH": str(folder), "REAL_LOADER": real}
+
+
 def peak_memory():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 

@@ -16,7 +16,8 @@
     X(DISPATCHES, "dispatches")           /* of shaders */                                       \
     X(SCRATCH_BYTES, "scratch_bytes") /* of records, each time that they are written or read */  \
     X(SHADER_ELEMENTS, "shader_elements")     /* elements that shaders report having read */     \
-    X(SHADER_SPILLS, "shader_spills")         /* elements outside their windows, at least */     \
+    X(SHADER_ROUNDS, "shader_rounds")         /* of subgroups, at least */                       \
+    X(SHADER_SPILLS, "shader_spills")         /* such rounds that spilled, at least */           \
     X(SHADER_RESULTS, "shader_results")       /* outputs that a shader wrote   */                \
     X(BYTES_TO_DEVICE, "bytes_to_device")     /* of elements and masks */                        \
     X(BYTES_FROM_DEVICE, "bytes_from_device") /* of elements, results and records */
