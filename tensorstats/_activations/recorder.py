@@ -17,7 +17,8 @@ def _no_totals() -> Totals:
 class Entry:
     """A batch on its way into a recording.
 
-    With `blame`, the batch is itself the origin if it holds the first NaN or infinity.
+    With `blame`, the batch is itself the origin if it holds the first NaN or infinity, and a
+    carrier if it holds a later one.
     """
 
     def __init__(
@@ -58,9 +59,9 @@ class Entry:
         # It also lets go of the tensor or its totals, since the entry may outlast them.
         done = {"_stats": stats, "_batch": batch.emptied(), "_new_totals": _no_totals}
         writes.append(partial(vars(self).update, done))
-        if batch.misses_mask:
-            writes.append(partial(recording.notes.setdefault, Note("unmasked", name)))
-        if is_gradient in recording.origins:
+        if note := batch.mask_note:
+            writes.append(partial(recording.notes.setdefault, Note(note[0], name, note[1])))
+        if self._blame and is_gradient in recording.origins:
             return writes + nonfinite.plan_follow(recording, name, is_gradient, stats)
         origin = self._blame and nonfinite.origin_in(name, module, is_gradient, batch, stats)
         return writes + nonfinite.plan_origin(recording, origin, is_gradient) if origin else writes

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorstats import Accumulator, Stats
-from tensorstats._activations.capture.masks import CurrentMask, Mask
+from tensorstats._activations.capture.masks import CurrentMask, Fit, Mask
 from tensorstats._activations.capture.outputs import Batch, Part
 from tensorstats._activations.findings import checks, nonfinite
 from tensorstats._activations.findings.finding import Finding
@@ -22,7 +22,7 @@ from tensorstats._activations.views import notes, plots, report, tables
 from tensorstats._activations.watcher import Watcher
 from tensorstats._checkpoints.include import Include
 from tensorstats._display.figures import pyplot_figure
-from tensorstats._display.words import listed
+from tensorstats._display.words import listed, unshown
 from tensorstats._inputs.arguments import selection_of
 from tensorstats._inputs.tensors import shape_and_type
 from tensorstats._public import public
@@ -90,11 +90,12 @@ class Run:
     def masked(self, mask: object) -> Iterator[None]:
         """Leaves out the padding, where `mask` is 0, of each tensor whose leading axes match it.
 
-        It holds for this thread. `unmasked` lists the tensors that did not match.
+        It holds for this thread. `unmasked` lists the tensors that it was not applied to, and
+        `notes` says why.
         """
         outer = self._padding.mask
         try:
-            self._padding.mask = None if mask is None else Mask(mask)
+            self._padding.mask = None if mask is None else Mask.of(mask)
             yield
         finally:
             self._padding.mask = outer
@@ -109,11 +110,11 @@ class Run:
                 "use jax.debug.callback(functools.partial(run.record, name), x)"
             )
         (shape, dtype), mask = shape_and_type(x), self._padding.mask
-        unpadded = mask.where(shape) if mask else None
+        unpadded, note = mask.fit(shape) if mask else Fit()
         if unpadded is not None:
             given = selection_of(where, shape)
             where = unpadded if given is None else given & unpadded
-        batch = Batch([Part(x, where)], shape, dtype, bool(mask) and unpadded is None)
+        batch = Batch([Part(x, where)], shape, dtype, note)
         module = name.removesuffix(":grad")
         Entry(self._recording, name, module, batch, is_gradient=module != name, blame=True).record()
 
@@ -126,11 +127,12 @@ class Run:
         return list(self._recording.series)
 
     def unmasked(self) -> list[str]:
-        """The names that were recorded under `masked` with leading axes unlike the mask's."""
-        return [note.name for note in list(self._recording.notes) if note.code == "unmasked"]
+        """The names that were recorded under `masked` with their padding, if they have any."""
+        notes = list(self._recording.notes)
+        return list({note.name: None for note in notes if note.code == "unmasked"})
 
     def _find(self, name: str) -> Series:
-        if name not in self._recording.series:
+        if name not in self._recording.series and (name := unshown(name)) not in self.names():
             nearest = difflib.get_close_matches(str(name), self.names())
             hint = f"; the nearest are {listed(list(map(repr, nearest)))}" if nearest else ""
             raise KeyError(f"nothing was recorded as {name!r}{hint}")

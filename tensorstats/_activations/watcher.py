@@ -14,7 +14,7 @@ from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
 from tensorstats._activations.findings.inputs import Inputs, Seen
-from tensorstats._activations.findings.nonfinite import plan_origin
+from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin
 from tensorstats._activations.findings.origin import Tracer
 from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store.recording import Note, Origin, Recording
@@ -40,9 +40,9 @@ class Watcher(Observer):
     def __init__(
         self, run: Recording, padding: CurrentMask, model: Any, include: Include, gradients: bool
     ) -> None:
-        self._recording, self._padding = run, padding
+        self._recording = run
         self._gradients, self._open = gradients, True
-        self._hooks = Hooks(model, include, "watch")
+        self._hooks = Hooks(model, include, "watch", padding)
         self._pass, self._sees_all = _Pass(), include is None
         self.backlog = Backlog(run.lock)
         self._checkpointed = CheckpointedCalls()
@@ -77,19 +77,20 @@ class Watcher(Observer):
         self._do("", self._recording.since_origin.clear, self.backlog.takes())
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not self._seeks_origin():
+        if not (self._seeks_origin() or False in self._recording.since_origin):
             return
         with contextlib.suppress(ValueError):
             arguments: dict[Any, Any] = dict(enumerate(args))
             call.inputs = named_tensors("input", arguments | kwargs)
         later = self.backlog.takes(call.inputs.values())
-        seen = self._pass.inputs.read(call.inputs, self._padding.mask, later)
+        seen = self._pass.inputs.read(call.inputs, call.mask, later)
         has_booleans = any(dtype_name(t.dtype) == "bool" for t in call.inputs.values())
-        judge = partial(self._pass.tracer.enter, call, seen, has_booleans)
-        self._do(call.label, partial(self._trace, judge), later)
+        self._do(
+            call.label, partial(self._trace, self._pass.tracer, call, seen, has_booleans), later
+        )
 
     def leave(self, call: Call, output: object) -> None:
-        mask, seen, recorded = self._padding.mask, [], {}
+        mask, seen, recorded = call.mask, [], {}
         tensors = self._tensors(call.label, output)
         later = self.backlog.takes(tensors.values())
         for name, tensor in tensors.items():
@@ -98,8 +99,7 @@ class Watcher(Observer):
                 seen.append(each)
                 recorded[name] = tensor
         call.inputs = {} if later else call.inputs  # the backlog must keep no tensor
-        judge = partial(self._pass.tracer.leave, call, seen)
-        self._do(call.label, partial(self._trace, judge), later)
+        self._do(call.label, partial(self._follow, self._pass.tracer, call, seen), later)
         if self._gradients and self._checkpointed.is_inside():
             self._checkpointed.put(call.module, (call.name, call.label, mask))
         elif self._gradients:
@@ -125,18 +125,30 @@ class Watcher(Observer):
         else:
             job()
 
-    def _trace(self, judge: Callable[[], Origin | None]) -> None:
-        if self._seeks_origin() and (origin := judge()):
+    def _trace(self, tracer: Tracer, call: Call, inputs: list[Seen], has_booleans: bool) -> None:
+        tracer.carriers.enter(call, inputs, has_booleans)
+        if self._seeks_origin():
+            self._keep(tracer.enter(call, inputs))
+
+    def _follow(self, tracer: Tracer, call: Call, outputs: list[Seen]) -> None:
+        run, carriers = self._recording, tracer.carriers.leave(call, outputs)
+        if self._seeks_origin():
+            return self._keep(tracer.leave(call, outputs))
+        for seen in carriers:
+            run.change(partial(plan_follow, run, seen.name, False, seen.stats))
+
+    def _keep(self, origin: Origin | None) -> None:
+        if origin:
             self._recording.change(partial(plan_origin, self._recording, origin, is_gradient=False))
 
-    def _skip(self, name: str, error: Exception) -> None:
+    def _skip(self, name: str, error: Exception | str) -> None:
         cause = re.split("[;\n]", str(error))[0][:200]
         with self._recording.lock:
             self._recording.notes[Note("skipped", name, cause)] = None
 
     def _tensors(self, label: str, output: object) -> dict[str, Any]:
         try:
-            return named_tensors(label, output)
+            return named_tensors(label, output, self._skip)
         except ValueError as error:
             self._skip(label, error)
             return {}

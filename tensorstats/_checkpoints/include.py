@@ -4,6 +4,8 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable
 
+from tensorstats._display.words import shown
+
 _Rule = str | re.Pattern[str] | type | Callable[[str], object]
 Include = _Rule | Iterable[_Rule] | None
 
@@ -30,7 +32,7 @@ class Selection:
 
 def _selects(rule: object, name: str, module: object) -> bool:
     if isinstance(rule, str):
-        return name == rule or fnmatch.fnmatchcase(name, rule)
+        return rule in (name, shown(name)) or fnmatch.fnmatchcase(name, rule)
     if isinstance(rule, re.Pattern):
         return rule.search(name) is not None
     if isinstance(rule, type):

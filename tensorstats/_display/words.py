@@ -25,6 +25,11 @@ def shown(name: str) -> str:
     return name if name[:1] not in "#[:" else f"(model){name}"
 
 
+def unshown(name: str) -> str:
+    """The reverse of `shown`."""
+    return name.removeprefix("(model)") if isinstance(name, str) else name
+
+
 def named(name: str) -> str:
     """A name as sentences show it, with quotes if it would read as a number."""
     return f'"{name}"' if name[:1].isdigit() else shown(name)

@@ -9,14 +9,21 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
+from tensorstats._activations.capture.copies import HiddenHandles
 from tensorstats._activations.capture.fusion import fused_output
+from tensorstats._activations.capture.masks import CurrentMask, Mask
+from tensorstats._activations.capture.scopes import Scope, Scopes
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._inputs.optional import require
 
 Silence = Literal["scripted", "compiled", "uncalled"]  # why a module's hooks have not fired
+_MAKE_WEIGHTS = (
+    "parametrizations",
+    "weight_fake_quant",
+)  # children whose outputs are no activations
 
 
 @dataclass(eq=False)
@@ -31,6 +38,15 @@ class Call:
     parent: Call | None
     inputs: dict[str, Any] = field(default_factory=dict)
     """Filled by an observer that wants them after the call."""
+    scope: Scope | None = None
+    mask: Mask | None = None
+    """The padding mask, with all that is known of it in this call."""
+
+    def and_callers(self) -> Iterator[Call]:
+        call: Call | None = self
+        while call:
+            yield call
+            call = call.parent
 
 
 class Observer:
@@ -52,14 +68,14 @@ class _Pass(threading.local):
 
 
 def _ignore(*arguments: object) -> None:
-    """Takes the place of our hooks in a copy or a pickle of a model."""
+    """Release 0.1.0 left this in the pickle of a watched model, in place of each hook."""
 
 
 _ignore.__module__ = "tensorstats._activations.hooks"  # its lasting name; see _old_pickles.py
 
 
 class _Hook:
-    """A forward hook that stays out of compiled graphs, traces and copies."""
+    """A forward hook that stays out of compiled graphs and traces."""
 
     def __init__(self, function: Callable[..., Any], torch: Any) -> None:
         self._function, self._compiler = function, torch.compiler
@@ -74,17 +90,29 @@ class _Hook:
             self._hidden = self._compiler.disable(self._function)
         return (self._hidden or self._function)(*arguments)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy of the model, such as a moving average, is not watched."""
-        return partial, (_ignore,)
+
+def _modules(module: Any, name: str = "", above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """As `named_modules`, but a module has a name under each of its parents.
+
+    torch.compile wraps a module in another, and the wrapper stands for both.
+    """
+    yield name, module
+    for key, child in module.named_children():
+        if key not in _MAKE_WEIGHTS and not any(child is each for each in (*above, module)):
+            is_wrapped = key == "_orig_mod"
+            path = name if is_wrapped else f"{name}.{key}" if name else key
+            yield from islice(_modules(child, path, (*above, module)), is_wrapped, None)
 
 
-def _modules(model: Any) -> Iterator[tuple[str, Any]]:
-    """torch.compile wraps a module in another, and the wrapper stands for both."""
-    for name, module in model.named_modules():
-        keys = name.split(".")
-        if keys[-1] != "_orig_mod":
-            yield ".".join(key for key in keys if key != "_orig_mod"), module
+def _as_called(names: list[str], caller: Call | None) -> str:
+    """Of a shared module's names, the one under the nearest caller that holds it."""
+    while caller and len(names) > 1:
+        if held := [
+            name for name in names if not caller.name or name.startswith(f"{caller.name}.")
+        ]:
+            return min(held, key=lambda name: name.count("."))
+        caller = caller.parent
+    return names[0]
 
 
 def _lineage(name: str) -> Iterator[str]:
@@ -106,7 +134,7 @@ def _is_running(module: object) -> bool:
 class Hooks:
     """The hooks on one model, which report to an observer from `attach` until `remove`."""
 
-    def __init__(self, model: Any, include: Include, purpose: str) -> None:
+    def __init__(self, model: Any, include: Include, purpose: str, padding: CurrentMask) -> None:
         self._torch = torch = require("torch", purpose)
         if not isinstance(model, torch.nn.Module):
             raise TypeError(
@@ -114,36 +142,47 @@ class Hooks:
                 "Run.record takes the tensors of any framework"
             )
         self._modules, selects = dict(_modules(model)), Selection(include)
-        self.included = {name: m for name, m in self._modules.items() if selects(name, m)}
+        self._names: dict[int, list[str]] = {}  # by the module's id
+        for name, module in self._modules.items():
+            self._names.setdefault(id(module), []).append(name)
+        self.included = {
+            name: module
+            for name, module in self._modules.items()
+            if any(selects(each, module) for each in {name, self._names[id(module)][0]})
+        }
         if not self.included:
             examples = ", ".join(map(repr, list(self._modules)[:6]))
             raise ValueError(f"include selects no module; the names begin {examples}")
         self.called: set[str] = set()
+        self._padding, self._scopes = padding, Scopes(self._modules)
         self._pass, self._handles = _Pass(), list[Any]()
 
     def attach(self, observer: Observer) -> None:
         self._observer = observer
         # The ancestors' calls show where a pass begins.
-        needed = {ancestor for name in self.included for ancestor in _lineage(name)}
-        for name, module in self._modules.items():
-            if name in needed and not isinstance(module, self._torch.jit.ScriptModule):
-                self._attach_to(name, module)
+        aliases = (name for module in self.included.values() for name in self._names[id(module)])
+        needed = {ancestor for name in aliases for ancestor in _lineage(name)}
+        for names in self._names.values():
+            module = self._modules[names[0]]
+            if needed.intersection(names) and not isinstance(module, self._torch.jit.ScriptModule):
+                self._attach_to(names, module)
 
-    def _attach_to(self, name: str, module: Any) -> None:
+    def _attach_to(self, names: list[str], module: Any) -> None:
         def before(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             if not self._in_backward():
-                self._enter(name, module, args, kwargs)
+                self._enter(_as_called(names, self._pass.call), module, args, kwargs)
 
         def after(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
             if self._in_backward():
                 return self._observer.recomputed(module, output)
-            return self._leave(name, module, args, kwargs, output)
+            return self._leave(names, module, args, kwargs, output)
 
         torch = self._torch
-        self._handles += [
+        handles = [
             module.register_forward_pre_hook(_Hook(before, torch), with_kwargs=True),
             module.register_forward_hook(_Hook(after, torch), with_kwargs=True, always_call=True),
         ]
+        self._handles.append(HiddenHandles(module, *handles))
 
     def remove(self) -> None:
         while self._handles:
@@ -162,20 +201,24 @@ class Hooks:
             self._observer.begin_pass()
         state.counts[name] += 1
         label = name if state.counts[name] == 1 else f"{name}#{state.counts[name]}"
-        state.call = Call(module, name, label, state.call)
+        call = Call(module, name, label, state.call)
+        if given := self._padding.mask:
+            outer = call.parent.scope if call.parent else None
+            call.scope, call.mask = self._scopes.enter(given, outer, name, module, args, kwargs)
+        state.call = call
         self.called.add(name)
         if name in self.included:
             self._observer.enter(state.call, args, kwargs)
 
-    def _leave(self, name: str, module: Any, args: Any, kwargs: Any, output: object) -> Any:
+    def _leave(self, names: list[str], module: Any, args: Any, kwargs: Any, output: object) -> Any:
         call = self._pass.call
-        while call and call.name != name:
+        while call and call.name not in names:
             call = call.parent
         if call is None:
             return None
         self._pass.call = call.parent
         fused = None if output is None else fused_output(module, args, kwargs, _Hook)
-        if name in self.included:
+        if call.name in self.included:
             self._observer.leave(call, output if fused is None else fused)
         return fused
 
@@ -183,7 +226,7 @@ class Hooks:
         """The included modules whose hooks have not fired, by cause."""
         nn, causes = self._torch.nn, dict[Silence, list[str]]()
         for name, module in self.included.items():
-            if name in self.called or _is_container(module, nn):
+            if self.called.intersection(self._names[id(module)]) or _is_container(module, nn):
                 continue
             lineage = [self._modules[key] for key in _lineage(name) if key in self._modules]
             if isinstance(module, self._torch.jit.ScriptModule):

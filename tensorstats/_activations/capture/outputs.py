@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorstats._activations.capture.masks import Mask
+import numpy as np
+
+from tensorstats._activations.capture.masks import Fit, Mask, MaskNote
 from tensorstats._checkpoints.nesting import items_of_container, leaves, unique
 from tensorstats._inputs.tensors import dtype_name, is_torch, shape_and_type
 
@@ -13,11 +16,27 @@ from tensorstats._inputs.tensors import dtype_name, is_torch, shape_and_type
 UNREADABLE = (TypeError, ValueError, BufferError, RuntimeError)
 
 
-def named_tensors(name: str, value: object) -> dict[str, Any]:
-    """If there are several, each has its keys after the name, as in "attention[0]"."""
+def _hides_values(leaf: object) -> bool:
+    """As a distribution does. A module's are its weights, and a cache's are deeper and not new."""
+    attributes = () if callable(leaf) else getattr(leaf, "__dict__", {}).values()
+    return isinstance(leaf, np.ndarray) or any(map(is_torch, attributes))
+
+
+def named_tensors(
+    name: str, value: object, skip: Callable[[str, str], object] | None = None
+) -> dict[str, Any]:
+    """If there are several, each has its keys after the name, as in "attention[0]".
+
+    `skip` is told the name and the cause if there are values that this does not reach.
+    """
     if is_torch(value):
         return {name: value}
-    found = [(keys, leaf) for keys, leaf in leaves(value, items_of_container) if is_torch(leaf)]
+    found = []
+    for keys, leaf in leaves(value, items_of_container):
+        if is_torch(leaf):
+            found.append((keys, leaf))
+        elif skip and _hides_values(leaf):
+            skip(name, f"the values in an output of type {type(leaf).__name__} are not read")
     tensors: dict[str, Any] = {}
     for keys, tensor in found:
         path = "".join(f"[{key}]" for key in keys) if len(found) > 1 else ""
@@ -50,12 +69,12 @@ class Batch(NamedTuple):
     parts: list[Part]
     shape: tuple[int, ...]
     dtype: str
-    misses_mask: bool
-    """Whether there is a padding mask that does not match it."""
+    mask_note: MaskNote | None
+    """If there is a padding mask that does not match it, or may not."""
 
     def emptied(self) -> Batch:
         """Without the elements, which their owner may then change or free."""
-        return Batch([], self.shape, self.dtype, self.misses_mask)
+        return Batch([], self.shape, self.dtype, self.mask_note)
 
     @classmethod
     def of(cls, tensor: Any, mask: Mask | None) -> Batch:
@@ -63,10 +82,10 @@ class Batch(NamedTuple):
         tensor = plain(tensor)
         if not tensor.is_nested:
             shape, dtype = shape_and_type(tensor)
-            where = mask.where(shape) if mask else None
-            return cls([Part(tensor, where)], shape, dtype, bool(mask) and where is None)
+            where, note = mask.fit(shape) if mask else Fit()
+            return cls([Part(tensor, where)], shape, dtype, note)
         if not (rows := [row.detach() for row in tensor.unbind()]):
             raise ValueError("the nested tensor has no rows")
         shape = (len(rows), *map(max, zip(*(row.shape for row in rows), strict=True)))
-        misses = mask is not None and not mask.has_lengths([row.shape[:1] for row in rows])
-        return cls([Part(row[None]) for row in rows], shape, str(dtype_name(tensor.dtype)), misses)
+        note = mask.fit_rows([row.shape[:1] for row in rows]).note if mask else None
+        return cls([Part(row[None]) for row in rows], shape, str(dtype_name(tensor.dtype)), note)

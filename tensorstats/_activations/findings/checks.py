@@ -218,4 +218,9 @@ def findings(recording: Recording) -> Findings:
         _outliers(outputs),
     ]
     found = nonfinite.findings(recording) + [each for rule in rules for each in _merged(rule)]
-    return Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
+    ranked = Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
+    unread = {
+        n.name for n in list(recording.notes) if n.code in ("skipped", "scripted", "compiled")
+    }
+    ranked.caveat = f", but {counted(len(unread), 'output')} could not be read" * bool(unread)
+    return ranked

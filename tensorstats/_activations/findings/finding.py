@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tensorstats._display.tables import escape, fragment
+from tensorstats._display.tables import escape, fragment, paragraph
 from tensorstats._display.words import printable
 from tensorstats._public import public
 
@@ -62,11 +62,14 @@ class Finding:
 class Findings(list[Finding]):
     """A list that shows one finding to a line."""
 
+    caveat = ""
+    """Such as ", but 2 outputs were not read"."""
+
     def __reduce__(self) -> tuple[object, ...]:
         return Finding._list, (list(self),)
 
     def __repr__(self) -> str:
-        return "\n".join(map(repr, self)) or "No findings."
+        return "\n".join(map(repr, self)) or f"No findings{self.caveat}."
 
     def _repr_html_(self) -> str:
-        return fragment(*[finding._paragraph() for finding in self] or ["<p>No findings.</p>"])
+        return fragment(*[finding._paragraph() for finding in self] or [paragraph(repr(self))])

@@ -10,8 +10,9 @@ from typing import Any
 
 from tensorstats import Stats, stats
 from tensorstats._activations.capture.hooks import Call
-from tensorstats._activations.capture.outputs import UNREADABLE
+from tensorstats._activations.capture.outputs import UNREADABLE, plain
 from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.findings.carriers import Carriers
 from tensorstats._activations.findings.inputs import Seen
 from tensorstats._activations.findings.nonfinite import is_additive_mask, is_faulty
 from tensorstats._activations.store.recording import Origin
@@ -34,15 +35,29 @@ def _takes_masks(call: Call | None) -> bool:
 
 def _only_computes(module: Any) -> bool:
     """Whether it is a layer such as Linear, which has no reason to write a mask."""
-    return not module._modules and any(p is not None for p in module._parameters.values())
+    return not module._modules.keys() - {"parametrizations"} and any(
+        True for _ in module.parameters()
+    )
 
 
 def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
     found = {}
     for name, tensor in tensors.items():
         with contextlib.suppress(*UNREADABLE):
-            found[name] = stats(tensor)
+            found[name] = stats(plain(tensor))
     return found
+
+
+def _bad_weight(module: Any) -> str | None:
+    """The name of one of the module's own parameters or buffers that is not finite."""
+    is_layer = _only_computes(module)
+    own = dict(module.named_parameters(recurse=is_layer)) | dict(
+        module.named_buffers(recurse=False)
+    )
+    found = _readable_stats(own).items()
+    return next(
+        (n for n, each in found if is_faulty(each) or (is_layer and each.neginf_count)), None
+    )
 
 
 class Tracer:
@@ -51,15 +66,17 @@ class Tracer:
     def __init__(self, sees_all: bool) -> None:
         self._unwatched = "" if sees_all else ", or in a module that is not included"
         self._suspect: Origin | None = None
-        self._saw_mask = False
+        self.carriers = Carriers()
         self._given_neginf: set[str] = set()
+        self._reached: set[str] = set()  # the calls that the suspect may have reached
         self._previous = ""
 
-    def enter(self, call: Call, inputs: list[Seen], has_booleans: bool) -> Origin | None:
-        self._saw_mask |= has_booleans
+    def enter(self, call: Call, inputs: list[Seen]) -> Origin | None:
         for seen in inputs:
             if seen.stats.neginf_count:
                 self._given_neginf.add(call.label)
+                if not is_additive_mask(seen.stats):
+                    self._reached.update(each.label for each in call.and_callers())
             if origin := self._judge(call, "input", seen):
                 return origin
         self._previous = f"the start of {named(call.label)}"
@@ -67,25 +84,31 @@ class Tracer:
 
     def leave(self, call: Call, outputs: list[Seen]) -> Origin | None:
         for seen in outputs:
-            if self._suspect and seen.stats.count < seen.stats.size:
+            if self._suspect and self._carries_suspect(call, seen.stats):
                 self._suspect = self._suspect._replace(related=(*self._suspect.related, seen.name))
             if origin := self._judge(call, "output", seen):
                 return origin
         if outputs and not any(seen.stats.neginf_count for seen in outputs):
             self._suspect = None
         self._previous = f"the output of {named(call.label)}"
-        return self._suspect if call.parent is None and not self._saw_mask else None
+        return self._suspect if call.parent is None and not self.carriers.saw_mask else None
+
+    def _carries_suspect(self, call: Call, output: Stats) -> bool:
+        is_finite = output.count == output.size
+        return call.label in self._reached and not (is_finite or is_additive_mask(output))
 
     def _judge(self, call: Call, where: str, seen: Seen) -> Origin | None:
         if seen.stats.count == seen.stats.size:
             return None
         if is_faulty(seen.stats):
-            masking = _takes_masks(call if where == "output" else call.parent)
-            return (None if masking else self._suspect) or self._origin(call, where, seen)
-        elif is_additive_mask(seen.stats):
-            self._saw_mask = True
-        elif self._suspect is None:
+            maker = call if where == "output" else call.parent
+            follows = maker and maker.label in self._reached and not _takes_masks(maker)
+            if follows and self._suspect and not _bad_weight(call.module):
+                return self._suspect
+            return self._origin(call, where, seen)
+        if self._suspect is None and not is_additive_mask(seen.stats):
             self._suspect = self._origin(call, where, seen)
+            self._reached.update(each.label for each in call.and_callers())
             made_it = where == "output" and call.label not in self._given_neginf
             return self._suspect if made_it and _only_computes(call.module) else None
         return None
@@ -109,12 +132,8 @@ class Tracer:
         return Origin(call.name, tensor, message, where, 0, index)
 
     def _cause(self, call: Call) -> str:
-        module = call.module
-        own = dict(module.named_parameters(recurse=False))
-        own |= dict(module.named_buffers(recurse=False))
-        for name, each in _readable_stats(own).items():
-            if is_faulty(each) or (each.neginf_count and _only_computes(module)):
-                return f" Its {name} is not finite."
+        if name := _bad_weight(call.module):
+            return f" Its {name} is not finite."
         if call.label in self._given_neginf and _takes_masks(call):
             return " Its input holds -inf, and a softmax gives NaN for a row that is all masked."
         inputs = _readable_stats({n: t for n, t in call.inputs.items() if t.is_floating_point()})

@@ -18,7 +18,14 @@ _OVERHEAD_IN_CHANNELS = 64  # what an accumulator takes besides its channels
 
 # Saved runs hold these codes, so they never change. docs/formats.md explains them.
 NoteCode = Literal[
-    "unmasked", "skipped", "scripted", "compiled", "uncalled", "no_gradient", "interrupted"
+    "unmasked",
+    "assumed",
+    "skipped",
+    "scripted",
+    "compiled",
+    "uncalled",
+    "no_gradient",
+    "interrupted",
 ]
 
 

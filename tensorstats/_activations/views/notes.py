@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tensorstats._activations.capture.masks import NO_MATCH
 from tensorstats._activations.store.recording import Note, Recording, group_notes
 from tensorstats._display.words import all_named
 
@@ -9,7 +10,8 @@ FORCE_EAGER = "run under torch.compiler.set_stance('force_eager')"
 
 # By a note's code. The note's detail fills the braces, and its names follow.
 WORDS = {
-    "unmasked": "The mask did not match the leading axes, so any padding is counted, in",
+    "unmasked": "The mask was not applied, as {}, so any padding is counted, in",
+    "assumed": "The mask was applied to the leading axes, though {}, in",
     "skipped": "Skipped, as {}:",
     "scripted": "Hooks cannot fire in TorchScript, so watch the original model to see",
     "compiled": f"Hooks cannot fire inside torch.compile, so {FORCE_EAGER} to see",
@@ -20,6 +22,11 @@ WORDS = {
     "pooled": "The channel axis is missing, too long or of changing length, so it is pooled, in",
     "mask_like": "A -inf was taken for a mask in",
 }
+_NO_MATCH = "The mask did not match the leading axes, so any padding is counted, in"
+
+
+def words(code: str, detail: str = "") -> str:
+    return _NO_MATCH if (code, detail) == NO_MATCH else WORDS[code].format(detail)
 
 
 def sentences(recording: Recording, notes: Iterable[Note]) -> list[str]:
@@ -32,6 +39,5 @@ def sentences(recording: Recording, notes: Iterable[Note]) -> list[str]:
         if not recording.origins and total.pooled.stats().neginf_count:
             groups.setdefault(("mask_like", ""), []).append(name)
     return [
-        f"{WORDS[code].format(detail)} {all_named(names, 8)}."
-        for (code, detail), names in groups.items()
+        f"{words(code, detail)} {all_named(names, 8)}." for (code, detail), names in groups.items()
     ]

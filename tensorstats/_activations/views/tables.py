@@ -48,7 +48,7 @@ def table(run: Recording) -> Table:
 def headline(run: Recording, findings: Findings) -> str:
     steps = f" over {counted(run.step_count(), 'step')}" if run.step else ""
     verdict = counted(len(findings), "finding") if findings else "no findings"
-    return f"Run of {counted(len(run.series), 'tensor')}{steps}; {verdict}"
+    return f"Run of {counted(len(run.series), 'tensor')}{steps}; {verdict}{findings.caveat}"
 
 
 def _overview(run: Recording, notes: list[str]) -> tuple[str, Findings, list[str]]:
