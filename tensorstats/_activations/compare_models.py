@@ -94,13 +94,13 @@ def _run(
     """Calls a model with as few casts as it takes. Returns the observer, and what was assumed."""
     is_lazy = sys.modules["torch"].nn.parameter.is_lazy
     unbuilt = [name for name, parameter in model.named_parameters() if is_lazy(parameter)]
-    arguments = Arguments(*inputs, model, other)
+    arguments = Arguments(inputs, model, other)
     try:
         _call(model, hooks, arguments, observer := new_observer())
     except (RuntimeError, TypeError, ValueError):
         if not arguments.spared:
             raise
-        arguments = Arguments(*inputs, model)
+        arguments = Arguments(inputs, model)
         _call(model, hooks, arguments, observer := new_observer())
     return observer, {
         f"The cast to {dtype_name(working_type(model)[0])} rounded the input": arguments.rounded,

@@ -34,7 +34,7 @@ class Arguments:
     change are `spared` it.
     """
 
-    def __init__(self, args: Any, kwargs: Any, model: Any, other: Any = None) -> None:
+    def __init__(self, inputs: tuple[Any, Any], model: Any, other: Any = None) -> None:
         self._torch = torch = sys.modules["torch"]
         self._dtype, self._device = working_type(model)
         self._other = None if other is None else working_type(other)
@@ -51,7 +51,7 @@ class Arguments:
                     return adapt(args[0])
                 return function(*args, **kwargs or {})
 
-        for keys, leaf in leaves({"args": args, "kwargs": kwargs}, items_of_container):
+        for keys, leaf in leaves({"args": inputs[0], "kwargs": inputs[1]}, items_of_container):
             name, self._has_rounded = f"{keys[0]}{''.join(f'[{key!r}]' for key in keys[1:])}", False
             if type(leaf) is object or isinstance(leaf, torch.nn.Module):
                 memo[id(leaf)] = leaf  # a marker, which is known by its identity, or a part to call
@@ -64,7 +64,7 @@ class Arguments:
                 memo[id(leaf)] = leaf
                 self.shared.append(name)
             self.rounded += [name] * self._has_rounded
-        self.args, self.kwargs = copy.deepcopy((args, kwargs), memo)
+        self.args, self.kwargs = copy.deepcopy(inputs, memo)
 
     def _adapted(self, given: Any) -> Any:
         x = given.detach()

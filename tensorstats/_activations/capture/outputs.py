@@ -47,7 +47,9 @@ def named_tensors(
 def plain(tensor: Any) -> Any:
     """The values that this process holds: of a DTensor its own shard, with no communication."""
     tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
-    if isinstance(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())):
+    if (sharding := sys.modules.get("torch.distributed.tensor")) and isinstance(
+        tensor, sharding.DTensor
+    ):
         if any(placement.is_partial() for placement in tensor.placements):
             raise ValueError("each rank holds only a term of the DTensor's values")
         tensor = tensor.to_local()
