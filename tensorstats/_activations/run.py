@@ -16,6 +16,7 @@ from tensorstats._activations.findings import checks, nonfinite
 from tensorstats._activations.findings.finding import Finding
 from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store import file_format
+from tensorstats._activations.store.merging import plan_merge
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series
 from tensorstats._activations.views import notes, plots, report, tables
@@ -151,7 +152,19 @@ class Run:
         if step is None:
             return self._total(name, pooled).stats()
         with self._recording.lock:
-            return self._recording.stats_of_step(self._find(name), operator.index(step), pooled)
+            series, step = self._find(name), self._recording.step_from_start(operator.index(step))
+            return self._recording.stats_of_step(series, step, pooled)
+
+    def scalars(self, step: int = -1) -> dict[str, float]:
+        """One step's statistics for a logger, such as {"blocks.0/rms": 0.7}. -1 is the last.
+
+        A step in which nothing was recorded has none.
+        """
+        with (recording := self._recording).lock:
+            step = recording.step_from_start(operator.index(step))
+            series = list(recording.series.items())
+            found = {name: recording.stats_of_step(each, step, True) for name, each in series}
+        return tables.scalars(found)
 
     def accumulator(self, name: str, *, pooled: bool = False) -> Accumulator:
         """A copy of the totals of `name`, for `calibrate`. The `pooled` one has the histogram."""
@@ -198,10 +211,35 @@ class Run:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads what `save` wrote to `path`, in any release so far. More can then be recorded."""
-        recording = file_format.load(path)
+        return cls._around(file_format.load(path))
+
+    @classmethod
+    def _around(cls, recording: Recording) -> Self:
         run = cls(channel_axis=recording.channel_axis, distribution=recording.distribution)
         run._contents = recording
         return run
+
+    def _to_bytes(self) -> bytes:
+        with self._recording.lock:
+            return b"".join(file_format.encode(self._recording, self._all_notes()))
+
+    @classmethod
+    def _from_bytes(cls, data: bytes) -> Self:
+        return cls._around(file_format.decode(memoryview(data)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what `save` writes, and so no hooks."""
+        return self._from_bytes, (self._to_bytes(),)
+
+    def merge(self, other: Run) -> None:
+        """Adds another process's run of the same steps, which stays as it is.
+
+        Parameters and their gradients count once where the processes hold replicas.
+        """
+        if not isinstance(other, Run):
+            raise TypeError(f"only a Run can be merged into a Run, not {type(other).__name__}")
+        recording, data = self._recording, memoryview(other._to_bytes())
+        recording.change(lambda: plan_merge(recording, file_format.decode(data)))
 
     def __repr__(self) -> str:
         return tables.text(self._recording, self.notes())

@@ -230,7 +230,7 @@ def test_fuzzed_files_that_other_packages_read(kind, tmp_path):
 
 @pytest.mark.fuzz
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.slow
 def test_fuzzed_runs(version, tmp_path):
     def use(run):

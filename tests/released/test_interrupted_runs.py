@@ -108,6 +108,12 @@ def test_ctrl_c_during_a_save_leaves_one_whole_file(tmp_path, saved):
     assert {path.read_bytes() for _ in attempts} == {b"old", saved(run)}
 
 
+@pytest.fixture
+def rounded_rows(monkeypatch):
+    """No step's exact state is kept, as in the release."""
+    monkeypatch.setattr("tensorstats._activations.store.history._BODY", 0)
+
+
 def released_files(story, tmp_path):
     """What release 0.1.0 saved after an interrupt, loaded. The first file is of a sound run."""
     with zipfile.ZipFile(ARCHIVE) as archive:
@@ -117,6 +123,7 @@ def released_files(story, tmp_path):
 
 
 @pytest.mark.parametrize(("story", "step"), [("first step", 0), ("second step", 1)])
+@pytest.mark.usefixtures("rounded_rows")
 def test_a_step_that_the_release_saved_half_done_is_finished(story, step, tmp_path, saved):
     run = run_in_step(step)
     absent, *others = map(saved, released_files(story, tmp_path))
@@ -125,6 +132,7 @@ def test_a_step_that_the_release_saved_half_done_is_finished(story, step, tmp_pa
     assert set(others) == {saved(run)}
 
 
+@pytest.mark.usefixtures("rounded_rows")
 def test_a_name_that_the_release_saved_with_no_batch_is_dropped(tmp_path, saved):
     run = run_in_step(1)
     before = saved(run)

@@ -6,13 +6,14 @@ import struct
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TypeGuard, get_args
 
 import numpy as np
 
 from tensorstats import Accumulator
-from tensorstats._activations.store import version_1
+from tensorstats._activations.store import history, version_1
 from tensorstats._activations.store.atomic import write_atomically
 from tensorstats._activations.store.recording import (
     MAX_NAME_LENGTH,
@@ -24,12 +25,12 @@ from tensorstats._activations.store.recording import (
     Recording,
     group_notes,
 )
-from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS, Series, Totals
+from tensorstats._activations.store.series import Series, Totals
 from tensorstats._checkpoints.readers import files, json_header
 from tensorstats._display.words import printable
 from tensorstats._tensorstats import DTYPE_NAMES
 
-MAGIC, VERSION = b"\x89TSRUN\r\n", 2
+MAGIC, VERSION = b"\x89TSRUN\r\n", 3
 _START = struct.Struct("<8sIQQ")  # the magic, the version, and the lengths of header and blocks
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
@@ -44,13 +45,17 @@ def _blocks(series: Series) -> Iterator[bytes]:
     yield from (channels.to_bytes() for channels in list(series.recent.values()))
 
 
+def _sharing(series: Series) -> tuple[object, ...]:
+    return series.is_parameter, series.shard, series.sources
+
+
 def _encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
     header = {
         "channel_axis": recording.channel_axis,
         "distribution": recording.distribution,
         "step": recording.step,
         "tensors": [
-            [name, each.module, each.is_gradient, each.shape, each.dtype]
+            [name, each.module, each.is_gradient, each.shape, each.dtype, *_sharing(each)]
             for name, each in list(recording.series.items())
         ],
         "origins": [[is_gradient, *origin] for is_gradient, origin in recording.origins.items()],
@@ -70,13 +75,17 @@ def _encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
     return [*parts, _CHECKSUM.pack(checksum)]
 
 
-def save(recording: Recording, notes: Iterable[Note], path: str | os.PathLike[str]) -> None:
+def encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
     """The caller holds the recording's lock, which keeps out all but signal handlers."""
     changes = None
     while changes != recording.changes:
         changes = recording.changes
         parts = _encode(recording, notes)
-    write_atomically(path, parts)
+    return parts
+
+
+def save(recording: Recording, notes: Iterable[Note], path: str | os.PathLike[str]) -> None:
+    write_atomically(path, encode(recording, notes))
 
 
 def _expect(condition: object, part: str) -> None:
@@ -85,8 +94,8 @@ def _expect(condition: object, part: str) -> None:
 
 
 class _BlockReader:
-    def __init__(self, content: memoryview, recording: Recording) -> None:
-        self.rest, self._recording = content, recording
+    def __init__(self, content: memoryview, recording: Recording, version: int) -> None:
+        self.rest, self._recording, self.version = content, recording, version
 
     def take(self) -> bytes:
         _expect(len(self.rest) >= _LENGTH.size, "blocks")
@@ -100,11 +109,19 @@ class _BlockReader:
         block = self.take()
         _expect(len(block) % (8 * columns) == 0, "steps")
         rows = np.frombuffer(block, "<f8").reshape(-1, columns)
-        whole, steps = rows[:, :whole_columns], rows[:, 0]
-        with np.errstate(invalid="ignore"):
-            _expect(((whole >= 0) & (whole < 2**63) & (whole == whole.round())).all(), "steps")
-        _expect((np.diff(steps) >= 0).all(), "steps")
+        _expect(history.are_whole(rows[:, :whole_columns]), "steps")
+        _expect((np.diff(rows[:, 0]) >= 0).all() and (rows[:, 0] <= MAX_STEPS).all(), "steps")
         return rows
+
+    def history(self) -> bytes:
+        if self.version < 3:
+            rows = self.rows(len(history.COLUMNS), history.COUNT_COLUMNS).tolist()
+            steps = ((int(step), history.stats_of_values(values)) for step, *values in rows)
+            return b"".join(starmap(history.rounded_row, steps))
+        block = self.take()
+        _expect(len(block) % history.ROW.itemsize == 0, "steps")
+        _expect(history.Steps(block).are_sound(), "steps")
+        return block
 
     def channels(self, block: bytes) -> tuple[Accumulator, int]:
         """The accumulator, and how many channels it has."""
@@ -126,15 +143,20 @@ class _BlockReader:
 
 def _read_series(entry: Any, blocks: _BlockReader, recording: Recording) -> None:
     match entry:
-        case [str(name), str(module), bool(is_gradient), shape, str(dtype)] if (
+        case [str(name), str(module), bool(is_gradient), shape, str(dtype), *sharing] if (
             files.is_shape(shape) and dtype in DTYPE_NAMES and name not in recording.series
         ):
             _expect(len(name) <= MAX_NAME_LENGTH, f"names, whose limit is {MAX_NAME_LENGTH:,}")
             recording.series[name] = series = Series(module, is_gradient, tuple(shape), dtype)
         case _:
             raise ValueError("it is damaged in its list of tensors")
+    match sharing:
+        case [bool(is_parameter), None | str() as shard, sources] if _are_strings(sources):
+            series.is_parameter, series.shard, series.sources = is_parameter, shard, tuple(sources)
+        case _:
+            _expect(blocks.version < 3 and not sharing, "list of tensors")
     recent_steps = blocks.rows(1, 1)[:, 0].astype(int).tolist()
-    series.history.frombytes(blocks.rows(len(COLUMNS), COUNT_COLUMNS).tobytes())
+    series.history.frombytes(blocks.history())
     series.past, series.current = blocks.totals(), blocks.totals()
     for step in recent_steps:
         series.recent[step], series.recent_channel_count = blocks.channels(blocks.take())
@@ -182,7 +204,7 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
         raise ValueError(f"it has {step:,} steps; the limit is {MAX_STEPS:,}")
     if len(tensors) > MAX_NAMES:
         raise ValueError(f"it has {len(tensors):,} names; the limit is {MAX_NAMES:,}")
-    recording.step, blocks = step, _BlockReader(content, recording)
+    recording.step, blocks = step, _BlockReader(content, recording, version)
     for entry in tensors:
         _read_series(entry, blocks, recording)
     _expect(not blocks.rest, "blocks")
@@ -195,7 +217,7 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
     for each in recording.series.values():
         past = each.ended()
         _expect((past or each.current) and bool(past) == bool(each.history), "totals")
-        steps = [*each.recent, *each.history[-len(COLUMNS) :][:1]]
+        steps = [*each.recent, *history.Steps(each.history.tobytes())["step"][-1:]]
         _expect(max(steps, default=-1) < recording.step <= MAX_STEPS, "steps")
     return recording
 
@@ -207,7 +229,11 @@ def _read_file(path: Path) -> Recording:
             raise ValueError("it is not a saved run")
         files.check_length(_START.size, len(start))
         content = files.mapped(file).data
-    _, version, header_length, blocks_length = _START.unpack(start)
+    return decode(content)
+
+
+def decode(content: memoryview) -> Recording:
+    _, version, header_length, blocks_length = _START.unpack_from(content)
     if not 1 <= version <= VERSION:
         raise ValueError(
             f"it has format version {version}, and this tensorstats reads 1 to {VERSION}"

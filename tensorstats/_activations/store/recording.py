@@ -7,7 +7,8 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from tensorstats import Accumulator, Stats
-from tensorstats._activations.store.series import Series, Snapshot, Writes, stats_of_row
+from tensorstats._activations.store import history
+from tensorstats._activations.store.series import Series, Snapshot, Writes
 from tensorstats._checkpoints.include import Include, Selection
 
 MAX_NAMES = 100_000
@@ -25,6 +26,9 @@ NoteCode = Literal[
     "compiled",
     "uncalled",
     "no_gradient",
+    "evaluation",
+    "overflow",
+    "rounded",
     "interrupted",
 ]
 
@@ -107,7 +111,10 @@ class Recording:
 
     def end_step(self) -> None:
         with self.lock:
+            has_batches = self.has_batches()
             self.change(self._plan_end_of_step)
+            if not has_batches:
+                return
             # The step is now whole. The rest only frees memory, and may be cut short at no harm.
             for series in list(self.series.values()):
                 self.change(series.plan_merge)  # one by one, to keep the peak low
@@ -117,26 +124,33 @@ class Recording:
                 while len(series.recent) > max(RECENT_CHANNELS // per_step, 1):
                     del series.recent[next(iter(series.recent))]
 
+    def has_batches(self) -> bool:
+        """Whether the step under way has."""
+        return any(series.current for series in self.series.values())
+
     def step_count(self) -> int:
         """With the step under way, if it has a batch."""
-        return self.step + any(series.current for series in self.series.values())
+        return self.step + self.has_batches()
 
-    def stats_of_step(self, series: Series, step: int, pooled: bool) -> Stats:
+    def step_from_start(self, step: int) -> int:
         count = self.step_count()
         if not -count <= step < count:
             raise IndexError(f"there is no step {step}: the run has {count:,}, counted from 0")
-        step %= count
-        rows = series.rows(self.step)
-        if not (rows := rows[rows[:, 0] == step]).size:
+        return step % count
+
+    def stats_of_step(self, series: Series, step: int, pooled: bool) -> Stats:
+        """`step` counts from the start."""
+        if step == self.step and (now := series.current):
+            return (now.channels if now.channels and not pooled else now.pooled).stats()
+        if not (row := series.row_of(step)):
             return Accumulator().stats()
-        current = series.current if step == self.step else None
-        if not pooled and (channels := current.channels if current else series.recent.get(step)):
+        if not pooled and (channels := series.recent.get(step)):
             return channels.stats()
         if not pooled and series.recent and step < min(series.recent):
             raise ValueError(
                 f"channels are kept only from step {min(series.recent):,} on; pass pooled=True"
             )
-        return stats_of_row(rows[0])
+        return history.stats_of(row)
 
     def snapshots(self, include: Include = None) -> list[Snapshot]:
         selects = Selection(include)

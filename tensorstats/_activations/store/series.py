@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import operator
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorstats import Accumulator, Stats
 from tensorstats._activations.capture.outputs import Part
+from tensorstats._activations.store.history import ROW, Steps, row
 from tensorstats._inputs.types import is_float
 
 MAX_CHANNELS = 1 << 19  # twice the largest vocabularies
-COLUMNS = ("step", *(each.name for each in fields(Stats)))  # of a row of history
-COUNT_COLUMNS = 7  # the first ones hold whole numbers: the step, and the six counts of a Stats
 
 # Assignments that belong together. Each is a call of a C function, so it runs no bytecode.
 Writes = list[Callable[[], object]]
@@ -69,9 +68,6 @@ class Totals(NamedTuple):
             return Totals(self.pooled + other.pooled, channels, self.channel_count)
         return Totals(self.pooled + other.pooled)
 
-    def row(self, step: int) -> array[float]:
-        return array("d", [step, *self.pooled.stats().to_dict().values()])
-
 
 def channel_count(shape: tuple[int, ...], axis: int | None) -> int:
     """0 if the axis is missing or too long."""
@@ -86,7 +82,7 @@ def _accumulate(parts: Iterable[Part], accumulator: Accumulator) -> Accumulator:
     return accumulator
 
 
-def _sum(a: Totals | None, b: Totals | None) -> Totals | None:
+def add(a: Totals | None, b: Totals | None) -> Totals | None:
     return a.plus(b) if a and b else a or b
 
 
@@ -97,14 +93,20 @@ class Series:
     shape: tuple[int, ...]
     """Of the latest batch, as is the type."""
     dtype: str
+    is_parameter: bool = False
+    """Or a parameter's gradient."""
+    shard: str | None = None
+    """Which part of the tensor this process holds, if others may hold the same. "" is all."""
+    sources: tuple[str, ...] = ()
+    """Such parts that have been merged into it, so that each counts once."""
     past: Totals | None = None
     """The steps that have ended, but for `unmerged`."""
     unmerged: Totals | None = None
     """The step that has just ended, until `plan_merge` moves it into `past`."""
     current: Totals | None = None
     """The step that is under way."""
-    history: array[float] = field(default_factory=lambda: array("d"))
-    """Pooled statistics of each past step that had a batch, as rows of COLUMNS."""
+    history: array[int] = field(default_factory=lambda: array("B"))
+    """A row for each past step that had a batch."""
     recent: dict[int, Accumulator] = field(default_factory=dict)
     """The channels of the latest past steps."""
     recent_channel_count: int = 0
@@ -114,7 +116,7 @@ class Series:
         if not (ended := self.current):
             return []
         writes: Writes = [
-            partial(self.history.extend, ended.row(step)),
+            partial(self.history.frombytes, row(step, ended.pooled)),
             partial(vars(self).update, past=self.ended(), unmerged=ended, current=None),
         ]
         if ended.channels:
@@ -126,19 +128,26 @@ class Series:
         return [partial(vars(self).update, past=self.ended(), unmerged=None)]
 
     def ended(self) -> Totals | None:
-        return _sum(self.past, self.unmerged)
+        return add(self.past, self.unmerged)
 
     def total(self) -> Totals:
-        return _sum(self.ended(), self.current) or Totals(Accumulator())
+        return add(self.ended(), self.current) or Totals(Accumulator())
 
-    def rows(self, current_step: int) -> NDArray[np.float64]:
+    def steps(self, current_step: int) -> Steps:
         """The history, and the step that is under way."""
-        rows = self.history + self.current.row(current_step) if self.current else self.history
-        return np.array(rows).reshape(-1, len(COLUMNS))
+        last = row(current_step, self.current.pooled) if self.current else b""
+        return Steps(self.history.tobytes() + last)
 
+    def row_of(self, step: int) -> bytes | None:
+        """Of a past step."""
+        starts = range(0, len(self.history), ROW.itemsize)
 
-def stats_of_row(row: NDArray[np.float64]) -> Stats:
-    return Stats(*map(int, row[1:COUNT_COLUMNS]), *row[COUNT_COLUMNS:].tolist())
+        def step_at(start: int) -> int:
+            return int.from_bytes(self.history[start : start + 4], "little")
+
+        start = bisect_left(starts, step, key=step_at) * ROW.itemsize
+        is_found = start in starts and step_at(start) == step
+        return self.history[start : start + ROW.itemsize].tobytes() if is_found else None
 
 
 class Snapshot(NamedTuple):
@@ -151,15 +160,16 @@ class Snapshot(NamedTuple):
     dtype: str
     pooled: Stats
     channels: Stats | None
-    steps: dict[str, NDArray[np.float64]]
+    steps: Steps
+    is_parameter: bool
 
     @classmethod
     def of(cls, name: str, series: Series, current_step: int) -> Snapshot:
         total = series.total()
         channels = total.channels.stats() if total.channels else None
-        steps = dict(zip(COLUMNS, series.rows(current_step).T, strict=True))
+        steps = series.steps(current_step)
         kind = series.module, series.is_gradient, series.shape, series.dtype
-        return cls(name, *kind, total.pooled.stats(), channels, steps)
+        return cls(name, *kind, total.pooled.stats(), channels, steps, series.is_parameter)
 
     @property
     def is_float(self) -> bool:

@@ -5,8 +5,9 @@ from array import array
 import numpy as np
 
 from tensorstats import Accumulator
+from tensorstats._activations.store.history import Steps
 from tensorstats._activations.store.recording import Note, Recording
-from tensorstats._activations.store.series import COLUMNS, Series, Totals
+from tensorstats._activations.store.series import Series, Totals
 
 # Version 1 has a sentence in place of each note's code. These are their beginnings.
 _CODES = {
@@ -38,14 +39,14 @@ def _drop_unmerged_rows(series: Series, step: int) -> bool:
 
     Returns whether some step still has two rows.
     """
-    rows = np.array(series.history).reshape(-1, len(COLUMNS))
-    steps, sizes = rows[:, 0], rows[:, 1]
+    table = Steps(series.history.tobytes())
+    rows, steps, sizes = table.rows, table["step"], table["size"]
     surplus = sizes.sum() - _size(series.past and series.past.pooled)
     kept = np.ones(len(rows), np.bool)
     for i in np.flatnonzero(np.diff(steps, append=step if series.current else -1) == 0):
         if 0 < sizes[i] <= surplus or not series.past:
             kept[i], surplus = False, surplus - sizes[i]
-    series.history = array("d", rows[kept].tobytes())
+    series.history = array("B", rows[kept].tobytes())
     return bool((np.diff(steps[kept]) == 0).any())
 
 
@@ -65,7 +66,7 @@ def repair(recording: Recording) -> None:
     step = recording.step
 
     def has_row(series: Series) -> bool:
-        return bool(series.history) and series.history[-len(COLUMNS)] == step
+        return series.row_of(step) is not None
 
     # An interrupted `record` could leave a name with no batch.
     recording.series = {n: s for n, s in recording.series.items() if s.past or s.current}
@@ -78,8 +79,8 @@ def repair(recording: Recording) -> None:
                 write()
         elif reached and series is reached[-1] and series.past and series.current:
             # Either `current` had been merged but not cleared, or it has newer batches.
-            last_row = series.history[-len(COLUMNS) :]
-            if not went_on and series.current.row(step).tobytes() == last_row.tobytes():
+            last = Steps(series.history.tobytes()).stats(-1)
+            if not went_on and series.current.pooled.stats() == last:
                 series.past, series.current = _finish_merge(series.past, series.current), None
             else:
                 is_doubtful = True

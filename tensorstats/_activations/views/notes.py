@@ -19,6 +19,9 @@ WORDS = {
     ".forward(), for",
     "no_gradient": "No gradient arrived while the model was watched for",
     "interrupted": "A step was interrupted, so its batches may be split or counted twice, in",
+    "evaluation": "Passes without gradients or in eval mode were left out, as evaluation, of",
+    "overflow": "The loss scale made a gradient overflow, which the scaler deals with, in",
+    "rounded": "Single steps were merged from rounded statistics, so last bits may differ, in",
     "pooled": "The channel axis is missing, too long or of changing length, so it is pooled, in",
     "mask_like": "A -inf was taken for a mask in",
 }

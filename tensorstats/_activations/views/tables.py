@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats import Stats
 from tensorstats._activations.findings import checks
 from tensorstats._activations.findings.finding import Findings
+from tensorstats._activations.store.history import COLUMNS, COUNT_COLUMNS
 from tensorstats._activations.store.recording import Recording
-from tensorstats._activations.store.series import COLUMNS, COUNT_COLUMNS, Snapshot
+from tensorstats._activations.store.series import Snapshot
 from tensorstats._checkpoints import summary
 from tensorstats._display.tables import Bars, Row, Table, fragment, paragraph
 from tensorstats._display.words import counted, printable, shown
 from tensorstats._inputs.optional import require
 
 _FINDINGS_SHOWN = 6
+_SCALARS = ("min", "max", "absmax", "mean", "std", "rms")
 
 
 def _channel_columns(tensor: Snapshot) -> dict[str, int]:
@@ -70,6 +73,17 @@ def html(run: Recording, notes: list[str]) -> str:
     return fragment(*paragraphs, table(run).html() if run.series else "")
 
 
+def scalars(found: dict[str, Stats]) -> dict[str, float]:
+    values = {}
+    for name, stats in found.items():
+        if stats.size:
+            each = {key: getattr(stats, key) for key in _SCALARS if stats.count}
+            each["zero_fraction"] = stats.zero_count / stats.size
+            each["nonfinite_count"] = stats.size - stats.count
+            values |= {f"{shown(name)}/{key}": float(value) for key, value in each.items()}
+    return values
+
+
 def data_frame(tensors: list[Snapshot], by: str) -> Any:
     if by == "name":
         rows = {t.name: summary.record(t.shape, t.dtype, t.pooled) for t in tensors}
@@ -78,7 +92,7 @@ def data_frame(tensors: list[Snapshot], by: str) -> Any:
     if by == "step":
         counts = dict.fromkeys(COLUMNS[:COUNT_COLUMNS], np.int64)
         frames = {
-            t.name: pandas.DataFrame(t.steps).astype(counts).set_index("step") for t in tensors
+            t.name: pandas.DataFrame({**t.steps}).astype(counts).set_index("step") for t in tensors
         }
     elif by == "channel":
         frames = {t.name: pandas.DataFrame(t.channels.to_dict()) for t in tensors if t.channels}
