@@ -14,7 +14,7 @@ SHOWN = {
         "first NaN or infinity: None\nprediction: military uniform",
     ],
     "bfloat16-error": ["The error never jumps.", "first jump: h.3.attn.c_proj"],
-    "int8-calibration": ["stages.3.layers.2.activation"],
+    "weight-formats": ["int8 is worst in 0.mlp.c_proj", "worst: int8 float8 NVFP4 NF4 MXFP4"],
 }
 
 
