@@ -115,7 +115,8 @@ static float *make_quantizer(Quantizer *quantizer, const Input *input, uint64_t 
     bool is_float64 = input->dtype == DTYPE_FLOAT64;
     bool fits_blocks = is_float64 && quantizer->rule == SCALE_FITTED;
     double peak = 0, least = is_float64 ? FLT_MIN : FLT_TRUE_MIN;
-    double greatest = FLT_MAX / (is_float64 ? fmin(fabs(quantizer->grid.highest) * 2, 0x1p16) : 1);
+    // A float64 element at the top level must be a float32 too, with any zero point.
+    double greatest = FLT_MAX / (is_float64 ? fmin(2.0 * quantizer->grid.highest + 1, 0x1p16) : 1);
     if ((fits_blocks || quantizer->rule == SCALE_NVFP4) && !find_peak(input, &peak, fault))
         return NULL;
     float *scales = allocate_zeros(3 * channels, sizeof *scales, fault);

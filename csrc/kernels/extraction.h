@@ -61,7 +61,8 @@ static inline void add_by_extraction(const Total *sum, Reals *terms, int vectors
         Bits next_peak = NO_LANES;
         for (int i = 0; i < vectors; i++) {
             terms[i] = extract(&extractor, terms[i]);
-            next_peak = lanes_max(next_peak, (Bits)absolute(terms[i]), 8);
+            // Half-lanes compare faster, and still give a bound.
+            next_peak = unsigned_max(next_peak, (Bits)absolute(terms[i]), 4);
         }
         end_extraction(sum, &extractor);
         peak = largest_lane(next_peak);

@@ -85,11 +85,11 @@ static int open_pair(PyObject *call, Source *actual, Source *reference, npy_intp
     if (!PyArg_ParseTuple(call, "OOOOO&", &x, &y, &axis, &where, to_device, &device) ||
         !open_source(actual, x, NULL, device, "actual", NULL))
         return -1;
-    DeviceId *found = &actual->reduction.input.device;
-    if (!open_source(reference, y, where, *found == CPU_DEVICE ? device : *found, "reference",
+    Input *first = &actual->reduction.input;
+    if (!open_source(reference, y, where, first->resident ? first->device : device, "reference",
                      NULL))
         return -1;
-    *found = reference->reduction.input.device;
+    first->device = reference->reduction.input.device;
     int ndim = reduce_over(actual, axis, false, shape);
     if (ndim >= 0)
         set_axes(reference, actual->reduction.reduced_axes);

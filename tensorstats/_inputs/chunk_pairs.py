@@ -47,7 +47,8 @@ def compare(actual: Any, reference: Any, axis: Any, where: Any, device: Any) -> 
         inputs = _aligned([joined([x], axes)[0] for x in inputs])
     inputs += with_mask(inputs[0], where)[1:]
     if not actual.size or not shape:
-        return _tensorstats.compare(*da.compute(*inputs[:2]), axis, *da.compute(where), device)
+        actual, reference, where = da.compute(actual, reference, where)
+        return _tensorstats.compare(actual, reference, axis, where, device)
     is_split = any(inputs[0].numblocks[i] > 1 for i in axes)
 
     def of_chunk(location: Any, a: Any, b: Any, where: Any = None) -> Any:
@@ -67,5 +68,6 @@ def compare(actual: Any, reference: Any, axis: Any, where: Any, device: Any) -> 
         of_chunk, lambda parts: reduce(_tensorstats.merge_comparisons, parts), inputs, axes
     )
     chunks = [(1,) if i in axes else sizes for i, sizes in enumerate(inputs[0].chunks)]
-    meta = _tensorstats.compare(*[np.empty((0,) * len(shape))] * 2, (), None, None)
+    empty = np.empty((0,) * len(shape))
+    meta = _tensorstats.compare(empty, empty, (), None, None)
     return boxes.map_blocks(finish, chunks=chunks, meta=meta).compute().squeeze(axes)

@@ -55,7 +55,7 @@ def read_cast(
                 message = f"channel_axis is {channel_axis}, but the Calibration's is "
                 raise ValueError(f"{message}{dtype.channel_axis}")
             axes = own
-        dtype, scale, zero_point = dtype.dtype, dtype.scale, dtype.zero_point
+        scale, zero_point, dtype = dtype.scale, dtype.zero_point, dtype.dtype
     name = choose_name(dtype, _tensorstats.CAST_TARGETS + _tensorstats.BLOCK_FORMATS)
     target = name if name in _tensorstats.BLOCK_FORMATS else np.dtype(name)
     if scale is not None and isinstance(target, str):

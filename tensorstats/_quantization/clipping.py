@@ -101,7 +101,8 @@ def clipping_costs(bins: Bins, ends: Reals, kept: Reals, grid: Grid) -> Reals:
         values = bins.values.clip(*ends[..., np.newaxis])
         is_cut = (values < kept[0, :, np.newaxis]) | (values > kept[1, :, np.newaxis])
         share = (bins.counts * is_cut).sum(axis=1) / bins.counts.sum(axis=1)
-        return np.nan_to_num(np.stack([10 * np.log10(errors[:, 1] / errors[:, 0]), share]))
+        costs: Reals = np.nan_to_num([10 * np.log10(errors[:, 1] / errors[:, 0]), share])
+    return costs
 
 
 def mse_candidates(bins: Bins, ends: Reals, grid: Grid) -> Reals:

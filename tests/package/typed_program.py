@@ -41,6 +41,7 @@ accumulator.update(x)
 assert_type(accumulator.quantile([0.5]), NDArray[np.float64])
 totals: list[ts.Stats] = [accumulator.stats(), ts.stats(x), ts.stats(x, 0)]
 assert_type(ts.cast_report(x, "int8").sqnr_db, float)
+assert_type(ts.fake_quantize(x, ts.calibrate(x)), NDArray[np.float32])
 assert_type(ts.describe(x)[""].shape, tuple[int, ...])
 assert_type(ts.diff(x, x)[""].max_abs, float)
 assert_type(ts.Run().findings(), list[ts.Finding])

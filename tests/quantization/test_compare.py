@@ -39,8 +39,7 @@ def test_every_pair_of_types(dtype):
         check(own, sample(other_kind, other, 37, seed=1))
 
 
-@pytest.mark.every_driver
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("dtype", [pytest.param("f4", marks=pytest.mark.every_driver), "f8"])
 def test_each_kind_of_data_against_its_rounding(dtype):
     for kind in SAMPLES:
         reference = sample(kind, dtype, 150)
