@@ -132,7 +132,7 @@ enum { HEADER_WORDS = sizeof(PassWords) / sizeof(uint64_t) };
 static Status count_in_parts(const Histogram *histogram, void *context) {
     const Binning *binning = &histogram->binning;
     int64_t keys = histogram->outputs * binning->key_count;
-    AUTO_FREE PassWords *words = malloc((HEADER_WORDS + keys) * sizeof(uint64_t));
+    AUTO_FREE PassWords *words = malloc(sizeof(PassWords) + keys * sizeof(uint64_t));
     if (!words)
         return STATUS_NO_MEMORY;
     *words = (PassWords){histogram->first, histogram->outputs, binning->key_count,

@@ -228,6 +228,7 @@ typedef struct {
     DType dtype;
     char *data; // C-contiguous over the kept axes
     bool has_initial;
+    bool is_zeroed;   // `data` holds zeros, which a back end need not write again
     uint64_t initial; // the bits of an element of widened_dtype(dtype)
 } Output;
 

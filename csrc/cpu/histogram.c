@@ -7,10 +7,20 @@
 #include "cpu/runtime/isa.h"
 #include "cpu/tiles.h"
 
+// A small table has copies, which elements take in turn. Else equal elements, such as a ReLU's
+// zeros, would each wait for the count before.
+enum { COPIES = 4, SMALL_TABLE = 1100 };
+
+enum { BUSY_LINES = 128 };
+
 typedef struct {
     Visit visit;
     const Histogram *histogram;
     BinLookup lookup;
+    ptrdiff_t pitch; // from one copy of the table to the next, or 0
+    // The cache lines of the first output's pages that probably get the most elements.
+    const char *busy_lines[BUSY_LINES];
+    int busy_line_count;
 } HistogramJob;
 
 static double value_of(uint64_t key, DType dtype) {
@@ -54,32 +64,61 @@ static Line choose_line(const Binning *binning, DType dtype) {
     return line.size ? line : fit_line(binning, dtype, 8);
 }
 
-// Adds 1 to each listed bin. That leaves memory idle, so it also prefetches the next elements.
-static void increment_bins(uint32_t *table, const uint32_t *bins, int count, const char *ahead,
-                           int size) {
+// Adds 1 to each listed bin, in one of COPIES tables that lie `pitch` counts apart. That leaves
+// memory idle, so it also prefetches the next elements.
+static void increment_bins(uint32_t *table, ptrdiff_t pitch, const uint32_t *bins, int count,
+                           const char *ahead, int size) {
+    uint32_t *copies[COPIES] = {table, table + pitch, table + 2 * pitch, table + 3 * pitch};
     int i = 0;
-    for (; i + 8 <= count; i += 8) {
+    for (; i + 16 <= count; i += 16) {
         __builtin_prefetch(ahead + (ptrdiff_t)i * size);
-        UNROLLED_FOR (int pair = 0; pair < 4; pair++) {
-            uint64_t both = load_element((const char *)&bins[i + 2 * pair], 8);
-            table[(uint32_t)both]++;
-            table[both >> 32]++;
+        UNROLLED_FOR (int at = 0; at < 16; at += 2) {
+            uint64_t both = load_element((const char *)&bins[i + at], 8);
+            copies[at % COPIES][(uint32_t)both]++;
+            copies[(at + 1) % COPIES][both >> 32]++;
         }
     }
     for (; i < count; i++)
         table[bins[i]]++;
 }
 
-// The same for counts in pages. The histogram is a copy, which the stores cannot alias.
-static void increment_pages(Histogram histogram, int64_t output, const uint32_t *bins, int count) {
-    for (int i = 0; i < count; i++) {
-        void *page = bins[i] < histogram.binning.bins ? histogram.pages[bins[i] / PAGE_BINS] : NULL;
-        int64_t place = output * PAGE_BINS + bins[i] % PAGE_BINS;
-        if (page && histogram.has_narrow_pages)
-            ((uint32_t *)page)[place]++;
-        else if (page)
-            ((uint64_t *)page)[place]++;
+INLINE void increment_in_page(void *const *pages, ptrdiff_t row, size_t bin, int size) {
+    char *page = pages[bin / PAGE_BINS];
+    if (__builtin_expect(page != NULL, true)) {
+        char *count = page + (row + bin % PAGE_BINS) * size;
+        store_element(count, load_element(count, size) + 1, size);
     }
+}
+
+// The same for counts of `size` bytes in pages. Meanwhile it prefetches those of the next output.
+INLINE void increment_pages(const HistogramJob *job, int64_t output, const uint32_t *bins,
+                            int count, int size) {
+    void *const *pages = job->histogram->pages;
+    ptrdiff_t row = output * PAGE_BINS, i = 0;
+    for (ptrdiff_t line = 0; i + 4 <= count; i += 4, line++) {
+        if (line < job->busy_line_count)
+            __builtin_prefetch(job->busy_lines[line] + (row + PAGE_BINS) * size);
+        UNROLLED_FOR (int at = 0; at < 4; at++)
+            increment_in_page(pages, row, bins[i + at], size);
+    }
+    for (; i < count; i++)
+        increment_in_page(pages, row, bins[i], size);
+}
+
+// Most elements lie within a few binades of the largest.
+static void list_busy_lines(HistogramJob *job) {
+    const Histogram *histogram = job->histogram;
+    int bytes = PAGE_BINS * (histogram->has_narrow_pages ? sizeof(uint32_t) : sizeof(uint64_t));
+    for (int64_t page = histogram->binning.bins / PAGE_BINS - 1; page >= 0; page--)
+        for (int at = 0; histogram->pages[page] && at < bytes && job->busy_line_count < BUSY_LINES;
+             at += CACHE_LINE)
+            job->busy_lines[job->busy_line_count++] = (const char *)histogram->pages[page] + at;
+}
+
+static void mark_pages(bool *used, const uint32_t *bins, int count) {
+#pragma GCC unroll 8
+    for (int i = 0; i < count; i++)
+        used[bins[i] / PAGE_BINS] = true;
 }
 
 static void count_tile(const Visit *visit, void *state, const Tile *tile) {
@@ -90,21 +129,35 @@ static void count_tile(const Visit *visit, void *state, const Tile *tile) {
     int count =
         active_kernels()->find_bins(&job->lookup, histogram->input->dtype, output, tile, found);
     int size = dtype_size(histogram->input->dtype);
-    if (histogram->pages)
-        increment_pages(*histogram, output, found, count);
+    if (histogram->used_pages)
+        mark_pages(state, found, count);
+    else if (histogram->pages && histogram->has_narrow_pages)
+        increment_pages(job, output, found, count, sizeof(uint32_t));
+    else if (histogram->pages)
+        increment_pages(job, output, found, count, sizeof(uint64_t));
     else
-        increment_bins((uint32_t *)state + output * (bins + 1), found, count,
+        increment_bins((uint32_t *)state + output * (bins + 1), job->pitch, found, count,
                        tile->data + (ptrdiff_t)tile->length * size, size);
 }
 
-static void add_table(const Visit *visit, void *state) {
+static void add_flags(const Visit *visit, void *state) {
     const Histogram *histogram = ((const HistogramJob *)visit)->histogram;
+    for (int64_t page = 0; page < histogram->binning.bins / PAGE_BINS; page++)
+        histogram->used_pages[page] |= ((const bool *)state)[page];
+}
+
+static void add_table(const Visit *visit, void *state) {
+    const HistogramJob *job = (const HistogramJob *)visit;
+    const Histogram *histogram = job->histogram;
     int64_t bins = histogram->binning.bins;
-    for (int64_t output = 0; output < histogram->outputs; output++) {
-        const uint32_t *table = (const uint32_t *)state + output * (bins + 1);
-        int64_t *counts = histogram->counts + output * bins;
-        for (int64_t bin = 0; bin < bins; bin++)
-            counts[bin] += table[bin];
+    for (int copy = 0; copy < (job->pitch ? COPIES : 1); copy++) {
+        for (int64_t output = 0; output < histogram->outputs; output++) {
+            const uint32_t *table =
+                (const uint32_t *)state + copy * job->pitch + output * (bins + 1);
+            int64_t *counts = histogram->counts + output * bins;
+            for (int64_t bin = 0; bin < bins; bin++)
+                counts[bin] += table[bin];
+        }
     }
     memset(state, 0, visit->state_bytes);
 }
@@ -116,11 +169,16 @@ Status cpu_histogram(const Histogram *histogram) {
         {&plan, NULL, histogram->first, histogram->outputs, MAX_ELEMENTS, .take = count_tile},
         histogram,
         {histogram->binning, choose_line(&histogram->binning, histogram->input->dtype)}};
-    if (!histogram->pages) {
-        job.visit.part_length = 1 << 16;
-        job.visit.state_bytes =
-            histogram->outputs * (histogram->binning.bins + 1) * sizeof(uint32_t);
-        job.visit.flush = add_table;
+    if (histogram->pages) {
+        list_busy_lines(&job);
+        return visit_tiles(&job.visit);
     }
+    int64_t table = histogram->outputs * (histogram->binning.bins + 1);
+    job.pitch = table <= SMALL_TABLE ? table : 0;
+    job.visit.part_length = 1 << 16;
+    job.visit.state_bytes = histogram->used_pages
+                                ? MAX_PAGES + 1
+                                : (table + (COPIES - 1) * job.pitch) * sizeof(uint32_t);
+    job.visit.flush = histogram->used_pages ? add_flags : add_table;
     return visit_tiles(&job.visit);
 }

@@ -11,6 +11,7 @@
 
 enum {
     CACHED_ROWS = 64,
+    ROWS_AHEAD = 32, // to prefetch, since each row may lie in a page of its own
     COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // padded, for different cache sets
     TASK_ELEMENTS = 1 << 16,                           // roughly
     MEMORY_BYTES = 48 << 20,                           // for all threads
@@ -61,10 +62,17 @@ static int64_t transpose_rows(const Plan *plan, const Cursor *cursor, int64_t ro
     if (count == 1 || size == 1 || !is_dense(plan, &plan->kept))
         return 0;
     const char *source = plan->input->data + cursor->at.of[OPERAND_DATA];
-    int whole = (int)rows & -panel_chunk(kernels->vector_bytes, size);
-    kernels->transpose(&(Transposition){source, plan->reduced.loops[0].stride.of[OPERAND_DATA],
-                                        count, whole, target, target, pitch},
-                       size);
+    ptrdiff_t stride = plan->reduced.loops[0].stride.of[OPERAND_DATA];
+    int chunk = panel_chunk(kernels->vector_bytes, size), whole = (int)rows & -chunk;
+    for (ptrdiff_t first = 0; first < whole; first += chunk) {
+        for (ptrdiff_t row = first + ROWS_AHEAD; row < first + ROWS_AHEAD + chunk; row++)
+            for (int byte = 0; byte <= count * size; byte += CACHE_LINE)
+                __builtin_prefetch(source + row * stride + byte);
+        char *columns = target + first * size;
+        kernels->transpose(&(Transposition){source + first * stride, stride, count, chunk, columns,
+                                            columns, pitch},
+                           size);
+    }
     return whole;
 }
 

@@ -59,25 +59,27 @@ INLINE Ball ball_square(Ball x) {
     return ball_join(two_product(x.high, x.high), (Ball){.high = cross}, radius);
 }
 
-// x / divisor, for a positive divisor. The remainder of a rounded quotient is always a double.
+// x / divisor, for a positive divisor. The remainder of a rounded quotient is always a double. The
+// low part need not be a rounded quotient, since what it misses is measured.
 INLINE Ball ball_divide(Ball x, Reals divisor) {
     Reals high = x.high / divisor;
     Ball remainder = two_sum(product_residual(-high, divisor, x.high), x.low);
-    Reals low = remainder.high / divisor;
+    Reals inverse = 1 / divisor, low = remainder.high * inverse;
     Reals lost =
         absolute(remainder.low) + absolute(product_residual(-low, divisor, remainder.high));
-    return (Ball){high, low, (x.radius + lost) / divisor};
+    return (Ball){high, low, (x.radius + lost) * inverse};
 }
 
 // The root of a normalized ball whose true value is not negative. One Newton step from the rounded
-// root r is at most 2^-52 r; its two roundings and the series' next term each err by at most 2^-53
-// of it. The radius carries over as |sqrt(a) - sqrt(b)| <= |a - b| / sqrt(b). A centre below 0, or
-// at 0 with a radius, gives a radius that is not finite.
+// root r is at most 2^-52 r; its three roundings and the series' next term each err by at most
+// 2^-53 of it. The radius carries over as |sqrt(a) - sqrt(b)| <= |a - b| / sqrt(b). A centre below
+// 0, or at 0 with a radius, gives a radius that is not finite.
 INLINE Ball ball_root(Ball x) {
     Reals root = square_root(x.high);
     Reals divisor = blend_reals((Bits)((x.high == 0) & (x.radius == 0)), splat_real(1), root);
-    Reals step = (product_residual(-root, root, x.high) + x.low) / (2 * divisor);
-    return (Ball){root, step, x.radius / divisor + 0x1p-51 * absolute(step)};
+    Reals inverse = 1 / divisor;
+    Reals step = (product_residual(-root, root, x.high) + x.low) * (inverse / 2);
+    return (Ball){root, step, x.radius * inverse + 0x1p-50 * absolute(step)};
 }
 
 INLINE Ball load_ball(const Strip *strip, Column column, int lane) {

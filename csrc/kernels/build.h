@@ -17,6 +17,7 @@ bool PER_ISA(summarize_in_window)(Strip *strip, const Run *run);
 bool PER_ISA(summarize_float8)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
+bool PER_ISA(sum_columns)(Strip *strip, const Panel *panel, bool prefetches);
 void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results);
 void PER_ISA(finish_quantized_mean)(Strip *strip, char *results);
 void PER_ISA(write_arange)(const Arange *range, int64_t first, int count, char *target);

@@ -2,7 +2,7 @@
 // to be counted gets the bin after the last, or is dropped.
 #include "kernels/lanes.h"
 
-enum { FEW_SLOTS = 8 };
+enum { FEW_SLOTS = 8, STEP_VECTORS = 4 };
 
 typedef struct {
     BinLookup lookup; // a copy, which the stores cannot alias
@@ -35,31 +35,41 @@ INLINE Bits place_on_line(const Line *line, Bits x, int size) {
                   (float)(line->pivot + 1));
 }
 
-// Bins by the linear map. An element whose place is beyond the margin from an integer lies between
-// two known bounds. Any other needs one comparison, with the nearest bound. Zeros skip that: they
-// often are a bound, and half of the elements.
+// Bins a vector by the linear map. Returns the lanes that lie within the margin of an integer,
+// whose bin may be one too high. Zeros never do: they often are a bound, and half of the elements.
+INLINE Bits bin_vector(const BinTask *task, ptrdiff_t index, int size, DType dtype) {
+    const Line *line = &task->lookup.line;
+    int64_t one = 1LL << line->fraction_bits, start = bits_of_real(line->pivot, size);
+    int64_t middle = start + one / 2, last = middle + task->lookup.binning.key_count * one;
+    Bits x = size == 4 ? load_bits(task->data + 4 * index)
+                       : (Bits)load_nearest(task->data, index, dtype);
+    Bits place = lanes_min(lanes_max(place_on_line(line, x, size), splat(middle, size), size),
+                           splat(last, size), size);
+    place =
+        blend(lanes_equal(x, NO_LANES, size), splat(middle + line->bin_of_zero * one, size), place);
+    place = lanes_subtract(place, splat(start - line->margin, size), size);
+    if (size == 4)
+        store_bits(task->bins + index, (Bits)((U32)place >> line->fraction_bits));
+    else
+        store_narrowed(task->bins + index, (Bits)((U64)place >> line->fraction_bits), 4);
+    return lanes_greater(splat(2 * line->margin + 1, size), place & splat(one - 1, size), size);
+}
+
+// An element that is far from an integer lies between two known bounds. Any other needs one
+// comparison, with the nearest bound.
 INLINE void bin_by_line(BinTask task, int size, DType dtype) {
-    const Line *line = &task.lookup.line;
     const Binning *binning = &task.lookup.binning;
-    int lanes = VECTOR_BYTES / size, shift = line->fraction_bits, end = task.length & -lanes;
-    int64_t one = 1LL << shift, start = bits_of_real(line->pivot, size), middle = start + one / 2;
-    for (int i = 0; i < end; i += lanes) {
-        Bits x =
-            size == 4 ? load_bits(task.data + 4LL * i) : (Bits)load_nearest(task.data, i, dtype);
-        Bits place = lanes_min(lanes_max(place_on_line(line, x, size), splat(middle, size), size),
-                               splat(middle + binning->key_count * one, size), size);
-        Bits is_zero = lanes_equal(x, NO_LANES, size);
-        place = blend(is_zero, splat(middle + line->bin_of_zero * one, size), place);
-        place = lanes_subtract(place, splat(start - line->margin, size), size);
-        if (size == 4)
-            store_bits(task.bins + i, (Bits)((U32)place >> shift));
-        else
-            store_narrowed(task.bins + i, (Bits)((U64)place >> shift), 4);
-        Bits is_near =
-            lanes_greater(splat(2 * line->margin + 1, size), place & splat(one - 1, size), size);
-        if (!any_set(is_near))
+    int lanes = VECTOR_BYTES / size, step = STEP_VECTORS * lanes, end = task.length & -step;
+    for (ptrdiff_t i = 0; i < end; i += step) {
+        prefetch_for_run(task.data, NULL, i * dtype_size(dtype));
+        Bits is_near[STEP_VECTORS], any_near = NO_LANES;
+        UNROLLED_FOR (int vector = 0; vector < STEP_VECTORS; vector++)
+            any_near |= is_near[vector] = bin_vector(&task, i + vector * lanes, size, dtype);
+        if (__builtin_expect(!any_set(any_near), true))
             continue;
-        for (int at = i; at < i + lanes; at++) { // its bin is that one, or the one before
+        for (int at = (int)i; at < i + step; at++) {
+            if (!((const char *)is_near)[(at - i) * size])
+                continue;
             uint64_t element = element_at(&task, at, dtype);
             task.bins[at] -= task.bins[at] > 0 && is_finite(element, dtype) &&
                              key_of(element, dtype) < binning->keys[task.bins[at] - 1];
@@ -69,23 +79,35 @@ INLINE void bin_by_line(BinTask task, int size, DType dtype) {
         task.bins[i] = search_bounds(binning, element_at(&task, i, dtype), dtype);
 }
 
-// The fast path of bin_by_binade(), in 32-bit lanes. It stops at the first vector with a denormal,
-// a NaN or an infinity, and returns how many elements it took.
-INLINE int bin_normal_float32(BinTask task) {
-    int first_row = 1023 - 127 - binade_offset(DTYPE_FLOAT32), i = 0;
-    for (; i + 2 * REAL_LANES <= task.length; i += 2 * REAL_LANES) {
-        U32 x = (U32)load_bits(task.data + 4LL * i), field = x << 1 >> 24;
-        U32 is_nonzero = (U32)(x << 1 != 0);
-        if (any_set((Bits)((U32)(field - 1 >= 254) & is_nonzero)))
+// The fast path of bin_by_binade(), in 32-bit lanes. It stops at the first step with a denormal, a
+// NaN or an infinity, and returns how many elements it took.
+INLINE int bin_normal_floats(BinTask task, DType dtype) {
+    enum { LANES = VECTOR_BYTES / 4 };
+    int fraction = fraction_bits(dtype), size = dtype_size(dtype), spare = 32 - 8 * size;
+    uint32_t first_row = 1023 - DTYPES[dtype].bias - binade_offset(dtype);
+    int32_t least = 1 << fraction, infinity = (int32_t)overflow_bits(dtype);
+    ptrdiff_t i = 0;
+    for (; i + STEP_VECTORS * LANES <= task.length; i += STEP_VECTORS * LANES) {
+        Bits top = NO_LANES, bottom = ALL_LANES; // the least magnitude less 1, but for zeros
+        UNROLLED_FOR (int vector = 0; vector < STEP_VECTORS; vector++) {
+            ptrdiff_t at = i + vector * LANES;
+            U32 x = (U32)load_widened(task.data + at * size, size, 4, false);
+            U32 magnitude = x & (uint32_t)magnitude_mask(dtype), bin = magnitude >> (fraction - 6);
+            top = lanes_max(top, (Bits)magnitude, 4);
+            bottom = unsigned_min(bottom, (Bits)(magnitude - 1), 4);
+            bin += (bin & -64) + ((first_row << 7) & (U32)((I32)magnitude > 0));
+            store_bits(task.bins + at, (Bits)(bin | (x >> (25 - spare) & 64)));
+        }
+        if (any_set((Bits)(((I32)top >= infinity) | ((U32)bottom < (uint32_t)least - 1))))
             break;
-        U32 row = (field + first_row) & is_nonzero;
-        store_bits(task.bins + i, (Bits)(row << 7 | x >> 31 << 6 | (x >> 17 & 63)));
     }
-    return i;
+    return (int)i;
 }
 
 INLINE void bin_by_binade(BinTask task, DType dtype) {
-    int done = dtype == DTYPE_FLOAT32 ? bin_normal_float32(task) : 0;
+    int done = dtype == DTYPE_FLOAT32 || dtype == DTYPE_BFLOAT16 || dtype == DTYPE_FLOAT16
+                   ? bin_normal_floats(task, dtype)
+                   : 0;
     for (int i = done; i < task.length; i += REAL_LANES) {
         Reals x = load_nearest(task.data, i, dtype);
         U64 size = (U64)absolute(x);

@@ -8,6 +8,7 @@
 #include "kernels/strip.h"
 
 enum {
+    CACHE_LINE = 64,
     RUN_BYTES = 16384, // a run may be read twice, so it must stay in the L1 cache
     MAX_RUN_LENGTH = 8192,
 
@@ -106,6 +107,8 @@ typedef struct {
     // A fast path that needs no transposition, for whole outputs that are adjacent in memory, from
     // `lane` on. Returns the first lane that it did not sum.
     int (*sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
+    // A fast path for a panel that only needs sums. If it returns false, `across` must take it.
+    bool (*sum_columns)(Strip *strip, const Panel *panel, bool prefetches);
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
     // room for four doubles an element, in whole vectors.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,

@@ -6,7 +6,6 @@
 #include "simd/vector.h"
 
 enum {
-    CACHE_LINE = 64,
     PAGE_BYTES = 4096,
     STREAMS = 4,
     // Measured on a Xeon for AVX-512, and on a Zen 3, which gains nothing from streams of a page.

@@ -17,6 +17,8 @@ typedef struct {
 
 // Marks lanes as undecided. That is rare, so the column is cleared only at the first mark.
 INLINE void mark_pending(const Destination *to, int lane, Bits pending) {
+    if (__builtin_expect(!any_set(pending), true))
+        return;
     Strip *strip = to->strip;
     pending &= first_bytes(8 * (int)smaller(strip->lanes - lane, REAL_LANES));
     if (!any_set(pending))
@@ -66,9 +68,9 @@ INLINE void store_integers(const Destination *to, int lane, Ball x, Bits pending
     store_results(to, lane, integers_from_reals(x.high), pending | ~decided);
 }
 
-// Rounds and stores any ball. Each margin exceeds the ball by more than its ends' own rounding.
-INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending) {
-    x = ball_normalize(x);
+// Rounds and stores a ball that is normalized, or for float64 nearly so. Each margin exceeds the
+// ball by more than its ends' own rounding.
+INLINE void store_normalized(const Destination *to, int lane, Ball x, Bits pending) {
     if (!is_float(to->dtype)) {
         store_integers(to, lane, x, pending);
         return;
@@ -87,6 +89,10 @@ INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending)
     Bits bits = round_reals(lower, to->dtype);
     Bits decided = lanes_equal(bits, round_reals(upper, to->dtype), 8) & (Bits)(x.radius < 0x1p800);
     store_results(to, lane, bits, pending | ~decided | became_nan(bits, to->dtype));
+}
+
+INLINE void store_rounded(const Destination *to, int lane, Ball x, Bits pending) {
+    store_normalized(to, lane, ball_normalize(x), pending);
 }
 
 // The fast path to a float type narrower than float64, for a ball with no low part and a radius of

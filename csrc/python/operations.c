@@ -194,7 +194,21 @@ FUNCTION(arange) {
     return result_if(RUN(ts_arange(&range, data, memory, !is_new, &fault)), Py_None);
 }
 
+// Sets attributes from a tuple of names and one of values, even on a frozen dataclass.
+FUNCTION(set_fields) {
+    PyObject *record, *names, *values;
+    if (!PyArg_UnpackTuple(arguments, "set_fields", 3, 3, &record, &names, &values))
+        return NULL;
+    for (Py_ssize_t i = 0, count = PyTuple_Size(names); i < count; i++) {
+        PyObject *value = PyTuple_GetItem(values, i);
+        if (!value || PyObject_GenericSetAttr(record, PyTuple_GetItem(names, i), value) < 0)
+            return NULL;
+    }
+    return result_if(!PyErr_Occurred(), record);
+}
+
 PyMethodDef operation_methods[] = {
+    {"set_fields", set_fields, METH_VARARGS},
     {"quantized_mean", quantized_mean, METH_VARARGS},
     {"check_bin_count", check_bin_count, METH_O},
     {"histogram", histogram, METH_VARARGS},

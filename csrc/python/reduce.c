@@ -207,14 +207,19 @@ static bool prepare_output(Call *call, int i) {
     if (!choose_dtype(call, output, out) ||
         (call->arguments[ARG_INITIAL] && !read_initial(call, i)))
         return false;
+    // These counts are mostly 0, and fresh pages of zeros cost nothing until they are written.
+    output->is_zeroed =
+        output->statistic >= STAT_NAN_COUNT && output->statistic <= STAT_NEGINF_COUNT;
     // NumPy can make a scalar of another package's type only from an array.
     if (call->ndim == 0 && !out && descriptor_of(output->dtype)->type_num < NPY_USERDEF) {
         output->data = (char *)&call->scalars[i];
+        call->scalars[i] = 0;
         return true;
     }
     call->reduction->runs_to_end = out && can_write_into(call, out);
-    call->results[i] = call->reduction->runs_to_end
-                           ? Py_NewRef((PyObject *)out)
+    call->results[i] = call->reduction->runs_to_end ? Py_NewRef((PyObject *)out)
+                       : output->is_zeroed
+                           ? PyArray_ZEROS(call->ndim, call->shape, NPY_INT64, 0)
                            : (PyObject *)new_array(output->dtype, call->ndim, call->shape);
     output->data = call->results[i] ? PyArray_BYTES((PyArrayObject *)call->results[i]) : NULL;
     return call->results[i];

@@ -77,6 +77,14 @@ class Stats(Generic[Count, Value]):
         return fragment(Table(list(columns), [row], labels=0).html())
 
 
+_FIELDS = tuple(field.name for field in fields(Stats))
+
+
+def _from_fields(values: tuple[Any, ...]) -> Stats:
+    """A frozen class's own constructor would take most of a small call's time."""
+    return _tensorstats.set_fields(object.__new__(Stats), _FIELDS, values)
+
+
 def _text(value: float) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
@@ -156,7 +164,7 @@ def stats(
     """
     found = _tensorstats.stats(x, axis, keepdims=keepdims, where=where, ddof=ddof, device=device)
     if isinstance(found, tuple):
-        return Stats(*found)
+        return _from_fields(found)
     from tensorstats._inputs.dask import dask
 
-    return dask.delayed(lambda fields: Stats(*fields))(found)  # type: ignore[no-any-return]
+    return dask.delayed(_from_fields)(found)  # type: ignore[no-any-return]

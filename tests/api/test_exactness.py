@@ -7,7 +7,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from checks import ISAS, assert_same_bits, check, check_all, counting, every_path, settings
+from checks import (
+    ISAS,
+    assert_same_bits,
+    assert_same_stats,
+    check,
+    check_all,
+    counting,
+    every_path,
+    settings,
+)
 from reference import DTYPES, FLOATS, INTEGERS
 from samples import SAMPLES, cancelling, sample
 
@@ -51,6 +60,23 @@ def test_outputs_that_span_many_blocks(dtype, kind):
 @pytest.mark.parametrize("width", [1, 2, 3])
 def test_short_rows_which_often_tie(dtype, kind, width):
     check_all(sample(kind, dtype, (100, width)), 1, ops=("stats", "sum", "mean", "var", "std"))
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+def test_statistics_of_many_short_rows_match_exact_arithmetic(kind):
+    for dtype, width, ddof in (
+        ("f4", 2, 0),
+        ("f4", 3, 1),
+        ("f4", 16, 0.3),
+        ("f8", 4, 0),
+        ("i4", 7, 7),
+    ):
+        x = sample(kind, dtype, (2048, width))
+        with settings(shortcuts=False):
+            expected = ts.stats(x, 1, ddof=ddof).to_dict()
+        for isa in ISAS:
+            with settings(isa):
+                assert_same_stats(ts.stats(x, 1, ddof=ddof), expected, isa)
 
 
 @every_dtype

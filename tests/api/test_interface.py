@@ -297,6 +297,12 @@ class TestStats:
         assert lines[-1].startswith("29,39")
         assert len(repr(ts.stats(np.ones((0, 2)), 1)).splitlines()) == 2
 
+    def test_a_result_is_what_the_constructor_makes(self):
+        result = ts.stats(X)
+        assert pickle.dumps(result) == pickle.dumps(ts.Stats(**result.to_dict()))
+        with pytest.raises(AttributeError, match="cannot assign"):
+            result.mean = 0
+
     def test_equality_and_pickling(self):
         result = ts.stats([[np.nan, 1]], 0)
         assert pickle.loads(pickle.dumps(result)) == result

@@ -194,6 +194,31 @@ def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
                     )
 
 
+@pytest.mark.parametrize("dtype", ["<i2", ">i2", "<f4", ">f4", "<f8", ">f8"])
+@pytest.mark.parametrize("step", [1, 2, 3, -2])
+def test_long_gathers_stay_inside_an_array(fenced, dtype, step):
+    for shape in [(1, n) for n in range(62, 99)] + [(9, 513), (3, 1100)]:
+        x = sample("ordinary", dtype, shape)
+        span = ((x.size - 1) * abs(step) + 1) * x.itemsize
+        for memory in (fenced[:span], fenced[-span:]):
+            spread = memory.view(dtype)[::step].reshape(shape)
+            spread[...] = x
+            for axis in (None, 0):
+                assert_same_bits(ts.sum(spread, axis), ts.sum(x.astype(dtype[1:]), axis))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "bfloat16", "f4", "f8"])
+@pytest.mark.parametrize("isa", ISAS)
+def test_results_that_are_written_in_place_stay_inside_out(fenced, dtype, isa):
+    x = sample("with_specials", dtype, (3, 128))
+    for op, result in (("sum", "f2"), ("var", "f4"), ("max", "f2"), ("max", "f8"), ("prod", "f8")):
+        size = 128 * np.dtype(result).itemsize
+        expected = [getattr(ts, op)(column, out=np.empty((), result)) for column in x.T]
+        for memory in (fenced[:size], fenced[-size:]):
+            with settings(isa):
+                assert_same_bits(getattr(ts, op)(x, 0, out=memory.view(result)), expected, op)
+
+
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "f8"])
 @pytest.mark.parametrize("isa", ISAS)
 def test_no_tile_reaches_outside_an_array(fenced, dtype, isa):

@@ -173,6 +173,22 @@ def test_short_rows_around_the_widest_span_that_sums_exactly(gap, length):
     check("sum", np.tile(row, (70, 1)), 1, dtype=np.float64)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 8, 33, 70])
+def test_column_sums_that_round_or_are_not_finite_give_way(rows):
+    x = steady(np.float32, (rows, 100))
+    x[:, 7] = -0.0
+    check_all(x, 0, ops=("sum", "mean"))
+    assert (events("misspeculations", "sum", x, 0) == 0).all()
+    x[-1, 98] = 2.0**-80  # in a double, the sum loses it
+    if rows > 2:
+        x[:-1, 98] = 1, 2**-24, *[0] * (rows - 3)  # and would then round to even
+        assert ts.sum(x, 0)[98] == 1 + 2**-23
+    check("sum", x, 0)
+    for special in (np.inf, np.nan):
+        x[0, 50] = special
+        check_all(x, 0, ops=("sum", "nansum"))
+
+
 def test_plain_sums_of_panels_that_round_when_joined():
     x = steady(np.float32, (96, 64))
     x[32:64] *= 2**-40

@@ -98,6 +98,6 @@ def test_the_planner():
         with settings(rng.choice(ISAS), shortcuts=rng.random() < 0.8):
             found = ts.stats(x, axis, **options)
             assert_same_stats(found, reference.stats(x, axis, where=where), rng.round)
-            if np.all(found.size):
+            if np.all(found.size) and all(x.shape[i] for i in axis or ()):
                 expected = reference.reduce("argmin", x, axis, where=where)
                 assert_same_bits(ts.argmin(x, axis, **options), expected, rng.round)

@@ -170,14 +170,18 @@ static bool count_in_strips(Sketch *sketch, Histogram table, int64_t most, Fault
 // On the CPU, a first pass finds the pages that any channel needs, and a second counts into them.
 static bool count_in_pages(Sketch *sketch, Histogram table, int64_t most, Fault *fault) {
     DType dtype = table.input->dtype;
-    AUTO_FREE int64_t *counts = allocate_zeros(table.binning.bins, sizeof(int64_t), fault);
-    Histogram whole = {table.input, ALL_AXES, 0, 1, table.binning, counts};
-    if (!counts || !run_histogram(&whole, fault) ||
-        !reserve_for(sketch, &whole, dtype, most, fault))
+    int64_t page_count = table.binning.bins / PAGE_BINS;
+    bool used[MAX_PAGES + 1] = {0}, wanted[MAX_PAGES] = {0};
+    if (!run_histogram(&(Histogram){table.input, ALL_AXES, 0, 1, table.binning, .used_pages = used},
+                       fault))
         return false;
-    void *pages[MAX_PAGES];
-    for (int64_t page = 0; page < table.binning.bins / PAGE_BINS; page++)
-        pages[page] = sketch->blocks[page_key(page, dtype)];
+    for (int64_t page = 0; page < page_count; page++)
+        wanted[page_key(page, dtype)] = used[page];
+    if (!sketch_reserve(sketch, wanted, most, fault))
+        return false;
+    void *pages[MAX_PAGES + 1];
+    for (int64_t page = 0; page <= page_count; page++)
+        pages[page] = used[page] ? sketch->blocks[page_key(page, dtype)] : NULL;
     table.pages = pages;
     table.has_narrow_pages = sketch->is_narrow;
     return run_histogram(&table, fault);

@@ -21,6 +21,9 @@ INLINE void restore_float_mode(FloatMode saved) {
     if (_mm_getcsr() != saved)
         _mm_setcsr(saved);
 }
+
+#define CLEAR_INEXACT() _mm_setcsr(_MM_MASK_MASK)
+#define TEST_INEXACT() (_mm_getcsr() & _MM_EXCEPT_INEXACT)
 #else
 #include <fenv.h>
 
@@ -36,4 +39,19 @@ INLINE FloatMode enter_default_float_mode(void) {
 INLINE void restore_float_mode(FloatMode saved) {
     fesetenv(&saved);
 }
+
+#define CLEAR_INEXACT() feclearexcept(FE_INEXACT)
+#define TEST_INEXACT() fetestexcept(FE_INEXACT)
 #endif
+
+// In the default mode, these two tell whether an operation between them rounded. The barriers keep
+// arithmetic in its place only if it starts from loads and ends in stores.
+INLINE void clear_inexact_flag(void) {
+    CLEAR_INEXACT();
+    __asm__ volatile("" ::: "memory");
+}
+
+INLINE bool has_inexact_flag(void) {
+    __asm__ volatile("" ::: "memory");
+    return TEST_INEXACT();
+}

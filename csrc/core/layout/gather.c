@@ -1,6 +1,14 @@
 #include "core/layout/gather.h"
 
+#include <stdlib.h>
+
 #include "core/number/codes.h"
+
+enum { PREFETCH_BYTES = 4096, LONG_RUN = 64 };
+
+// A vector that every processor has, at any address.
+#define PIECE_OF(type) type __attribute__((vector_size(16), aligned(1)))
+typedef PIECE_OF(uint16_t) Piece;
 
 INLINE void copy_sized(char *restrict target, ptrdiff_t target_stride, const char *restrict source,
                        ptrdiff_t source_stride, int64_t count, int size) {
@@ -25,6 +33,71 @@ INLINE void copy_strided(char *target, ptrdiff_t target_stride, const char *sour
 
 void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t count, int size) {
     copy_strided(target, size, source, stride, count, size);
+}
+
+// A piece of elements. With every other one, it also reads the gap after the last.
+INLINE Piece load_piece(const char *source, ptrdiff_t stride, int size) {
+    typedef PIECE_OF(uint32_t) Words;
+#define AT(i) load_element(source + (i) * stride, size)
+    if (stride == size)
+        return *(const Piece *)source;
+    if (size == 4 && stride == 8) {
+        Words a = *(const Words *)source, b = *(const Words *)(source + sizeof a);
+        return (Piece)(Words){a[0], a[2], b[0], b[2]};
+    }
+    if (size == 2)
+        return (Piece){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
+    return size == 4 ? (Piece)(Words){AT(0), AT(1), AT(2), AT(3)}
+                     : (Piece)(PIECE_OF(uint64_t)){AT(0), AT(1)};
+}
+
+// Reverses each element's bytes with shifts and shuffles of 16 bits, which any processor has.
+INLINE Piece swap_bytes(Piece x, int size) {
+    x = x << 8 | x >> 8;
+    if (size == 4)
+        return (Piece){x[1], x[0], x[3], x[2], x[5], x[4], x[7], x[6]};
+    return size == 8 ? (Piece){x[3], x[2], x[1], x[0], x[7], x[6], x[5], x[4]} : x;
+}
+
+// A run, and where to prefetch relative to it.
+typedef struct {
+    char *target;
+    const char *source;
+    int64_t count;
+    ptrdiff_t ahead;
+    bool swapped;
+} LongRun;
+
+// Gathers four pieces at a time, short of the last element. Returns how many elements it took.
+INLINE int64_t gather_pieces(LongRun run, ptrdiff_t stride, bool swapped, int size) {
+    int64_t step = sizeof(Piece) / size, whole = (run.count - 1) / (4 * step) * 4 * step;
+    for (Piece *target = (Piece *)run.target; (char *)target < run.target + whole * size;) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
+            if (!__builtin_constant_p(stride) || i * step * stride % 64 == 0)
+                __builtin_prefetch(run.source + run.ahead);
+            Piece piece = load_piece(run.source, stride, size);
+            *target++ = swapped ? swap_bytes(piece, size) : piece;
+            run.source += step * stride;
+        }
+    }
+    return whole;
+}
+
+INLINE int64_t gather_sized(LongRun run, ptrdiff_t stride, int size) {
+    if (stride == size)
+        return run.swapped ? gather_pieces(run, size, true, size) : 0;
+    if (stride == 2LL * size && !run.swapped)
+        return gather_pieces(run, 2LL * size, false, size);
+    return gather_pieces(run, stride, run.swapped, size);
+}
+
+static int64_t gather_long_run(LongRun run, ptrdiff_t stride, int size) {
+    switch (size) {
+    case 1: return 0;
+    case 2: return gather_sized(run, stride, 2);
+    case 4: return gather_sized(run, stride, 4);
+    default: return gather_sized(run, stride, 8);
+    }
 }
 
 INLINE void decode_sized(char *restrict target, const uint8_t *restrict codes, ptrdiff_t stride,
@@ -92,8 +165,8 @@ static void gather_pages(const Input *input, int operand, Cursor *cursor, int64_
     }
 }
 
-void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
-                     int64_t count, char *tile) {
+void gather_ahead(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
+                  int64_t count, char *tile, ptrdiff_t ahead) {
     const Input *input = plan->input;
     int size = dtype_size(input->dtype);
     Cursor cursor;
@@ -102,14 +175,29 @@ void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, in
         gather_pages(input, OPERAND_DATA, &cursor, count, tile);
         return;
     }
+    ptrdiff_t stride = nest->loops[0].stride.of[OPERAND_DATA];
     for (int64_t done = 0, run; done < count; done += run) {
         run = smaller(cursor_run(&cursor), count - done);
-        gather_run(tile + done * size, input->data + cursor.at.of[OPERAND_DATA],
-                   nest->loops[0].stride.of[OPERAND_DATA], run, size, input->coded);
+        const char *source = input->data + cursor.at.of[OPERAND_DATA];
+        char *target = tile + done * size;
+        bool is_long = run >= LONG_RUN && !input->coded && !input->negated;
+        int64_t taken = is_long
+                            ? gather_long_run((LongRun){target, source, run, ahead, input->swapped},
+                                              stride, size)
+                            : 0;
+        target += taken * size;
+        gather_run(target, source + taken * stride, stride, run - taken, size, input->coded);
+        if (input->swapped || input->negated)
+            normalize(input, target, run - taken);
         cursor_advance(&cursor, run);
     }
-    if (input->swapped || input->negated)
-        normalize(input, tile, count);
+}
+
+void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
+                     int64_t count, char *tile) {
+    ptrdiff_t stride = nest->loops[0].stride.of[OPERAND_DATA];
+    ptrdiff_t steps = PREFETCH_BYTES / power_of_two_within(llabs(stride));
+    gather_ahead(plan, nest, base, first, count, tile, steps * stride);
 }
 
 INLINE void apply_strided(uint8_t *restrict tile, const char *restrict flags, ptrdiff_t stride,

@@ -8,6 +8,10 @@
 void gather_elements(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                      int64_t count, char *tile);
 
+// The same, for a caller that knows what it will read later: the bytes `ahead` of these.
+void gather_ahead(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
+                  int64_t count, char *tile, ptrdiff_t ahead);
+
 // Writes 1 for an element that all masks select and 0 for any other. Returns whether all are 1.
 bool gather_selection(const Plan *plan, const Nest *nest, const Offsets *base, int64_t first,
                       int64_t count, uint8_t *tile);

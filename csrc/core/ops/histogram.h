@@ -42,9 +42,10 @@ typedef struct {
     // call then does not wait.
     const Resident *accumulator;
     // On the CPU, BY_BINADE can add to pages instead. Each is [outputs][PAGE_BINS], or is NULL and
-    // left out.
+    // left out, as one more after the last must be.
     void *const *pages;
     bool has_narrow_pages; // of 32-bit counts
+    bool *used_pages;      // or it can only set a flag for each page that has elements
 } Histogram;
 
 // Keys sort as unsigned integers in the order of their elements, with -0 below +0. They fill the

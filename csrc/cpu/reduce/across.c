@@ -3,6 +3,11 @@
 #include "core/layout/gather.h"
 #include "cpu/reduce/job.h"
 
+enum {
+    GATHERED_ROWS_AHEAD = 4, // to prefetch
+    CACHED_BYTES = 1 << 19,  // prefetching so small an input would only slow plain sums
+};
+
 typedef struct {
     const Job *job;
     Scratch *scratch;
@@ -77,6 +82,13 @@ static void select_lanes(const Feeder *feeder, const Rows *rows, Panel *panel) {
     panel->selection = all_selected ? NULL : feeder->scratch->selection;
 }
 
+static void take_panel(Feeder *feeder, const Panel *panel) {
+    const Job *job = feeder->job;
+    int64_t bytes = job->plan.kept.size * job->plan.reduced.size * element_size(job);
+    if (!job->kernels->sum_columns(&feeder->strip, panel, feeder->in_place && bytes > CACHED_BYTES))
+        job->family->across(&feeder->strip, panel);
+}
+
 // Whole chunks are read where they are. The last few lanes are copied, since the kernels would
 // read past them.
 static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Panel *panel) {
@@ -89,7 +101,7 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
         panel->rows[row] = rows->data[row];
         panel->ahead[row] = row < next->count ? next->data[row] : panel->rows[row] + feeder->onward;
     }
-    job->family->across(&feeder->strip, panel);
+    take_panel(feeder, panel);
     if (panel->lanes == lanes)
         return;
     panel->first_lane = panel->lanes;
@@ -104,22 +116,23 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
         panel->rows[row] = copy;
         panel->ahead[row] += panel->first_lane * size;
     }
-    job->family->across(&feeder->strip, panel);
+    take_panel(feeder, panel);
 }
 
 static void feed_gathered(Feeder *feeder, const Rows *rows, Panel *panel) {
     const Job *job = feeder->job;
     const Plan *plan = &job->plan;
     ptrdiff_t row_bytes = (ptrdiff_t)feeder->pitch * element_size(job);
+    ptrdiff_t ahead = GATHERED_ROWS_AHEAD * plan->reduced.loops[0].stride.of[OPERAND_DATA];
     for (int row = 0; row < rows->count; row++) {
         char *copy = feeder->scratch->tile + row * row_bytes;
-        gather_elements(plan, &plan->kept, &rows->bases[row], feeder->outputs.first,
-                        feeder->outputs.count, copy);
+        gather_ahead(plan, &plan->kept, &rows->bases[row], feeder->outputs.first,
+                     feeder->outputs.count, copy, ahead);
         pad_row(copy, feeder->strip.lanes, feeder->pitch, element_size(job));
         panel->rows[row] = panel->ahead[row] = copy;
     }
     panel->lanes = feeder->pitch;
-    job->family->across(&feeder->strip, panel);
+    take_panel(feeder, panel);
 }
 
 static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t position) {

@@ -32,6 +32,10 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
         } else {
             gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
             run.ahead = run.data = scratch->tile;
+            if (!plan->input->pager && nest->loops[0].extent >= capacity) { // memory would idle
+                cursor_start(&cursor, nest, base, run.position + run.length);
+                run.ahead = data + cursor.at.of[OPERAND_DATA];
+            }
         }
         bool all_selected =
             plan->input->mask_count == 0 ||

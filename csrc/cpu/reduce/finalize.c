@@ -7,13 +7,34 @@
 #include "core/ops/state.h"
 #include "cpu/reduce/job.h"
 
+// The index of the strip's first result, if its results lie side by side and fill whole vectors, so
+// that the kernels can write them in place. Else -1.
+static int64_t place_of_results(const Plan *plan, const Strip *strip) {
+    if (strip->lanes % MAX_VECTOR_BYTES != 0 || plan->kept.loops[0].stride.of[OPERAND_OUTPUT] != 1)
+        return -1;
+    Cursor cursor;
+    cursor_start(&cursor, &plan->kept, &plan->origin, strip->first_output);
+    return strip->lanes <= cursor_run(&cursor) ? cursor.at.of[OPERAND_OUTPUT] : -1;
+}
+
+static bool counts_nonfinite(Statistic statistic) {
+    return statistic >= STAT_NAN_COUNT && statistic <= STAT_NEGINF_COUNT;
+}
+
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
     strip->first_output = first_output;
+    int64_t place = place_of_results(&job->plan, strip);
     for (int i = 0; i < job->reduction->output_count && !keeps_states(job->reduction); i++) {
         const Output *output = &job->reduction->outputs[i];
-        job->family->finish(strip, output, scratch->results);
-        scatter_results(&job->plan, first_output, strip->lanes, scratch->results,
-                        dtype_size(output->dtype), output);
+        if (output->is_zeroed && counts_nonfinite(output->statistic) && !strip->has_exclusions)
+            continue;
+        int size = dtype_size(output->dtype);
+        // Extrema are first written in the input's type, which must not be the wider.
+        bool in_place = place >= 0 && (size >= element_size(job) || !(job->needs & NEED_EXTREMA));
+        job->family->finish(strip, output,
+                            in_place ? output->data + place * size : scratch->results);
+        if (!in_place)
+            scatter_results(&job->plan, first_output, strip->lanes, scratch->results, size, output);
     }
 }
 

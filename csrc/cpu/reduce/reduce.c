@@ -41,9 +41,19 @@ static void finalize(Job *job, Scratch *scratch, const Strip *strip, int64_t fir
         job->status = status;
 }
 
+// Tasks that run at the same time lie far apart. If two threads met in a fresh huge page of an
+// output, the system would clear one for each.
+static int64_t spread_task(const Schedule *schedule, int64_t task) {
+    int64_t threads = schedule->threads;
+    if (threads == 1)
+        return task;
+    int64_t share = divide_up(schedule->strips, schedule->strips_per_task) / threads;
+    return task < share * threads ? task % threads * share + task / threads : task;
+}
+
 static void reduce_whole_strips(void *context, int64_t task) {
     Job *job = context;
-    int64_t first = task * job->schedule.strips_per_task;
+    int64_t first = spread_task(&job->schedule, task) * job->schedule.strips_per_task;
     int64_t end = smaller(first + job->schedule.strips_per_task, job->schedule.strips);
     Scratch *scratch = begin_task(job);
     for (int64_t index = first; scratch && index < end; index++) {

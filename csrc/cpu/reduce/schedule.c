@@ -86,6 +86,8 @@ static int64_t shape_across(Job *job) {
         is_dense(plan, &plan->kept) && (schedule->packing > 1 || width >= MAX_VECTOR_BYTES);
     if (in_place)
         schedule->segment = width;
+    else if (job->needs == NEED_SUM && width >= STRIP_LANES && element_size(job) == 4)
+        rows = schedule->panel_rows = TILE_BYTES / (4 * STRIP_LANES); // as long as a tile holds
     else
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
     // Long rows read faster, but need more folds into a larger state, which pays if it is simple.

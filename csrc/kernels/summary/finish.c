@@ -39,11 +39,11 @@ INLINE Bits count_of(Statistic statistic, const Strip *strip, int lane, Counts c
     }
 }
 
-static void finish_counts(const Destination *to, Statistic statistic) {
-    for (int lane = 0; lane < to->strip->lanes; lane += REAL_LANES) {
-        Counts counts = load_counts(to->strip, lane);
-        store_counts(to, lane, count_of(statistic, to->strip, lane, counts), NO_LANES);
-    }
+INLINE void finish_counts(Destination to, Statistic statistic) {
+    const Strip strip = *to.strip; // a copy, which the stores cannot alias
+    for (int lane = 0; lane < strip.lanes; lane += REAL_LANES)
+        store_counts(&to, lane, count_of(statistic, &strip, lane, load_counts(&strip, lane)),
+                     NO_LANES);
 }
 
 // Extrema as elements, of magnitude_dtype() for STAT_ABSMAX.
@@ -64,7 +64,7 @@ INLINE Bits extreme_elements(Statistic statistic, const Strip *strip, int lane, 
 }
 
 // Widens elements in place, from the last to the first.
-static void widen_to_float64(const Destination *to, DType dtype) {
+INLINE void widen_to_float64(const Destination *to, DType dtype) {
     int size = dtype_size(dtype);
     for (int lane = (to->strip->lanes - 1) / REAL_LANES * REAL_LANES; lane >= 0;
          lane -= REAL_LANES) {
@@ -94,12 +94,15 @@ static void finish_extrema(const Destination *to, const Output *output) {
     int size = dtype_size(dtype);
     bool unusual = (to->dtype != natural && to->dtype != DTYPE_FLOAT64) ||
                    (output->has_initial && is_nan(output->initial, to->dtype));
-    for (int lane = 0; lane < strip->lanes; lane += REAL_LANES)
+    bool may_be_special = unusual || strip->has_exclusions || strip->size == 0;
+    for (int lane = 0; may_be_special && lane < strip->lanes; lane += REAL_LANES)
         mark_pending(to, lane, unusual ? ALL_LANES : load_counts(strip, lane).special);
     for (int lane = 0; lane < strip->lanes; lane += VECTOR_BYTES / size)
         store_bits(to->results + lane * size,
                    extreme_elements(output->statistic, strip, lane, dtype));
-    if (to->dtype != natural && !unusual)
+    if (natural == DTYPE_FLOAT32 && to->dtype == DTYPE_FLOAT64) // the commonest, as constants
+        widen_to_float64(&(Destination){to->strip, DTYPE_FLOAT64, to->results}, DTYPE_FLOAT32);
+    else if (to->dtype != natural && !unusual)
         widen_to_float64(to, natural);
     if (output->has_initial)
         apply_initial(to, output);
@@ -190,9 +193,31 @@ INLINE void finish_moments_as(Destination to, Statistic statistic) {
     }
 }
 
-// The commonest result type gets a loop of its own.
+// A moment of Stats, where all the elements count. The columns of the exclusions are then free, and
+// keep the variance for its root, which comes next.
+INLINE void finish_field(Destination to, Statistic statistic) {
+    Strip strip = *to.strip; // a copy, which the stores cannot alias
+    Reals count = splat_real((double)strip.size);
+    for (int lane = 0; lane < strip.lanes; lane += REAL_LANES) {
+        Bits pending = NO_LANES;
+        Ball x = statistic == STAT_STD ? ball_root(load_ball(&strip, COLUMN_MASKED, lane))
+                                       : moment(statistic, &strip, lane, count, &pending);
+        if (statistic == STAT_VAR)
+            fold_ball(&strip, COLUMN_MASKED, lane, ball_normalize(x), true);
+        store_normalized(&to, lane, statistic == STAT_SUM ? ball_normalize(x) : x, pending);
+    }
+}
+
+// The commonest result types get loops of their own.
 INLINE void finish_moments(Destination to, Statistic statistic) {
-    if (to.dtype == DTYPE_FLOAT32)
+    const Strip *strip = to.strip;
+    bool is_field =
+        strip->reduction->output_count == MAX_OUTPUTS && !strip->has_exclusions && strip->size > 0;
+    for (Statistic each = STAT_SUM; is_field && each <= STAT_RMS; each++)
+        is_field = strip->reduction->outputs[each].dtype == DTYPE_FLOAT64;
+    if (is_field)
+        finish_field((Destination){to.strip, DTYPE_FLOAT64, to.results}, statistic);
+    else if (to.dtype == DTYPE_FLOAT32 && statistic != STAT_RMS)
         finish_moments_as((Destination){to.strip, DTYPE_FLOAT32, to.results}, statistic);
     else
         finish_moments_as(to, statistic);
@@ -210,9 +235,13 @@ void PER_ISA(finish_summary)(Strip *strip, const Output *output, char *results) 
     case STAT_VAR: finish_moments(to, STAT_VAR); break;
     case STAT_STD: finish_moments(to, STAT_STD); break;
     case STAT_NORM: finish_moments(to, STAT_NORM); break;
-    case STAT_RMS: finish_moments_as(to, STAT_RMS); break;
+    case STAT_RMS: finish_moments(to, STAT_RMS); break;
     case STAT_SUMSQ: finish_moments(to, STAT_SUMSQ); break;
     case STAT_QUANTIZED_MEAN: PER_ISA(finish_quantized_mean)(strip, results); break;
-    default: finish_counts(&to, output->statistic);
+    default:
+        if (to.dtype == DTYPE_INT64)
+            finish_counts((Destination){strip, DTYPE_INT64, results}, output->statistic);
+        else
+            finish_counts(to, output->statistic);
     }
 }
