@@ -90,22 +90,33 @@ def compare_speeds(name, ours, rivals, target, rounds):
     print_row(name, ratio, f"{times['ours'] * 1e3:,.1f}", f"{times[rival] * 1e3:,.1f}")
 
 
+def run_counting(mebibytes, rounds):
+    x = normal(mebibytes * MIB // 4)
+    row = partial(compare_speeds, rounds=rounds)
+    print_header(f"{mebibytes} MiB of float32", "Ratio", "tensorstats, ms", "The other, ms")
+    for name, values in (("normal", x.copy()), ("ReLU output", np.maximum(x, 0))):
+        rivals = {"PyTorch": partial(torch.histc, torch.from_numpy(values), 256)}
+        row(f"`histogram`, 256 bins, {name}", partial(ts.histogram, values, 256), rivals, 8)
+    batches = x.reshape(-1, MIB // 1024, 1024)
+    for channel_axis, axis, kind in ((None, None, ""), (-1, 0, ", 1,024 channels")):
+        rivals = {"`stats` of each": lambda axis=axis: [ts.stats(part, axis) for part in batches]}
+        name = f"`update` in batches of 4 MiB{kind}, distribution"
+        row(name, partial(accumulate, batches, channel_axis, True), rivals, 0.25)
+
+
 def run_speeds(mebibytes, rounds):
     x = normal(mebibytes * MIB // 4)
     other = x * np.float32(1.001)
     tensor, other_tensor = torch.from_numpy(x.copy()), torch.from_numpy(other)
     row = partial(compare_speeds, rounds=rounds)
     print_header(f"{mebibytes} MiB of float32", "Ratio", "tensorstats, ms", "The other, ms")
-    rivals = {"NumPy": partial(np.histogram, x, 256), "PyTorch": partial(torch.histc, tensor, 256)}
-    row("`histogram`, 256 bins", partial(ts.histogram, x, 256), rivals, 5)
     rivals = {"NumPy": partial(np.quantile, x, FRACTIONS)}
     row("`quantile` at three points", partial(ts.quantile, x, FRACTIONS), rivals, 10)
     batches = x.reshape(-1, MIB // 1024, 1024)
     for channel_axis, axis, kind in ((None, None, ""), (-1, 0, ", 1,024 channels")):
         rivals = {"`stats` of each": lambda axis=axis: [ts.stats(part, axis) for part in batches]}
-        for distribution, target in ((False, 0.8), (True, 0.25)):
-            name = f"`update` in batches of 4 MiB{kind}{', distribution' * distribution}"
-            row(name, partial(accumulate, batches, channel_axis, distribution), rivals, target)
+        name = f"`update` in batches of 4 MiB{kind}"
+        row(name, partial(accumulate, batches, channel_axis, False), rivals, 0.8)
     rivals = {"PyTorch": partial(torch_cast_report, tensor)}
     row("`cast_report` to float8", partial(ts.cast_report, x, "float8_e4m3fn"), rivals, 5)
     rivals = {"PyTorch": partial(torch_compare, other_tensor, tensor)}

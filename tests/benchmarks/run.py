@@ -16,15 +16,16 @@ sys.path.append(str(Path(__file__).parents[1] / "helpers"))
 import numpy as np
 import torch
 from accuracy import sampled_truths, worst_error
+from awkward import run_awkward
 from cases import MIB, all_cases, normal
 from contenders import PEERS, tensorstats_call
-from distributions import run_distributions
+from distributions import run_counting, run_distributions
 from interrupts import run_interrupts
 from oracle_speed import run_oracle
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
-from watching import run_watching
+from watching import run_overhead, run_watching
 
 import tensorstats as ts
 from tensorstats import _tensorstats
@@ -114,7 +115,8 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regex for rows, sizes, ranges, quantized, distributions, watch or oracle",
+        help="a regex for rows, or for sizes, ranges, quantized, distributions, counting, awkward, "
+        "overhead, interrupts, watch or oracle",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -145,6 +147,12 @@ def main():
         run_means(options.rounds)
     if re.search(options.only, "distributions"):
         run_distributions(options.mebibytes, options.rounds)
+    if re.search(options.only, "counting"):
+        run_counting(options.mebibytes, options.rounds)
+    if re.search(options.only, "awkward"):
+        run_awkward(options.rounds)
+    if re.search(options.only, "overhead"):
+        run_overhead(options.rounds)
     if re.search(options.only, "interrupts"):
         run_interrupts()
     if re.search(options.only, "watch"):

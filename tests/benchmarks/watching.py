@@ -1,21 +1,23 @@
 """Times watch beside hand-written hooks and torchlens, describe, diff and the import."""
 
+import copy
 import gc
 import re
 import sys
 import tempfile
 import tracemalloc
 import warnings
+from functools import partial
 
 import torch
 import torchlens
-from activations import MODEL, token_ids
+from activations import MODEL, photograph, token_ids
 from checks import allocated_bytes, run_python
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from tables import print_header, print_row, verdict
 from timing import best_times
-from transformers import AutoModelForCausalLM
+from transformers import AutoModel, AutoModelForCausalLM
 
 import tensorstats as ts
 
@@ -43,24 +45,31 @@ def with_torchlens(model, ids):
         torchlens.trace(model, ids, {"use_cache": False}).cleanup()
 
 
+def watched(model, **options):
+    """A copy with the same weights, watched for as long as it lives, as in a training run."""
+    twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    ts.watch(twin, **options)
+    return twin
+
+
 @torch.no_grad()
-def run_watch(rounds):
-    def load():
-        return AutoModelForCausalLM.from_pretrained(MODEL)
+def run_overhead(rounds):
+    text = AutoModelForCausalLM.from_pretrained(MODEL, use_cache=False), token_ids(8, 128), -1
+    images = AutoModel.from_pretrained("microsoft/resnet-50"), photograph().repeat(8, 1, 1, 1), 1
+    print_header("Model", "No hooks, ms", "`watch`", "Per channel")
+    for name, (model, x, axis) in {"distilgpt2, 8 x 128": text, "ResNet-50, 8": images}.items():
+        models = {1: model, 1.05: watched(model), 1.1: watched(model, channel_axis=axis)}
+        times = best_times({limit: partial(each, x) for limit, each in models.items()}, rounds, 12)
+        plain = times.pop(1)
+        ratios = (verdict(times[most] / plain, most, "the time", at_most=True) for most in times)
+        print_row(name, f"{plain * 1e3:,.0f}", *ratios)
 
-    def watched(**options):
-        model = load()
-        ts.watch(model, **options)  # for as long as the model lives, as in a training run
-        return lambda: model(ids, use_cache=False)
 
-    ids, plain = token_ids(8, 128), load()
-    ours = {
-        "watch": (watched(), 1.1),
-        "watch, per channel": (watched(channel_axis=-1), 1.2),
-        "watch, with histograms": (watched(distribution=True), None),
-    }
-    calls = {"no hooks": lambda: plain(ids, use_cache=False)}
-    calls |= {name: call for name, (call, _) in ours.items()}
+@torch.no_grad()
+def run_rivals(rounds):
+    ids, plain = token_ids(8, 128), AutoModelForCausalLM.from_pretrained(MODEL)
+    models = {"no hooks": plain, "watch, with histograms": watched(plain, distribution=True)}
+    calls = {name: partial(model, ids, use_cache=False) for name, model in models.items()}
     calls["hand-written hooks"] = lambda: hand_written(plain, ids, False)
     calls["hand-written hooks, per channel"] = lambda: hand_written(plain, ids, True)
     times = best_times(calls, rounds, budget=30)
@@ -68,9 +77,7 @@ def run_watch(rounds):
 
     print_header("distilgpt2, 8 x 128 tokens", "Ratio", "ms")
     for name, seconds in times.items():
-        ratio, target = seconds / times["no hooks"], ours.get(name, (None, None))[1]
-        words = verdict(ratio, target, "the time", at_most=True) if target else f"{ratio:.2f}"
-        print_row(name, words, f"{seconds * 1e3:,.0f}")
+        print_row(name, f"{seconds / times['no hooks']:.2f}", f"{seconds * 1e3:,.0f}")
 
 
 @torch.no_grad()
@@ -141,4 +148,4 @@ def run_watching(rounds):
     run_describe(rounds)
     run_diff(rounds)
     run_memory()
-    run_watch(rounds)
+    run_rivals(rounds)
