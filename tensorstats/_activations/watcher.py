@@ -22,7 +22,7 @@ from tensorstats._activations.store.series import channel_count
 from tensorstats._activations.views.notes import FORCE_EAGER, WORDS
 from tensorstats._checkpoints.include import Include
 from tensorstats._display.words import all_named, printable
-from tensorstats._inputs.tensors import dtype_name
+from tensorstats._inputs.tensors import dtype_name, is_torch
 
 _SKETCH_IN_CHANNELS = 2400  # what a distribution takes on a GPU
 
@@ -80,8 +80,9 @@ class Watcher(Observer):
         if not (self._seeks_origin() or False in self._recording.since_origin):
             return
         with contextlib.suppress(ValueError):
+            is_lone = len(args) == 1 and not kwargs and is_torch(args[0])  # it needs no search
             arguments: dict[Any, Any] = dict(enumerate(args))
-            call.inputs = named_tensors("input", arguments | kwargs)
+            call.inputs = named_tensors("input", args[0] if is_lone else arguments | kwargs)
         later = self.backlog.takes(call.inputs.values())
         seen = self._pass.inputs.read(call.inputs, call.mask, later)
         has_booleans = any(dtype_name(t.dtype) == "bool" for t in call.inputs.values())

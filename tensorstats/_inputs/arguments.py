@@ -11,7 +11,7 @@ from tensorstats._inputs import cuda
 from tensorstats._inputs.device_array import DeviceArray, is_on, to_device
 from tensorstats._inputs.devices import uses_cuda
 from tensorstats._inputs.pages import Pages, describe, needs_pages, page_at
-from tensorstats._inputs.tensors import is_lazy, mask_of, stand_in, view
+from tensorstats._inputs.tensors import is_lazy, is_torch, mask_of, stand_in, view
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -74,10 +74,12 @@ def choose_device(x: object, named: int | None) -> int:
     return home if (home := cuda.home_of(x)) and uses_cuda() else _tensorstats.CPU_DEVICE
 
 
-def unpack(x: object, where: object, device: int | None = None) -> Operands | Callable[..., Any]:
+def unpack(x: Any, where: object, device: int | None = None) -> Operands | Callable[..., Any]:
     """For a Dask array, the result is a function that takes the whole call of a reduction."""
     if isinstance(x, Operands):
         return x
+    if where is None and device is None and is_torch(x) and x.is_cpu:  # as in nearly every hook
+        return Operands(*view(x), _tensorstats.CPU_DEVICE)
     if is_lazy(x):
         from tensorstats._inputs.dask import reduce
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import sys
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,13 +17,19 @@ if TYPE_CHECKING:
 _DLPACK_CPU = 1
 _DLPACK_HOST_DEVICES = (_DLPACK_CPU, 3, 11)  # also the pinned memory of CUDA and of ROCm
 _PAIRS = "float4_e2m1fn_x2"
+_TORCH_TYPES = {*_tensorstats.DTYPE_NAMES, _PAIRS}
 _AS_BYTES = ("int4", "uint4", _PAIRS)  # PyTorch can do little more with these than view them
+
+
+@cache
+def _torch_name(constant: object) -> str:
+    return str(constant).removeprefix("torch.")
 
 
 def dtype_name(dtype: object) -> object:
     """NumPy's name for a PyTorch dtype. Anything else is returned as it is."""
     of_torch = (torch := sys.modules.get("torch")) and isinstance(dtype, torch.dtype)
-    return str(dtype).removeprefix("torch.") if of_torch else dtype
+    return _torch_name(dtype) if of_torch else dtype
 
 
 def unpack_float4(pairs: NDArray[np.uint8]) -> NDArray[Any]:
@@ -70,9 +78,9 @@ def mask_of(x: object) -> NDArray[np.bool] | None:
 
 def _check_torch(tensor: Any) -> None:
     # Checked here since DLPack would pass off such types as uint2 for their 8-bit containers.
-    if dtype_name(tensor.dtype) not in (*_tensorstats.DTYPE_NAMES, _PAIRS):
+    if dtype_name(tensor.dtype) not in _TORCH_TYPES:
         raise TypeError(f"the tensor has the unsupported type {tensor.dtype}")
-    layout = str(tensor.layout).removeprefix("torch.")
+    layout = _torch_name(tensor.layout)
     kind = "nested" if tensor.is_nested else "meta" if tensor.is_meta else layout
     if kind != "strided":
         raise TypeError(f"a {kind} tensor has no plain block of elements; pass a dense one")
@@ -80,7 +88,8 @@ def _check_torch(tensor: Any) -> None:
 
 def check_storage(tensor: Any) -> None:
     """Sharded training frees a parameter's storage and leaves its views behind."""
-    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    steps = tensor.stride()
+    last = sum(map(operator.mul, tensor.shape, steps)) - sum(steps)
     end = (tensor.storage_offset() + last + 1) * tensor.element_size()
     if tensor.numel() and end > tensor.untyped_storage().nbytes():
         raise BufferError("the tensor has no data in memory: its storage was freed or shrunk")
