@@ -50,7 +50,7 @@ Limbs split_float64(uvec2 element, uint base) {
 // The exponent that as_float32() gives the least normal value.
 int least_normal_exponent() {
     int raised = 129 + int(has_infinity(TYPE)) - (256 >> padding());
-    return mix(raised, -126, is_float32());
+    return mix(mix(raised, -14, converts()), -126, is_float32());
 }
 
 // A finite padded element times a fixed power of two. Its exponent is lowered by 1 if the greatest
@@ -62,7 +62,7 @@ float as_float32(uvec2 element) {
     float lack = clamp(fma(abs(normal), -power_of_two(-least_normal_exponent()), 1), 0, 1);
     precise float narrow =
         fma(-lack, uintBitsToFloat(element.y & TOP_BIT | floatBitsToUint(least)), normal);
-    return mix(narrow, uintBitsToFloat(element.y), is_float32());
+    return mix(narrow, uintBitsToFloat(element.y), any(bvec2(is_float32(), converts())));
 }
 
 // Only `middle` is rounded, and either neighbour will do: what it leaves is under 2^20 of the least

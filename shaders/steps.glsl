@@ -125,15 +125,24 @@ uint padding() {
                 0);
 }
 
+// Where denormals are sure to be kept, a float16 is padded by making it a float32.
+bool converts() {
+    return all(bvec3(KEEPS_DENORMALS, TYPE_BITS == 16, padding() > 0));
+}
+
 uvec2 padded_zero() {
-    return uvec2(0, ~(~0u >> padding()) >> 1);
+    return uvec2(0, pick(converts(), 0, ~(~0u >> padding()) >> 1));
 }
 
 uint padded(uint high_word) {
-    return int(high_word) >> padding() | padded_zero().y;
+    return pick(converts(), floatBitsToUint(unpackHalf2x16(high_word).y),
+                int(high_word) >> padding() | padded_zero().y);
 }
 
 uint unpadded(uint high_word) {
+    const uint TO_HALF_BIAS = 15 << 23; // 2^-112
+    float lowered = uintBitsToFloat(high_word) * uintBitsToFloat(TO_HALF_BIAS);
+    high_word = pick(converts(), floatBitsToUint(lowered), high_word);
     return high_word & TOP_BIT | high_word << padding() & ~TOP_BIT;
 }
 
@@ -141,6 +150,7 @@ uint unpadded(uint high_word) {
 uvec2 unpack_padded(uint word, uint start) {
     int bits = bitfieldExtract(int(word), int(start % 32), int(min(TYPE_BITS, 32)));
     uvec2 narrow = uvec2(0, bits << (32 - TYPE_BITS - padding() & 31)) | padded_zero();
+    narrow.y = pick(converts(), floatBitsToUint(unpackHalf2x16(word >> start % 32).x), narrow.y);
     return pick(padding() > 0, narrow, unpack(word, start));
 }
 

@@ -12,6 +12,14 @@ namespace {
 
 const int GLOBAL_SPACE = 1, PARAMETER_SPACE = 101; // as LLVM numbers them
 
+// `Copy() = x` is a copy of x. Between two variables, `?:` would choose an address, and so keep
+// both in memory.
+struct Copy {
+    constexpr auto operator=(auto value) {
+        return value;
+    }
+};
+
 // A buffer of vectors that are only read. Left to itself, Clang cuts such loads into words.
 template <class T> struct Vectors {
     const T *items;

@@ -15,6 +15,7 @@ import subprocess
 from pathlib import Path
 
 CLANG = shlex.split(os.environ.get("CLANG", "clang"))
+GLSL_FLAGS = ["-xc", "-E", "-P", "-DGL_core_profile", "-DKEEPS_DENORMALS=true"]
 CUDA_FLAGS = [
     "-xcuda",
     "--cuda-device-only",
@@ -35,15 +36,14 @@ HEADER = Path(__file__).with_name("kernel.h")
 # What a text is compiled for. BURST sizes an array of registers, so it cannot stay blank. It
 # changes no result, so a text serves whatever burst the host asks for.
 ANY_VARIANT = {"BURST": 2}
+FLOAT = {"TYPE_IS_SIGNED": 1, "TYPE_IS_BOOL": 0}
 COMMON_VARIANTS = {
-    "summary": [
-        {"TYPE_BITS": 16, "TYPE_SIGNIFICAND_BITS": 8, "LIMBS": 2, "BURST": 4},
-        {"TYPE_BITS": 16, "TYPE_SIGNIFICAND_BITS": 11, "LIMBS": 2, "BURST": 4},
-        {"TYPE_BITS": 32, "TYPE_SIGNIFICAND_BITS": 24, "LIMBS": 3, "BURST": 2},
+    "summary": [  # bfloat16, float16 and float32
+        FLOAT | {"TYPE_BITS": 16, "TYPE_SIGNIFICAND_BITS": 8, "LIMBS": 2, "BURST": 4},
+        FLOAT | {"TYPE_BITS": 16, "TYPE_SIGNIFICAND_BITS": 11, "LIMBS": 2, "BURST": 4},
+        FLOAT | {"TYPE_BITS": 32, "TYPE_SIGNIFICAND_BITS": 24, "LIMBS": 3, "BURST": 2},
     ]
 }
-for variant in COMMON_VARIANTS["summary"]:
-    variant |= {"TYPE_IS_SIGNED": 1, "TYPE_IS_BOOL": 0}
 
 SHARED_LENGTH = 1 << 16  # of every shared array, until the host fills in the true one
 CONSTANT = r"(?m)^(?:layout\(constant_id = (.*?)\) )?const (u?int) (\w+) =\s([^;]*)"
@@ -78,10 +78,8 @@ class Kernel:
         self.shared_lengths: list[str] = []
         self.title = f"// {shader.stem}"  # the text's first line, which tells the variant
         source = with_includes(shader) + "\nBINDING_COUNT CONSTANT_COUNT CONSTANT_GROUP_THREADS"
-        preprocess = [*CLANG, "-xc", "-E", "-P", "-DGL_core_profile", "-"]
-        self.body, *numbers = subprocess.check_output(preprocess, input=source, text=True).rsplit(
-            maxsplit=3
-        )
+        expanded = subprocess.check_output([*CLANG, *GLSL_FLAGS, "-"], input=source, text=True)
+        self.body, *numbers = expanded.rsplit(maxsplit=3)
         self.binding_count, self.constant_count, self.group_threads = map(int, numbers)
         self.on_host = {"gl_WorkGroupSize.x": f"constants[{self.group_threads}]"}  # constants, in C
         self.structs = re.findall(r"struct (\w+)", self.body)
@@ -107,15 +105,18 @@ class Kernel:
             r"\.([xyzw]{2,4}) =\s([^;]*)": lambda m: f".assign<{places(m[1])}>({m[2]})",
             r"\.([xyzw]{2,4})\b": lambda m: f".swizzle<{places(m[1])}>()",
             r"\b\d+(\.\d*(e[-+]?\d+)?|e[-+]?\d+)(?![\w.])": r"\g<0>f",
+            r"\?": "? Copy() =",
             r"\[\[unroll\]\]": '_Pragma("unroll")',
         }
         for pattern, replacement in rules.items():
             self.body = re.sub(pattern, replacement, self.body)
 
     def for_host(self, expression: str) -> str:
+        """A constant expression as ptx.c can evaluate it."""
         return re.sub(r"[\w.]+", lambda m: self.on_host.get(m[0], m[0]), expression)
 
     def constant(self, match: re.Match[str]) -> str:
+        """One that the host does not set keeps its value, and may then size an array."""
         identifier, kind, name, value = match.groups()
         index = sum(map(int, identifier.split("+"))) if identifier else self.constant_count
         if index < self.constant_count:
@@ -125,9 +126,8 @@ class Kernel:
                 self.conditions.append(f"constants[{index}] == {value}")
         on_host = self.for_host(re.sub(r"blank<(\d+)>\(\)", r"constants[\1]", str(value)))
         self.on_host[name] = f"({on_host})"
-        return (
-            f"{'const' if 'constants[' in on_host else 'static constexpr'} {kind} {name} = {value}"
-        )
+        qualifier = "const" if "constants[" in on_host else "static constexpr"
+        return f"{qualifier} {kind} {name} = {value}"
 
     def buffer(self, match: re.Match[str]) -> str:
         binding, kind, name = match.groups()
