@@ -29,7 +29,7 @@ def include_folder():
 
 @functools.cache
 def build():
-    sources = sorted([*TESTS.glob("cuda/libcuda/*.[ch]"), *TESTS.glob("gpu/ptx/*.[ch]")])
+    sources = sorted(TESTS.glob("cuda/*/*.[ch]"))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
     library = TESTS.parent / "build" / f"libcuda-{digest}" / "libcuda.so.1"
     if not library.exists():

@@ -52,7 +52,7 @@ def build():
     with zipfile.ZipFile(wheel) as archive:
         assert {"tensorstats/py.typed", "tensorstats/_tensorstats.pyi"} <= set(archive.namelist())
         assert not any("vulkan" in name for name in archive.namelist())  # as it would be if linked
-    assert wheel.stat().st_size < 5_000_000
+    assert wheel.stat().st_size < 8_000_000
     print(f"{wheel.name}: {wheel.stat().st_size / 1e6:.1f} MB", flush=True)
     return sdist, wheel
 

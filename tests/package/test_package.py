@@ -139,5 +139,6 @@ def test_a_source_distribution_builds_without_gpu_compilers(tmp_path, path_witho
     source = "ts.show_config(); print(ts.sum([1, 2])); ts.stats(np.ones(2, 'f4'), device='vulkan')"
     result = run_script(source, cwd=tmp_path / "site", check=False)
     assert "built without the Vulkan SDK" in result.stdout
+    assert "built without Clang" in result.stdout
     assert result.stdout.endswith("\n3\n")
     assert "DeviceError: this copy of tensorstats was built without" in result.stderr

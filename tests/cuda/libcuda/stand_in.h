@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../gpu/ptx/ptx.h"
+#include "../ptx/ptx.h"
 
 typedef struct Command Command;
 
