@@ -11,7 +11,7 @@
 // zeros, would each wait for the count before.
 enum { COPIES = 4, SMALL_TABLE = 1100 };
 
-enum { BUSY_LINES = 128 };
+enum { BUSY_LINES = 128 }; // of a channel's counts, to prefetch
 
 typedef struct {
     Visit visit;
@@ -115,6 +115,26 @@ static void list_busy_lines(HistogramJob *job) {
             job->busy_lines[job->busy_line_count++] = (const char *)histogram->pages[page] + at;
 }
 
+// For each sign, the bit patterns of its zero and of its longest run of binades, as far as their
+// pages are flagged already. A tile within these four ranges needs no further look.
+static void find_flagged_ranges(const Histogram *histogram, uint64_t ranges[8]) {
+    DType dtype = histogram->input->dtype;
+    int fraction = fraction_bits(dtype);
+    int64_t first_row = 1023 - DTYPES[dtype].bias - binade_offset(dtype); // of exponent field 0
+    for (uint64_t sign = 0; sign < 2; sign++, ranges += 4) {
+        uint64_t run = 0, longest = 0, start = 0;
+        for (uint64_t field = 1; field < overflow_bits(dtype) >> fraction; field++) {
+            run = histogram->used_pages[2 * (first_row + field) + sign] ? run + 1 : 0;
+            start = run > longest ? field + 1 - run : start;
+            longest = run > longest ? run : longest;
+        }
+        ranges[0] = sign * sign_bit(dtype);
+        ranges[1] = histogram->used_pages[sign];
+        ranges[2] = ranges[0] | start << fraction;
+        ranges[3] = longest << fraction;
+    }
+}
+
 static void mark_pages(bool *used, const uint32_t *bins, int count) {
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++)
@@ -172,6 +192,13 @@ Status cpu_histogram(const Histogram *histogram) {
     if (histogram->pages) {
         list_busy_lines(&job);
         return visit_tiles(&job.visit);
+    }
+    DType dtype = histogram->input->dtype;
+    uint64_t flagged[8];
+    if (histogram->used_pages && is_float(dtype) &&
+        (dtype_size(dtype) == 2 || dtype_size(dtype) == 4)) {
+        find_flagged_ranges(histogram, flagged);
+        job.lookup.binning.keys = flagged;
     }
     int64_t table = histogram->outputs * (histogram->binning.bins + 1);
     job.pitch = table <= SMALL_TABLE ? table : 0;

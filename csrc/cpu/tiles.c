@@ -11,7 +11,7 @@
 
 enum {
     CACHED_ROWS = 64,
-    ROWS_AHEAD = 32, // to prefetch, since each row may lie in a page of its own
+    ROWS_AHEAD = 16, // to prefetch, since each row may lie in a page of its own
     COLUMN_BYTES = 8 * TILE_LENGTH + MAX_VECTOR_BYTES, // padded, for different cache sets
     TASK_ELEMENTS = 1 << 16,                           // roughly
     MEMORY_BYTES = 48 << 20,                           // for all threads

@@ -104,6 +104,22 @@ INLINE int bin_normal_floats(BinTask task, DType dtype) {
     return (int)i;
 }
 
+// Whether all elements lie in one of four ranges of bit patterns, each a start and a length.
+INLINE bool lie_in_ranges(const Tile *tile, const uint64_t *ranges, int size) {
+    uint64_t sign = 1ULL << (8 * size - 1); // added to both sides, for a signed comparison
+    Bits all = tile->length * size % VECTOR_BYTES == 0 ? ALL_LANES : NO_LANES;
+    for (ptrdiff_t at = 0; at + VECTOR_BYTES <= (ptrdiff_t)tile->length * size;
+         at += VECTOR_BYTES) {
+        prefetch_for_run(tile->data, NULL, at);
+        Bits x = load_bits(tile->data + at), any = NO_LANES;
+        UNROLLED_FOR (int i = 0; i < 8; i += 2)
+            any |= lanes_greater(splat(ranges[i + 1] + sign, size),
+                                 lanes_add(x, splat(sign - ranges[i], size), size), size);
+        all &= any;
+    }
+    return !any_set(~all);
+}
+
 INLINE void bin_by_binade(BinTask task, DType dtype) {
     int done = dtype == DTYPE_FLOAT32 || dtype == DTYPE_BFLOAT16 || dtype == DTYPE_FLOAT16
                    ? bin_normal_floats(task, dtype)
@@ -175,6 +191,10 @@ int PER_ISA(find_bins)(const BinLookup *lookup, DType dtype, int64_t output, con
                        uint32_t *bins) {
     BinTask task = {*lookup, tile->data, tile->length, bins};
     const Binning *binning = &lookup->binning;
+    if (binning->rule == BY_BINADE && binning->keys && // which then name the elements to drop
+        (dtype_size(dtype) == 2 ? lie_in_ranges(tile, binning->keys, 2)
+                                : lie_in_ranges(tile, binning->keys, 4)))
+        return 0;
     if (binning->known_bits > 0) {
         const uint64_t *slots = binning->keys + output * binning->key_count;
         WITH_CONSTANT_TYPE(dtype, return bin_by_later_digit(task, slots, tile->selection, type))

@@ -116,6 +116,22 @@ def test_data_whose_range_widens_and_narrows(dtype):
             assert accumulated([x[mask]], None, False).to_bytes() == expected.to_bytes()
 
 
+@pytest.mark.parametrize("dtype", ["f2", "bfloat16", "f4"])
+def test_a_sketch_finds_the_one_element_outside_its_pages(dtype):
+    known = np.resize([1, 1.99, 2, 3.9, 16], (64, 2)).astype(dtype)
+    for isa in ISAS:
+        for sign in (1, -1):
+            for stranger in (0.99, 4, 15.9, 32, -1, 0.0, -0.0, 2**-20, np.inf):
+                batches = sign * known, sign * known
+                batches[1][40, 1] = sign * stranger
+                apart, together = (ts.Accumulator(1, distribution=True) for _ in range(2))
+                with settings(isa):
+                    apart.update(batches[0])
+                    apart.update(batches[1])
+                    together.update(np.concatenate(batches))
+                assert apart.to_bytes() == together.to_bytes(), (isa, sign, stranger)
+
+
 def test_sums_cancel_across_batches():
     assert accumulated(np.split(cancelling(np.float64, 5000), 100)).stats().sum == 0
 

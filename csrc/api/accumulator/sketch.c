@@ -172,6 +172,8 @@ static bool count_in_pages(Sketch *sketch, Histogram table, int64_t most, Fault 
     DType dtype = table.input->dtype;
     int64_t page_count = table.binning.bins / PAGE_BINS;
     bool used[MAX_PAGES + 1] = {0}, wanted[MAX_PAGES] = {0};
+    for (int64_t page = 0; page < page_count; page++)
+        used[page] = sketch_block(sketch, page_key(page, dtype));
     if (!run_histogram(&(Histogram){table.input, ALL_AXES, 0, 1, table.binning, .used_pages = used},
                        fault))
         return false;

@@ -73,7 +73,7 @@ INLINE int64_t gather_pieces(LongRun run, ptrdiff_t stride, bool swapped, int si
     int64_t step = sizeof(Piece) / size, whole = (run.count - 1) / (4 * step) * 4 * step;
     for (Piece *target = (Piece *)run.target; (char *)target < run.target + whole * size;) {
         UNROLLED_FOR (int i = 0; i < 4; i++) {
-            if (!__builtin_constant_p(stride) || i * step * stride % 64 == 0)
+            if (i == 0 || stride != size) // four dense pieces are one cache line
                 __builtin_prefetch(run.source + run.ahead);
             Piece piece = load_piece(run.source, stride, size);
             *target++ = swapped ? swap_bytes(piece, size) : piece;

@@ -199,6 +199,7 @@ INLINE void finish_field(Destination to, Statistic statistic) {
     Strip strip = *to.strip; // a copy, which the stores cannot alias
     Reals count = splat_real((double)strip.size);
     for (int lane = 0; lane < strip.lanes; lane += REAL_LANES) {
+        prefetch(to.results + 8LL * (strip.lanes + lane)); // for the next strip
         Bits pending = NO_LANES;
         Ball x = statistic == STAT_STD ? ball_root(load_ball(&strip, COLUMN_MASKED, lane))
                                        : moment(statistic, &strip, lane, count, &pending);
