@@ -197,7 +197,7 @@ def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
 @pytest.mark.parametrize("dtype", ["<i2", ">i2", "<f4", ">f4", "<f8", ">f8"])
 @pytest.mark.parametrize("step", [1, 2, 3, -2])
 def test_long_gathers_stay_inside_an_array(fenced, dtype, step):
-    for shape in [(1, n) for n in range(62, 99)] + [(9, 513), (3, 1100)]:
+    for shape in [(1, n) for n in range(62, 99)] + [(20, 257), (9, 513), (3, 1100)]:
         x = sample("ordinary", dtype, shape)
         span = ((x.size - 1) * abs(step) + 1) * x.itemsize
         for memory in (fenced[:span], fenced[-span:]):

@@ -68,9 +68,10 @@ typedef struct {
     bool swapped;
 } LongRun;
 
-// Gathers four pieces at a time, short of the last element. Returns how many elements it took.
+// Gathers four pieces at a time, and returns how many elements that is. It stops short of the last
+// element if there are gaps, since the array may end there.
 INLINE int64_t gather_pieces(LongRun run, ptrdiff_t stride, bool swapped, int size) {
-    int64_t step = sizeof(Piece) / size, whole = (run.count - 1) / (4 * step) * 4 * step;
+    int64_t step = sizeof(Piece) / size, whole = (run.count - (stride == 2LL * size)) & -(4 * step);
     for (Piece *target = (Piece *)run.target; (char *)target < run.target + whole * size;) {
         UNROLLED_FOR (int i = 0; i < 4; i++) {
             if (i == 0 || stride != size) // four dense pieces are one cache line

@@ -84,12 +84,14 @@ static int64_t shape_across(Job *job) {
     int64_t lanes = STRIP_LANES;
     bool in_place =
         is_dense(plan, &plan->kept) && (schedule->packing > 1 || width >= MAX_VECTOR_BYTES);
-    if (in_place)
+    if (in_place) {
         schedule->segment = width;
-    else if (job->needs == NEED_SUM && width >= STRIP_LANES && element_size(job) == 4)
-        rows = schedule->panel_rows = TILE_BYTES / (4 * STRIP_LANES); // as long as a tile holds
-    else
+    } else if (job->needs == NEED_SUM && element_size(job) == 4 && width >= STRIP_LANES / 4) {
+        lanes = power_of_two_within(smaller(width, STRIP_LANES)); // long rows gather faster
+        rows = schedule->panel_rows = (int)(TILE_BYTES / (4 * lanes));
+    } else {
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
+    }
     // Long rows read faster, but need more folds into a larger state, which pays if it is simple.
     bool is_light = job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
     if (in_place && job->needs == NEED_SUM && element_size(job) == 1 &&
