@@ -22,10 +22,14 @@ static void add_limbs(uint32_t *target, int room, const uint32_t *source, int le
                       bool subtracts) {
     uint32_t flip = -(uint32_t)subtracts;
     uint64_t carry = subtracts;
-    for (int i = 0; i < room && (i < length || (uint32_t)((fill ^ flip) + carry) != 0); i++) {
-        carry += (uint64_t)target[i] + ((i < length ? source[i] : fill) ^ flip);
+    int i = 0;
+    for (int end = (int)smaller(room, length); i < end; i++, carry >>= 32) {
+        carry += (uint64_t)target[i] + (source[i] ^ flip);
         target[i] = (uint32_t)carry;
-        carry >>= 32;
+    }
+    for (; i < room && (uint32_t)((fill ^ flip) + carry) != 0; i++, carry >>= 32) {
+        carry += (uint64_t)target[i] + (fill ^ flip);
+        target[i] = (uint32_t)carry;
     }
 }
 

@@ -10,7 +10,8 @@ enum {
     MAX_WIDE_STRIP_THREADS = 32,
     MAX_SHARED_BYTES = 1 << 20, // for the strips that parts merge into
 
-    STRIP_LANES = 1024,             // so that the state stays in cache
+    STRIP_LANES = 1024, // so that the state stays in cache
+    NARROW_STRIP_LANES = 128,
     WIDE_PANEL_ROWS = 8,            // no more than the L1 cache has ways, whatever the stride
     PACKED_BYTES = 512,             // so that a panel and the next fit the L1 cache
     TASKS_PER_THREAD = 16,          // so that a slow core does not hold up the end
@@ -140,6 +141,8 @@ static void split_into_tasks(Job *job, int64_t bytes) {
     }
     int64_t grain = schedule->shape == SHAPE_ALONG ? MAX_RUN_LENGTH
                                                    : (int64_t)MIN_PART_ROWS * schedule->packing;
+    if (schedule->shape == SHAPE_ACROSS && outputs >= 2 * NARROW_STRIP_LANES * schedule->threads)
+        grain *= 8; // narrower strips will do, and need no merging
     if (schedule->interleaved)
         grain = smaller(job->plan.reduced.loops[0].extent, TASK_BYTES);
     if (length >= 2 * grain &&

@@ -158,15 +158,22 @@ static bool try_fast_paths(Strip *strip, const Run *run) {
             return true;
         back_off_rough_sums(strip);
     }
-    // The general pass is quicker for float32, until the data first takes it out of its cheapest
-    // modes.
-    if (dtype == DTYPE_FLOAT32 && !strip->exact && speculation->mean_square == 0 &&
-        !speculation->zeros && !speculation->split && !speculation->nonfinite)
+    bool is_ordinary = !speculation->zeros && !speculation->split && !speculation->nonfinite;
+    if (dtype == DTYPE_FLOAT32 && is_ordinary && !strip->exact) // the general pass is quicker
         return false;
     return PER_ISA(summarize_in_window)(strip, run);
 }
 
 void PER_ISA(summarize_along)(Strip *strip, const Run *run) {
-    if (!try_fast_paths(strip, run))
-        summarize_any_run(strip, run);
+    if (try_fast_paths(strip, run))
+        return;
+    // A shorter run's sums are exact over more binades, and so are seldom summed again.
+    int size = dtype_size(strip->reduction->input.dtype), at = 0;
+    int most = strip->exact && size == 4 ? EXACT_BLOCK : run->length;
+    do {
+        summarize_any_run(
+            strip, &(Run){run->data + at * size, run->selection ? run->selection + at : NULL,
+                          (int)smaller(run->length - at, most), run->lane, run->fresh && at == 0,
+                          .ahead = run->ahead ? run->ahead + at * size : NULL});
+    } while ((at += most) < run->length);
 }

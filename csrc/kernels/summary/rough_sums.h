@@ -55,15 +55,25 @@ INLINE Reals root_bound(Reals x) {
     return keep_where((Bits)(x > 0), (Reals)(((U64)x >> 1) + (1023ULL << 51)));
 }
 
+// A cheaper fold_ball(), which bounds the one rounding of the low part and does not measure it.
+INLINE void fold_roughly(Strip *strip, Column column, int lane, Reals x, Reals radius, bool fresh) {
+    Ball sum = {x, .radius = radius};
+    if (!fresh) {
+        Ball before = load_ball(strip, column, lane);
+        sum = two_sum(before.high, x);
+        sum.low += before.low;
+        sum.radius = multiply_add(absolute(sum.low), splat_real(0x1p-53), before.radius + radius);
+    }
+    fold_ball(strip, column, lane, sum, true);
+}
+
 INLINE void fold_rough_sums(Strip *strip, int lane, RoughSums sums, SumSize length, bool fresh,
                             unsigned needs) {
     double share = 0x1p-52 * length.depth;
-    fold_ball(strip, COLUMN_SQUARES, lane, (Ball){sums.squares, .radius = share * sums.squares},
-              fresh);
+    fold_roughly(strip, COLUMN_SQUARES, lane, sums.squares, share * sums.squares, fresh);
     if (needs & NEED_SUM)
-        fold_ball(strip, COLUMN_SUM, lane,
-                  (Ball){sums.values, .radius = share * root_bound(length.count * sums.squares)},
-                  fresh);
+        fold_roughly(strip, COLUMN_SUM, lane, sums.values,
+                     share * root_bound(length.count * sums.squares), fresh);
 }
 
 // Sums ROUGH_LANES of a panel's lanes. With `extrema`, also tracks their joint span.

@@ -312,12 +312,12 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     Extent extent = extent_of_all_lanes(found.extent, size);
     if (strip->needs & NEED_EXTREMA)
         fold_extrema(strip, lane, extent.least, extent.greatest, run->fresh, dtype);
-    speculation->nonfinite = found.nans > 0;
-    if (found.nans > 0) {
+    int64_t nans = found.nans, nonzero = run->length - nans - found.tiny;
+    speculation->nonfinite = nans > 0;
+    if (nans > 0) {
         begin_exclusions(strip);
-        set_integer_at(strip, COLUMN_NAN, lane, integer_at(strip, COLUMN_NAN, lane) + found.nans);
+        set_integer_at(strip, COLUMN_NAN, lane, integer_at(strip, COLUMN_NAN, lane) + nans);
     }
-    int64_t nonzero = run->length - found.nans - found.tiny;
     int listed = leftovers.count;
     double squares = fold_findings(strip, lane, &found, run->fresh);
     for (bool first = true; leftovers.count > 0; first = false) {
@@ -325,6 +325,8 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
         squares += fold_findings(strip, lane, &found, false);
         nonzero += first ? found.tiny : 0;
     }
+    speculation->zeros = nonzero + nans < run->length;
+    speculation->split = listed > 0;
     if (strip->needs & NEED_NONZERO)
         fold_count(strip, COLUMN_NONZERO, lane, splat(nonzero, 8), run->fresh);
     if (64 * squares > run->length * speculation->mean_square) // or else the limit was at fault
