@@ -1,15 +1,18 @@
 """The work that is timed, and the target for each."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
-from activations import activations
+from activations import IMAGE_MODEL, MODEL, activations, layer_outputs
 from samples import sample
 
+from tensorstats import _tensorstats
+
 MIB = 2**20
+REAL_KINDS = ("distilgpt2's layers", "ResNet-50's layers", "GELU outputs", "attention weights")
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,23 @@ def normal(count):
     return _normal_values(max(count, 2**26))[:count]
 
 
-def real_activations(name, dtype, count):
-    """Repeated to fill `count` elements, so that they do not fit the caches."""
-    return np.resize(activations(dtype, batch=4, tokens=512)[name].float().numpy(), count).astype(
-        dtype
-    )
+@functools.cache
+def real_tensors():
+    """Lists of float32 tensors, with the channels on axis 1."""
+    text = {name: x.flatten(0, -2) for name, x in layer_outputs(MODEL, 999).items()}
+    kinds = {
+        "distilgpt2's layers": list(text.values())[::5],
+        "ResNet-50's layers": layer_outputs(IMAGE_MODEL, 24).values(),
+        "GELU outputs": [x for name, x in text.items() if name.endswith(".act")],
+        "attention weights": activations("float32", batch=2, tokens=256)["attention weights"],
+    }
+    return {kind: [x.numpy() for x in tensors] for kind, tensors in kinds.items()}
+
+
+def repeated(kind, dtype, count):
+    """Normal or real values, repeated to fill `count` elements so that they outgrow the caches."""
+    tensors = [normal(2**22)] if kind == "normal" else real_tensors()[kind]
+    return np.resize(np.concatenate([x.ravel().astype(dtype) for x in tensors]), count)
 
 
 def softmax(count):
@@ -52,21 +67,28 @@ def with_nans(count):
     return np.where(np.random.default_rng(1).random(count) < 0.01, np.nan, normal(count))
 
 
-def whole_arrays(n):
-    make = functools.partial(normal, n)
-    yield Case("stats", "float32", make, {"L": 0.8, "NumPy and PyTorch": 10})
-    for op in ("sum", "min", "max", "absmax", "argmax"):
-        yield Case(op, "float32", make, {"L": 0.9})
-    for dtype, count, target in (
-        (ml_dtypes.bfloat16, n, 0.5),
-        (np.float16, n, 0.5),
-        (ml_dtypes.float8_e4m3fn, 2 * n, 0.25),
-        (ml_dtypes.float8_e5m2, 2 * n, 0.25),
+def float_types(n):
+    """With the targets for AVX-512, or else those for AVX2."""
+    for dtype, count, targets in (
+        ("float32", n, (0.9, 0.75)),
+        ("bfloat16", n, (0.75, 0.55)),
+        ("float16", n, (0.75, 0.55)),
+        ("float8_e4m3fn", 2 * n, (0.5, 0.35)),
+        ("float8_e5m2", 2 * n, (0.5, 0.35)),
     ):
-        make = functools.partial(
-            lambda dtype, count: np.resize(normal(n).astype(dtype), count), dtype, count
+        target = {"L": targets[_tensorstats.get_isa() != "avx512"]}
+        peers = {"NumPy and PyTorch": 10} if dtype == "float32" else {}
+        yield Case(
+            "stats", dtype, functools.partial(repeated, "normal", dtype, count), target | peers
         )
-        yield Case("stats", np.dtype(dtype).name, make, {"L": target})
+        for kind in REAL_KINDS if count == n else ():
+            make = functools.partial(repeated, kind, dtype, count)
+            yield Case("stats", f"{kind} in {dtype}", make, target)
+
+
+def whole_arrays(n):
+    for op in ("sum", "min", "max", "absmax", "argmax"):
+        yield Case(op, "float32", functools.partial(normal, n), {"L": 0.9})
     yield Case("stats", "float64", lambda: sample("ordinary", "f8", n // 2), {"L": 0.5})
     yield Case("stats", "int8", lambda: sample("random_bits", "i1", 2 * n), {"L": 0.7})
 
@@ -79,11 +101,7 @@ def kinds_of_data(n):
         "constant": lambda: np.full(n, 0.1, np.float32),
         "1% NaN": lambda: with_nans(n),
     }.items():
-        yield Case("stats", data, make, {"normal": 0.5})
-    for dtype in ("float32", "bfloat16"):
-        for name in ("hidden states", "attention weights"):
-            make = functools.partial(real_activations, name, dtype, n)
-            yield Case("stats", f"{name} in {dtype}", make, {"normal": 0.5})
+        yield Case("stats", data, make, {"normal": 0.75})
     yield Case(
         "stats", "random finite bits", lambda: sample("finite_bits", "f4", n), {"normal": 0.1}
     )
@@ -121,7 +139,16 @@ def short_sides(n):
             yield Case(op, f"({side}, N)", shaped(side, n // 2 // side), {"peer": target}, 0)
 
 
-def all_cases(mebibytes):
-    """Arrays hold this many MiB, or half as many."""
+def chosen_cases(pattern, mebibytes):
+    """Those whose name or group matches. Arrays hold this many MiB, or half as many."""
     n = mebibytes * MIB // 4
-    return [*whole_arrays(n), *kinds_of_data(n), *long_axes(n), *short_sides(n)]
+    groups = {
+        "arithmetic": [*float_types(n), *kinds_of_data(n), *long_axes(n)],
+        "others": [*whole_arrays(n), *short_sides(n)],
+    }
+    return [
+        case
+        for group, cases in groups.items()
+        for case in cases
+        if re.search(pattern, case.name) or re.search(pattern, group)
+    ]

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from cases import MIB, normal
+from cases import MIB, normal, real_tensors
 from checks import allocated_bytes, extra_memory
 from tables import print_header, print_row, verdict
 from timing import best_times
@@ -125,6 +125,28 @@ def run_speeds(mebibytes, rounds):
         ours = partial(ts.fake_quantize, x, name, scale=0.04 if name == "int8" else None)
         assert np.array_equal(ours(), recipe(tensor).ravel())
         row(f"`fake_quantize` to {name}", ours, {"PyTorch": partial(recipe, tensor)}, 5)
+
+
+def compare_updates(batches, channel_axis, rounds):
+    accumulators = [ts.Accumulator(channel_axis) for _ in batches]
+    axes = [channel_axis and (0, *range(2, x.ndim)) for x in batches]
+    calls = {
+        "update": lambda: list(map(ts.Accumulator.update, accumulators, batches)),
+        "stats": lambda: list(map(ts.stats, batches, axes)),
+    }
+    times = best_times(calls, rounds)
+    speed = sum(x.nbytes for x in batches) / times["update"] / 1e9
+    return verdict(times["stats"] / times["update"], 0.8, "`stats`"), f"{speed:.3g}"
+
+
+def run_real_updates(rounds):
+    """Each layer has an accumulator, and a batch of 1,024 tokens or of four images."""
+    print_header("`update` of", "Whole", "GB/s", "Per channel", "GB/s")
+    for dtype in ("float32", "bfloat16"):
+        for kind, tensors in real_tensors().items():
+            batches = [np.concatenate([x.astype(dtype)] * 4) for x in tensors]
+            whole, channels = (compare_updates(batches, axis, rounds) for axis in (None, 1))
+            print_row(f"{kind} in {dtype}", *whole, *channels)
 
 
 def run_memory(mebibytes):

@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from accuracy import sampled_truths, worst_error
 from awkward import run_awkward
-from cases import MIB, all_cases, normal
+from cases import MIB, chosen_cases, normal
 from contenders import PEERS, tensorstats_call
-from distributions import run_counting, run_distributions
+from distributions import run_counting, run_distributions, run_real_updates
 from interrupts import run_interrupts
 from oracle_speed import run_oracle
 from ranges_and_means import run_means, run_ranges
@@ -75,7 +75,9 @@ def run_case(case, options):
     print_row(
         case.name,
         ", ".join(
-            verdict(times[by] / times["ours"], least, by) for by, least in case.targets.items()
+            verdict(times[by] / times["ours"], least, by)
+            for by, least in case.targets.items()
+            if not np.isnan(times[by])
         ),
         verdict(times["ours"] / times["avx2"], AVX2_TARGET, "AVX-512") if "avx2" in times else "",
         f"{x.nbytes / times['L'] / 1e9:.3g}",
@@ -115,14 +117,16 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regex for rows, or for sizes, ranges, quantized, distributions, counting, awkward, "
-        "overhead, interrupts, watch or oracle",
+        help="a regex for rows, or for arithmetic, sizes, ranges, quantized, distributions, "
+        "counting, updates, awkward, overhead, interrupts, watch or oracle",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--no-errors", action="store_true", help="skip the slow exact reference")
+    parser.add_argument("--isa", choices=_tensorstats.supported_isas(), help="of the kernels")
     options = parser.parse_args()
+    _tensorstats.set_isa(options.isa or _tensorstats.get_isa())
 
     torch.set_num_threads(ts.get_num_threads())
     np.seterr(all="ignore")  # the peers overflow
@@ -134,7 +138,7 @@ def main():
     print(", ".join(f"{name} {version(name)}" for name in packages))
     print("Speeds are in GB/s, with the worst error in units in the last place in parentheses.")
     print("Ratios are of speed, with the target in parentheses, and in bold where it is missed.")
-    cases = [case for case in all_cases(options.mebibytes) if re.search(options.only, case.name)]
+    cases = chosen_cases(options.only, options.mebibytes)
     if cases:
         print_header("Work", "Ratio", "With AVX2", "L", "tensorstats", *options.peers)
     for case in cases:
@@ -149,6 +153,8 @@ def main():
         run_distributions(options.mebibytes, options.rounds)
     if re.search(options.only, "counting"):
         run_counting(options.mebibytes, options.rounds)
+    if re.search(options.only, "updates"):
+        run_real_updates(options.rounds)
     if re.search(options.only, "awkward"):
         run_awkward(options.rounds)
     if re.search(options.only, "overhead"):

@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 import torchlens
-from activations import MODEL, photograph, token_ids
+from activations import IMAGE_MODEL, MODEL, photograph, token_ids
 from checks import allocated_bytes, run_python
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
@@ -55,7 +55,7 @@ def watched(model, **options):
 @torch.no_grad()
 def run_overhead(rounds):
     text = AutoModelForCausalLM.from_pretrained(MODEL, use_cache=False), token_ids(8, 128), -1
-    images = AutoModel.from_pretrained("microsoft/resnet-50"), photograph().repeat(8, 1, 1, 1), 1
+    images = AutoModel.from_pretrained(IMAGE_MODEL), photograph().repeat(8, 1, 1, 1), 1
     print_header("Model", "No hooks, ms", "`watch`", "Per channel")
     for name, (model, x, axis) in {"distilgpt2, 8 x 128": text, "ResNet-50, 8": images}.items():
         models = {1: model, 1.05: watched(model), 1.1: watched(model, channel_axis=axis)}

@@ -9,6 +9,7 @@ from matplotlib.image import imread
 from transformers import AutoModel, AutoTokenizer
 
 MODEL = "distilbert/distilgpt2"
+IMAGE_MODEL = "microsoft/resnet-50"
 
 
 def token_ids(batch, tokens):

@@ -46,10 +46,12 @@ typedef struct {
     Reals values[2], first_squares[4], later_squares[2];
 } Levels;
 
+// The result of a pass.
 typedef struct {
     Ball values, squares;
     double last_squares; // of a third level
-    int64_t tiny, nans;
+    int64_t counted;     // a run's tiny elements, or its leftovers that are not zero
+    int64_t nans;
     Extent extent;
 } Findings;
 
@@ -148,12 +150,12 @@ typedef Bits Delay[TURN_VECTORS][2];
 typedef struct {
     Levels sums;
     Extrema extrema;
-    Bits floor, tiny;
+    Bits floor, counted;
     const char **listed;
 } Sieve;
 
-// Sums the elements from the floor up. Returns a mask of the others, and lists the vector if any
-// of those is not zero. No branch depends on the data.
+// Sums what the slot holds, and refills it with the elements from the floor up. Returns a mask of
+// the others, and lists the vector if any of those is not zero. No branch depends on the data.
 INLINE Bits sift(Sieve *sieve, Bits *slot, const char *source, Bits elements, Bits magnitudes,
                  int levels, DType dtype) {
     Bits tiny = lanes_greater(sieve->floor, magnitudes, dtype_size(dtype));
@@ -175,7 +177,7 @@ INLINE void end_sieve(Findings *found, Leftovers *leftovers, Sieve *sieve, Delay
         add_singles(&sieve->sums, delay[i], levels, dtype);
     leftovers->count = (int)(sieve->listed - leftovers->vectors);
     end_levels(found, &sieve->sums, window, levels);
-    found->tiny = lanes_total(sieve->tiny, dtype_size(dtype));
+    found->counted = lanes_total(sieve->counted, dtype_size(dtype));
 }
 
 INLINE void take_vector(Sieve *sieve, Bits *slot, const char *source, Bits live, bool has_nans,
@@ -191,7 +193,7 @@ INLINE void take_vector(Sieve *sieve, Bits *slot, const char *source, Bits live,
     }
     track_ends(extrema, elements, live, size);
     Bits tiny = sift(sieve, slot, source, elements, magnitudes, levels, dtype);
-    sieve->tiny = lanes_subtract(sieve->tiny, tiny, size);
+    sieve->counted = lanes_subtract(sieve->counted, tiny, size);
 }
 
 INLINE void pass_over_run(Findings *found, Leftovers *leftovers, const Run *run, Window window,
@@ -213,7 +215,7 @@ INLINE void pass_over_run(Findings *found, Leftovers *leftovers, const Run *run,
         take_vector(&sieve, delay[0], pad_tail(leftovers->padded, VECTOR_BYTES, data + whole, rest),
                     first_bytes(rest), has_nans, levels, dtype);
     end_sieve(found, leftovers, &sieve, delay, window, levels, dtype);
-    found->tiny -= (VECTOR_BYTES - rest) % VECTOR_BYTES / size;
+    found->counted -= (VECTOR_BYTES - rest) % VECTOR_BYTES / size;
     found->nans = has_nans ? lanes_total(sieve.extrema.nan, size) : 0;
     found->extent = extent_of(&sieve.extrema, TRACK_FULL, dtype);
 }
@@ -230,7 +232,7 @@ static double fold_findings(Strip *strip, int lane, const Findings *found, bool 
 }
 
 // Sums the leftovers' elements below the window's floor, in the next window down, whose limit needs
-// no speculation. Counts those that are not zero as `tiny`, and returns the new window.
+// no speculation. Returns that window.
 INLINE Window pass_over_leftovers(Findings *found, Leftovers *leftovers, Window above,
                                   DType dtype) {
     int size = dtype_size(dtype), levels = level_count(true, dtype), count = leftovers->count;
@@ -248,7 +250,8 @@ INLINE Window pass_over_leftovers(Findings *found, Leftovers *leftovers, Window 
         magnitudes &= is_left;
         sift(&sieve, delay[(unsigned)i % TURN_VECTORS], source, elements, magnitudes, levels,
              dtype);
-        sieve.tiny = lanes_add(sieve.tiny, unsigned_min(magnitudes, splat(1, size), size), size);
+        sieve.counted =
+            lanes_add(sieve.counted, unsigned_min(magnitudes, splat(1, size), size), size);
     }
     end_sieve(found, leftovers, &sieve, delay, window, levels, dtype);
     return window;
@@ -257,8 +260,8 @@ INLINE Window pass_over_leftovers(Findings *found, Leftovers *leftovers, Window 
 // Speculates a window, and passes over the run. Returns false if the speculation was wrong.
 INLINE bool try_window(Speculation *speculation, const Run *run, Window *window, Findings *found,
                        Leftovers *leftovers, DType dtype) {
-    // A higher limit fails less often, but makes more elements tiny.
     bool deep = speculation->deep_runs > 0;
+    // A higher limit fails less often, but makes more elements tiny.
     double margin = deep ? 32 : dtype == DTYPE_FLOAT32 ? 8 : 2;
     *window = window_for(margin * run->length * speculation->mean_square, level_count(deep, dtype),
                          dtype);
@@ -312,7 +315,7 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     Extent extent = extent_of_all_lanes(found.extent, size);
     if (strip->needs & NEED_EXTREMA)
         fold_extrema(strip, lane, extent.least, extent.greatest, run->fresh, dtype);
-    int64_t nans = found.nans, nonzero = run->length - nans - found.tiny;
+    int64_t nans = found.nans, nonzero = run->length - nans - found.counted;
     speculation->nonfinite = nans > 0;
     if (nans > 0) {
         begin_exclusions(strip);
@@ -323,7 +326,7 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     for (bool first = true; leftovers.count > 0; first = false) {
         window = pass_over_leftovers(&found, &leftovers, window, dtype);
         squares += fold_findings(strip, lane, &found, false);
-        nonzero += first ? found.tiny : 0;
+        nonzero += first ? found.counted : 0;
     }
     speculation->zeros = nonzero + nans < run->length;
     speculation->split = listed > 0;
