@@ -113,7 +113,15 @@ def test_a_huge_value_does_not_spoil_the_zeros_after_it(huge, shape):
 
 PLAIN_LAYOUTS = pytest.mark.parametrize(
     ("shape", "axis"),
-    [((100, 70), 0), ((6, 200), 0), ((200, 6), 1), ((200, 16), 1), ((130, 37), 1), ((70, 256), 1)],
+    [
+        ((100, 70), 0),
+        ((6, 200), 0),
+        ((200, 6), 1),
+        ((200, 16), 1),
+        ((130, 37), 1),
+        ((70, 256), 1),
+        ((3, 4500), 1),
+    ],
     ids=str,
 )
 ROUGH_OPS = ("var", "std", "norm", "sumsq")
@@ -162,6 +170,16 @@ def test_rough_sums_that_round_to_the_wrong_side_of_a_midpoint(axis):
     assert np.float32(np.cumsum(row.astype(np.float64) ** 2)[-1]) == 1
     assert (ts.sumsq(x, axis) == np.float32(1 + 2**-23)).all()
     check("sumsq", x, axis)
+
+
+def test_a_rough_run_that_rounds_to_the_wrong_side_of_a_midpoint():
+    """The same, with all the small squares lost in one lane."""
+    x = np.zeros(4000, np.float32)
+    x[::32] = 0.99 * 2**-26.5
+    x[[0, 32]] = 1, 2**-12 * (1 - 2**-24)
+    assert np.float32(np.cumsum(x.astype(np.float64) ** 2)[-1]) == 1
+    assert ts.sumsq(x) == np.float32(1 + 2**-23)
+    assert (events("read_again", "sumsq", x) == 1).all()
 
 
 @pytest.mark.parametrize("gap", range(17, 34, 4))

@@ -30,13 +30,12 @@ INLINE void advance(Progress *progress, const Panel *panel, int lanes, DType dty
     skip_column(&progress->prefetcher, lanes * dtype_size(dtype), panel->lanes * dtype_size(dtype));
 }
 
-// Takes chunks for as long as plain or rough sums suit them. Returns where it stopped.
-INLINE Progress take_rough_sums(Strip *shared_strip, const Panel *panel, Progress progress,
-                                bool plain) {
+// Takes chunks for as long as rough sums suit them. Returns where it stopped.
+INLINE Progress take_rough_sums(Strip *shared_strip, const Panel *panel, Progress progress) {
     Strip strip = *shared_strip; // a copy, which the stores cannot alias
     for (; progress.offset < panel->lanes; advance(&progress, panel, ROUGH_LANES, DTYPE_FLOAT32)) {
         Chunk chunk = chunk_at(&strip, panel, progress, ROUGH_LANES, DTYPE_FLOAT32);
-        if (!(plain ? try_plain_sums(&strip, &chunk) : try_rough_sums(&strip, &chunk))) {
+        if (!try_rough_sums(&strip, &chunk)) {
             back_off_rough_sums(shared_strip);
             break;
         }
@@ -78,13 +77,11 @@ INLINE void summarize(DType dtype, Strip *strip, const Panel *panel) {
         return;
     }
     Progress progress = {0, start_prefetcher(panel, panel->lanes * dtype_size(dtype))};
-    bool is_whole_float32 = dtype == DTYPE_FLOAT32 && !panel->selection;
     if (strip->speculation.rough_backoff > 0)
         strip->speculation.rough_backoff--;
-    else if (is_whole_float32 && strip->needs == NEED_SUM)
-        progress = take_rough_sums(strip, panel, progress, true);
-    else if (is_whole_float32 && panel->row_count >= MIN_ROUGH_ROWS && rough_sums_suffice(strip))
-        progress = take_rough_sums(strip, panel, progress, false);
+    else if (dtype == DTYPE_FLOAT32 && !panel->selection && panel->row_count >= MIN_ROUGH_ROWS &&
+             rough_sums_suffice(strip))
+        progress = take_rough_sums(strip, panel, progress);
     for (; progress.offset < panel->lanes; advance(&progress, panel, step_lanes(dtype), dtype)) {
         if (fast_path_applies(strip, panel, dtype)) {
             if (strip->needs == NEED_SUM)

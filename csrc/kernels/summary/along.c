@@ -14,16 +14,17 @@ INLINE void pass_over_run(Tracking tracking, unsigned sums, RunResult *result, c
     int step = step_bytes(dtype);
     int bytes = run->length * size;
     const char *data = run->data;
-    const char *ahead = run->ahead;
+    const char *ahead = sums & SUM_SQUARES ? ahead_of_heavy_loop(run) : run->ahead;
     const uint8_t *selection = run->selection;
     const Reals bounds[MAX_STEP_CHAINS] = {bound, bound, bound, bound, bound, bound, bound, bound};
     Pass pass;
     start_pass(&pass, bounds, run->length, sums, dtype);
-    ptrdiff_t at = 0;
-    for (; at + step <= bytes; at += step) {
+    ptrdiff_t at = 0, whole = bytes / step * step;
+    while (at < whole) {
         prefetch_for_run(data, ahead, at);
-        take_step(&pass, data + at, selection ? selection + at / size : NULL, step, tracking, sums,
-                  dtype);
+        for (ptrdiff_t end = smaller(at + TURN_BYTES, whole); at < end; at += step)
+            take_step(&pass, data + at, selection ? selection + at / size : NULL, step, tracking,
+                      sums, dtype);
     }
     char padded[MAX_STEP_BYTES];
     if (at < bytes)

@@ -115,18 +115,19 @@ INLINE bool within_bounds(const Chunk *chunk, const PassResult *result, DType dt
 
 // Adds plain sums to the balls' high parts alone, as is usually exact, or else returns false.
 // Taking the larger term from a rounded sum is exact, so one of the two tests sees any error.
-INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Chains *summed, int count) {
+INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const PassResult *summed,
+                            DType dtype) {
     Reals totals[MAX_STEP_CHAINS];
     Bits errors = NO_LANES;
-    UNROLLED_FOR (int i = 0; i < count; i++) {
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         Reals before = (Reals)load_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES);
-        Reals more = summed[i].values.high;
+        Reals more = summed->chains[i].values.high;
         totals[i] = before + more;
         errors |= (Bits)(totals[i] - before - more) | (Bits)(totals[i] - more - before);
     }
     if (any_set(errors))
         return false;
-    UNROLLED_FOR (int i = 0; i < count; i++)
+    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         store_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES, (Bits)totals[i]);
     return true;
 }
@@ -134,7 +135,7 @@ INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const Chains *summ
 INLINE void fold_sums(Strip *strip, const Chunk *chunk, const PassResult *tracked,
                       const PassResult *summed, unsigned sums, DType dtype) {
     if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh && !strip->exact &&
-        fold_plain_sums(strip, chunk, summed->chains, step_chains(dtype)))
+        fold_plain_sums(strip, chunk, summed, dtype))
         return;
     Enclosure enclosures[MAX_STEP_CHAINS];
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {

@@ -4,8 +4,7 @@
 // *band* is eight values of e, within which m 2^(e % 8) is an integer below 2^11. Each band has its
 // own sums. A 32-bit lane takes 4 elements from each of at most 128 vectors, so squares stay below
 // 2^31, and a whole run's below 2^35.
-#include "kernels/summary/extrema.h"
-#include "kernels/summary/tails.h"
+#include "kernels/summary/pass.h"
 
 enum { MAX_BANDS = 4 };
 
@@ -52,7 +51,7 @@ INLINE double total_of(Bits sums) {
 
 // Returns false, and adds nothing, if an element is not finite or is above the bands.
 INLINE bool try_bands(Strip *strip, const Run *run, int bands, DType dtype) {
-    const char *data = run->data, *ahead = run->ahead;
+    const char *data = run->data, *ahead = ahead_of_heavy_loop(run);
     int rest = run->length % VECTOR_BYTES, whole = run->length - rest;
     Bands sums = {empty_extrema(dtype)};
     for (ptrdiff_t at = 0; at < whole; at += VECTOR_BYTES) {

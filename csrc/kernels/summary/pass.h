@@ -43,6 +43,12 @@ INLINE bool is_byte_integer(DType dtype) {
     return dtype_size(dtype) == 1 && !is_float(dtype);
 }
 
+// What a loop with much arithmetic prefetches. On a Zen 3 it is a sixteenth faster with one stream,
+// a page ahead, than with the several that suit a light loop.
+INLINE const char *ahead_of_heavy_loop(const Run *run) {
+    return run->ahead || VECTOR_BYTES == 64 ? run->ahead : run->data + PAGE_BYTES;
+}
+
 INLINE void start_pass(Pass *pass, const Reals *bounds, double count, unsigned sums, DType dtype) {
     UNROLLED_FOR (int i = 0; i < step_vectors(dtype); i++)
         pass->extrema[i] = empty_extrema(dtype);

@@ -76,52 +76,17 @@ INLINE void fold_rough_sums(Strip *strip, int lane, RoughSums sums, SumSize leng
                      share * root_bound(length.count * sums.squares), fresh);
 }
 
-// Sums ROUGH_LANES of a panel's lanes. With `extrema`, also tracks their joint span.
-INLINE void sum_columns(RoughSums *sums, Extrema *extrema, const Chunk *chunk) {
-    PrefetchPattern pattern = chunk->pattern;
-    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
-        sums[i] = (RoughSums){0};
-    for (ptrdiff_t row = 0; row < chunk->rows; row++) {
-        prefetch_for_row(&pattern, row, ROUGH_BYTES);
-        const char *source = chunk->panel->rows[row] + chunk->offset * sizeof(float);
-        UNROLLED_FOR (int at = 0; at < ROUGH_BYTES; at += VECTOR_BYTES)
-            if (extrema)
-                track_floats(extrema, load_bits(source + at), ALL_LANES, TRACK_SPAN, sizeof(float));
-        add_rough_step(sums, source);
-    }
-}
-
-// Whether the plain sums of `count` values are exact, and so more than rough.
-INLINE bool are_exact(Extent extent, int count) {
-    return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
-           !needs_split(extent, count, NEED_SUM, DTYPE_FLOAT32);
-}
-
-// Both of these sum a chunk, or return false and leave the strip as it was.
-INLINE bool try_plain_sums(Strip *strip, const Chunk *chunk) {
-    RoughSums sums[ROUGH_CHAINS];
-    Extrema extrema = empty_extrema(DTYPE_FLOAT32);
-    sum_columns(sums, &extrema, chunk);
-    if (!are_exact(extent_of(&extrema, TRACK_SPAN, DTYPE_FLOAT32), chunk->rows))
-        return false;
-    Chains chains[ROUGH_CHAINS];
-    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
-        chains[i].values.high = sums[i].values;
-    if (!chunk->fresh && fold_plain_sums(strip, chunk, chains, ROUGH_CHAINS))
-        return true;
-    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++) {
-        int lane = chunk->lane + i * REAL_LANES;
-        fold_ball(strip, COLUMN_SUM, lane, (Ball){sums[i].values}, chunk->fresh);
-        if (chunk->fresh && !chunk->last)
-            store_column(strip, COLUMN_BOUND, lane, NO_LANES);
-    }
-    return true;
-}
-
+// Sums ROUGH_LANES of a panel's lanes, or returns false and leaves the strip as it was.
 INLINE bool try_rough_sums(Strip *strip, const Chunk *chunk) {
     int rows = chunk->rows;
+    PrefetchPattern pattern = chunk->pattern;
     RoughSums sums[ROUGH_CHAINS];
-    sum_columns(sums, NULL, chunk);
+    UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
+        sums[i] = (RoughSums){0};
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        prefetch_for_row(&pattern, row, ROUGH_BYTES);
+        add_rough_step(sums, chunk->panel->rows[row] + chunk->offset * sizeof(float));
+    }
     SumSize length = {rows, rows};
     Bits unsuited = NO_LANES;
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)

@@ -69,7 +69,8 @@ INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, 
         return !any_set(unsuited);
     Extent extent =
         extent_of_all_lanes(extent_of(&reader->extrema, TRACK_SPAN, DTYPE_FLOAT32), sizeof(float));
-    return are_exact(extent, length);
+    return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
+           !needs_split(extent, length, needs, DTYPE_FLOAT32);
 }
 
 INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int length, unsigned needs) {

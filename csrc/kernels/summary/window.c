@@ -19,7 +19,6 @@
 //
 // Each reach is of all lanes together, so adding those up is exact too.
 #include "kernels/summary/pass.h"
-#include "kernels/summary/tails.h"
 
 enum {
     TURN_VECTORS = TURN_BYTES / VECTOR_BYTES,
@@ -199,7 +198,7 @@ INLINE void take_vector(Sieve *sieve, Bits *slot, const char *source, Bits live,
 INLINE void pass_over_run(Findings *found, Leftovers *leftovers, const Run *run, Window window,
                           bool has_nans, int levels, DType dtype) {
     int size = dtype_size(dtype), bytes = run->length * size;
-    const char *data = run->data, *ahead = run->ahead;
+    const char *data = run->data, *ahead = ahead_of_heavy_loop(run);
     Sieve sieve = {start_levels(window, levels), empty_extrema(dtype), splat(window.floor, size),
                    .listed = leftovers->vectors};
     Delay delay;
