@@ -11,7 +11,7 @@ from pathlib import Path
 os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
-sys.path.append(str(Path(__file__).parents[1] / "helpers"))
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("helpers", "")]
 
 import numpy as np
 import torch
