@@ -108,7 +108,7 @@ INLINE void increment_pages(const HistogramJob *job, int64_t output, const uint3
 // Most elements lie within a few binades of the largest.
 static void list_busy_lines(HistogramJob *job) {
     const Histogram *histogram = job->histogram;
-    int bytes = PAGE_BINS * (histogram->has_narrow_pages ? sizeof(uint32_t) : sizeof(uint64_t));
+    int bytes = PAGE_BINS * (histogram->has_narrow_pages ? 4 : 8);
     for (int64_t page = histogram->binning.bins / PAGE_BINS - 1; page >= 0; page--)
         for (int at = 0; histogram->pages[page] && at < bytes && job->busy_line_count < BUSY_LINES;
              at += CACHE_LINE)

@@ -38,6 +38,7 @@ void copy_elements(char *target, const char *source, ptrdiff_t stride, int64_t c
 // A piece of elements. With every other one, it also reads the gap after the last.
 INLINE Piece load_piece(const char *source, ptrdiff_t stride, int size) {
     typedef PIECE_OF(uint32_t) Words;
+    typedef PIECE_OF(uint64_t) Longs;
 #define AT(i) load_element(source + (i) * stride, size)
     if (stride == size)
         return *(const Piece *)source;
@@ -47,8 +48,7 @@ INLINE Piece load_piece(const char *source, ptrdiff_t stride, int size) {
     }
     if (size == 2)
         return (Piece){AT(0), AT(1), AT(2), AT(3), AT(4), AT(5), AT(6), AT(7)};
-    return size == 4 ? (Piece)(Words){AT(0), AT(1), AT(2), AT(3)}
-                     : (Piece)(PIECE_OF(uint64_t)){AT(0), AT(1)};
+    return size == 4 ? (Piece)(Words){AT(0), AT(1), AT(2), AT(3)} : (Piece)(Longs){AT(0), AT(1)};
 }
 
 // Reverses each element's bytes with shifts and shuffles of 16 bits, which any processor has.
@@ -71,7 +71,8 @@ typedef struct {
 // Gathers four pieces at a time, and returns how many elements that is. It stops short of the last
 // element if there are gaps, since the array may end there.
 INLINE int64_t gather_pieces(LongRun run, ptrdiff_t stride, bool swapped, int size) {
-    int64_t step = sizeof(Piece) / size, whole = (run.count - (stride == 2LL * size)) & -(4 * step);
+    int64_t step = (int)sizeof(Piece) / size;
+    int64_t whole = (run.count - (stride == 2LL * size)) & -(4 * step);
     for (Piece *target = (Piece *)run.target; (char *)target < run.target + whole * size;) {
         UNROLLED_FOR (int i = 0; i < 4; i++) {
             if (i == 0 || stride != size) // four dense pieces are one cache line
