@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import SupportsFloat
 
 from tensorstats import Accumulator, Stats
 from tensorstats._activations.capture.outputs import Batch
@@ -18,7 +19,8 @@ class Entry:
     """A batch on its way into a recording.
 
     With `blame`, the batch is itself the origin if it holds the first NaN or infinity, and a
-    carrier if it holds a later one.
+    carrier if it holds a later one, but a `loss_scale` above 1 excuses a gradient. A parameter and
+    its gradient have a `shard`.
     """
 
     def __init__(
@@ -30,9 +32,12 @@ class Entry:
         *,
         is_gradient: bool,
         blame: bool,
+        shard: str | None = None,
+        loss_scale: SupportsFloat | None = None,
     ) -> None:
         self._recording, self._name, self._module = recording, name, module
         self._batch, self._is_gradient, self._blame = batch, is_gradient, blame
+        self._shard, self._loss_scale = shard, loss_scale
         self._settings = recording.channel_axis, recording.distribution
         self._new_totals: Callable[[], Totals] = partial(Totals.of, batch.parts, *self._settings)
         self._stats: Stats | None = None  # once it is recorded
@@ -55,12 +60,15 @@ class Entry:
             return []
         module, is_gradient = self._module, self._is_gradient
         series = Series(module, is_gradient, batch.shape, batch.dtype, current=totals)
+        series.is_parameter, series.shard = self._shard is not None, self._shard
         writes = recording.plan_batch(name, series)
         # It also lets go of the tensor or its totals, since the entry may outlast them.
         done = {"_stats": stats, "_batch": batch.emptied(), "_new_totals": _no_totals}
         writes.append(partial(vars(self).update, done))
         if note := batch.mask_note:
             writes.append(partial(recording.notes.setdefault, Note(note[0], name, note[1])))
+        if stats.count < stats.size and float(self._loss_scale or 1) > 1:
+            return [*writes, partial(recording.notes.setdefault, Note("overflow", name))]
         if self._blame and is_gradient in recording.origins:
             return writes + nonfinite.plan_follow(recording, name, is_gradient, stats)
         origin = self._blame and nonfinite.origin_in(name, module, is_gradient, batch, stats)

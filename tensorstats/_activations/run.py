@@ -19,12 +19,14 @@ from tensorstats._activations.store import file_format
 from tensorstats._activations.store.merging import plan_merge
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series
+from tensorstats._activations.training import Training, check_options
 from tensorstats._activations.views import notes, plots, report, tables
 from tensorstats._activations.watcher import Watcher
 from tensorstats._checkpoints.include import Include
 from tensorstats._display.figures import pyplot_figure
 from tensorstats._display.words import listed, unshown
 from tensorstats._inputs.arguments import selection_of
+from tensorstats._inputs.optional import require
 from tensorstats._inputs.tensors import shape_and_type
 from tensorstats._public import public
 
@@ -61,6 +63,8 @@ class Run:
         self._contents = Recording(channel_axis, distribution)
         self._padding = CurrentMask()
         self._watcher: Watcher | None = None
+        self._training: Training | None = None
+        self._pauses: list[object] = []
 
     @property
     def _recording(self) -> Recording:
@@ -81,7 +85,12 @@ class Run:
 
     def _close(self, warn: bool) -> None:
         if watcher := self._watcher:
-            watcher.close()
+            try:
+                if training := self._training:
+                    self._training = None
+                    training.close()
+            finally:
+                watcher.close()
             with self._recording.lock:
                 self._recording.notes, self._watcher = self._all_notes(), None
             if warn:
@@ -101,6 +110,19 @@ class Run:
         finally:
             self._padding.mask = outer
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing is recorded in this `with` block, from any thread. Steps are still counted."""
+        self._pauses.append(pause := object())
+        try:
+            if self._training:
+                self._training.set_paused(True)
+            yield
+        finally:
+            self._pauses.remove(pause)
+            if self._training:
+                self._training.set_paused(bool(self._pauses))
+
     def record(self, name: str, x: object, where: object = None) -> None:
         """Adds the elements of `x` that the boolean `where` selects to the statistics of `name`."""
         if not isinstance(name, str):
@@ -110,6 +132,8 @@ class Run:
                 "x is being traced by JAX and has no values yet; "
                 "use jax.debug.callback(functools.partial(run.record, name), x)"
             )
+        if self._pauses or (self._training and self._training.skips_step):
+            return
         (shape, dtype), mask = shape_and_type(x), self._padding.mask
         unpadded, note = mask.fit(shape) if mask else Fit()
         if unpadded is not None:
@@ -121,7 +145,19 @@ class Run:
 
     def step(self) -> None:
         """Ends a training step. What was recorded before the first call is step 0."""
-        self._recording.end_step()
+        (self._training or self._recording).end_step()
+
+    def trainer_callback(self) -> Any:
+        """A callback for `transformers.Trainer`, whose steps become the run's.
+
+        Evaluation is left out, and the `Trainer`'s optimizer and scaler are followed.
+        """
+        require("transformers", "Run.trainer_callback")
+        from tensorstats._activations.trainer_callback import RunCallback
+
+        if watcher := self._watcher:
+            watcher.skips_evaluation = True
+        return RunCallback(lambda: self._training, self.step)
 
     def names(self) -> list[str]:
         """The recorded names, in the order in which they first had a value."""
@@ -256,6 +292,10 @@ def watch(
     channel_axis: int | None = None,
     gradients: bool = False,
     distribution: bool = False,
+    parameters: bool = False,
+    optimizer: Any = None,
+    scaler: Any = None,
+    every: int = 1,
 ) -> Run:
     """Records the outputs of a PyTorch model's modules, until the `with` block ends.
 
@@ -271,6 +311,14 @@ def watch(
         Also records each output's gradient, as `name:grad`.
     distribution : bool
         Also keeps a histogram for each name, for plots and for `calibrate`.
+    parameters : bool
+        Also records each parameter once in a step, and its gradient as `name:grad`.
+    optimizer : torch.optim.Optimizer, optional
+        Each of its steps ends a step of the run, and evaluation is left out.
+    scaler : torch.amp.GradScaler, optional
+        Gradients are recorded without its scale, and an overflow that it causes is no error.
+    every : int
+        Records only steps 0, `every`, 2 * `every`, and so on. In between there are no hooks.
 
     Returns
     -------
@@ -286,5 +334,9 @@ def watch(
     (['0', ''], 1.5)
     """
     run = Run(channel_axis=channel_axis, distribution=distribution)
-    run._watcher = Watcher(run._recording, run._padding, model, include, gradients)
+    check_options(optimizer, scaler, every)
+    run._watcher = watcher = Watcher(run._contents, run._padding, model, include, gradients)
+    run._training = training = Training(run._contents, watcher, parameters, every)
+    training.follow(optimizer, scaler, ends_steps=optimizer is not None)
+    training.set_paused(False)
     return run

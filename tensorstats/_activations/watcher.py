@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -12,7 +13,14 @@ from tensorstats._activations.capture.backlog import Backlog
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.masks import CurrentMask, Mask
-from tensorstats._activations.capture.outputs import UNREADABLE, Batch, named_tensors
+from tensorstats._activations.capture.outputs import (
+    UNREADABLE,
+    Batch,
+    named_tensors,
+    plain,
+    shard_of,
+)
+from tensorstats._activations.capture.scaling import loss_scale, unscaled
 from tensorstats._activations.findings.inputs import Inputs, Seen
 from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin
 from tensorstats._activations.findings.origin import Tracer
@@ -32,6 +40,7 @@ class _Pass(threading.local):
 
     inputs: Inputs
     tracer: Tracer
+    is_evaluation: bool
 
 
 class Watcher(Observer):
@@ -40,15 +49,25 @@ class Watcher(Observer):
     def __init__(
         self, run: Recording, padding: CurrentMask, model: Any, include: Include, gradients: bool
     ) -> None:
-        self._recording = run
-        self._gradients, self._open = gradients, True
+        self._recording, self._model, self.wants_gradients = run, model, gradients
+        self.is_listening = False
+        self.scaler: Any = None
+        self.skips_evaluation = self._has_trained = False
+        self.step_of_last_pass: int | None = None
         self._hooks = Hooks(model, include, "watch", padding)
         self._pass, self._sees_all = _Pass(), include is None
         self.backlog = Backlog(run.lock)
         self._checkpointed = CheckpointedCalls()
         self._awaiting: dict[str, None] = {}  # outputs that should get a gradient
         self._on_leaves: dict[str, Any] = {}  # these hooks would outlive the graph
-        self._hooks.attach(self)
+
+    def listen(self, is_on: bool) -> None:
+        """Puts the hooks on the model, or takes them off."""
+        if is_on and not self.is_listening:
+            self._hooks.attach(self)
+        elif self.is_listening and not is_on:
+            self._hooks.remove()
+        self.is_listening = is_on
 
     def notes(self) -> list[Note]:
         """What has not been seen so far."""
@@ -58,7 +77,7 @@ class Watcher(Observer):
         return notes + [Note("no_gradient", name) for name in missing]
 
     def close(self) -> None:
-        self._open = False
+        self.is_listening = False
         self._hooks.remove()
         for handle in self._on_leaves.values():
             handle.remove()
@@ -72,11 +91,27 @@ class Watcher(Observer):
             message = printable(f"{WORDS[cause]} {all_named(names)}.{cure}")
             warnings.warn(message, RuntimeWarning, stacklevel=4)
 
+    def _is_evaluation(self) -> bool:
+        """A model may be trained in eval mode, so that mode tells only if it has been changed."""
+        if not (sys.modules["torch"].is_grad_enabled() or self._checkpointed.is_inside()):
+            return True
+        self._has_trained |= self._model.training
+        return self._has_trained and not self._model.training
+
     def begin_pass(self) -> None:
+        self._pass.is_evaluation = self.skips_evaluation and self._is_evaluation()
+        if self._pass.is_evaluation:
+            return
+        self.step_of_last_pass = self._recording.step
         self._pass.inputs, self._pass.tracer = Inputs(), Tracer(self._sees_all)
         self._do("", self._recording.since_origin.clear, self.backlog.takes())
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self._pass.is_evaluation:
+            *_, outermost = call.and_callers()
+            with self._recording.lock:
+                self._recording.notes[Note("evaluation", outermost.name)] = None
+            return
         if not (self._seeks_origin() or False in self._recording.since_origin):
             return
         with contextlib.suppress(ValueError):
@@ -91,6 +126,8 @@ class Watcher(Observer):
         )
 
     def leave(self, call: Call, output: object) -> None:
+        if self._pass.is_evaluation:
+            return
         mask, seen, recorded = call.mask, [], {}
         tensors = self._tensors(call.label, output)
         later = self.backlog.takes(tensors.values())
@@ -101,15 +138,31 @@ class Watcher(Observer):
                 recorded[name] = tensor
         call.inputs = {} if later else call.inputs  # the backlog must keep no tensor
         self._do(call.label, partial(self._follow, self._pass.tracer, call, seen), later)
-        if self._gradients and self._checkpointed.is_inside():
+        if self.wants_gradients and self._checkpointed.is_inside():
             self._checkpointed.put(call.module, (call.name, call.label, mask))
-        elif self._gradients:
+        elif self.wants_gradients:
             self._await_gradients(recorded, call.name, mask)
 
     def recomputed(self, module: object, output: object) -> None:
         if first_call := self._checkpointed.take(module):
             name, label, mask = first_call
             self._await_gradients(self._tensors(label, output), name, mask)
+
+    def is_trained_by(self, optimizer: Any) -> bool:
+        theirs = {id(each) for group in optimizer.param_groups for each in group["params"]}
+        return any(id(parameter) in theirs for parameter in self._model.parameters())
+
+    def record_parameters(self, are_scaled: bool) -> None:
+        """With their gradients, which may still carry the loss scale."""
+        for name, parameter in self._hooks.parameters():
+            module, shard = name.rpartition(".")[0], shard_of(parameter)
+            later = self.backlog.takes([parameter])
+            self._record(name, module, parameter, None, later, blame=True, shard=shard)
+            if parameter.requires_grad:
+                self._awaiting[name] = None
+            if (gradient := parameter.grad) is not None:
+                shard = shard_of(gradient)
+                self._receive(f"{name}:grad", module, None, gradient, are_scaled, shard)
 
     def _seeks_origin(self) -> bool:
         return self._recording.origins.get(False) is None
@@ -162,13 +215,17 @@ class Watcher(Observer):
         mask: Mask | None,
         later: bool,
         is_gradient: bool = False,
+        blame: bool = False,
+        **options: Any,
     ) -> Seen | None:
-        """Never raises for a tensor that cannot be read: the model must go on."""
+        """Never raises for a tensor that cannot be read: the model must go on.
+
+        Outputs take no `blame`: the tracer finds the origin among them, as it also sees the inputs.
+        """
         run = self._recording
         try:
             batch = Batch.of(tensor, mask)
-            # The tracer finds the origin among outputs, since it also sees the inputs.
-            entry = Entry(run, name, module, batch, is_gradient=is_gradient, blame=is_gradient)
+            entry = Entry(run, name, module, batch, is_gradient=is_gradient, blame=blame, **options)
             if later:
                 entry.enqueue()
             channels = channel_count(batch.shape, run.channel_axis)
@@ -189,7 +246,22 @@ class Watcher(Observer):
                     earlier.remove()
                 self._on_leaves[name] = handle
 
-    def _receive(self, name: str, module: str, mask: Mask | None, gradient: Any) -> None:
-        if self._open and gradient is not None:
-            later = self.backlog.takes([gradient])
-            self._record(name, module, gradient, mask, later, is_gradient=True)
+    def _receive(
+        self,
+        name: str,
+        module: str,
+        mask: Mask | None,
+        gradient: Any,
+        is_scaled: bool = True,
+        shard: str | None = None,
+    ) -> None:
+        if gradient is None or not self.is_listening:
+            return
+        later = self.backlog.takes([gradient])
+        if (scale := loss_scale(self.scaler)) is not None and is_scaled:
+            try:
+                gradient = unscaled(plain(gradient), scale)
+            except UNREADABLE as error:
+                return self._skip(name, error)
+        options = {"shard": shard, "loss_scale": scale}
+        self._record(name, module, gradient, mask, later, is_gradient=True, blame=True, **options)

@@ -289,23 +289,6 @@ def test_a_checkpoint_around_the_whole_model():
     assert run.stats("0:grad") == ts.stats(true_gradients(model, x)[0])
 
 
-@pytest.mark.parametrize("warm", [False, True])
-@pytest.mark.slow
-def test_a_compiled_model_goes_on_and_says_what_was_missed(warm):
-    torch.compiler.reset()
-    plain, x = Wired(lambda m, x: m.mlp(x), mlp=mlp()), randn(3, 8)
-    model = torch.compile(plain, backend="eager", fullgraph=True)
-    if warm:
-        model(x)
-    with pytest.warns(RuntimeWarning, match="cannot fire inside torch.compile.*force_eager.*mlp"):
-        run = watched(model, x)
-    assert run.names() == [""]
-    assert run.stats("") == ts.stats(plain(x))
-
-    with torch.compiler.set_stance("force_eager"):
-        assert watched(model, x).names() == watched(plain, x).names()
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_torchscript_says_what_was_missed():
     with pytest.warns(RuntimeWarning, match='cannot fire in TorchScript.*"0.0"'):

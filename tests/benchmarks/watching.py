@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import re
 import sys
 import tempfile
@@ -80,6 +81,36 @@ def run_rivals(rounds):
         print_row(name, f"{seconds / times['no hooks']:.2f}", f"{seconds * 1e3:,.0f}")
 
 
+def run_every(rounds, every=100):
+    """Skipped steps are timed without the model's own work, in whose noise 1% would drown."""
+    model, ids = AutoModelForCausalLM.from_pretrained(MODEL).train(), token_ids(2, 128)
+    optimizer = torch.optim.SGD(model.parameters(), 1e-5)
+    options = {"gradients": True, "parameters": True, "optimizer": optimizer, "every": every}
+
+    def step():
+        model(ids, labels=ids, use_cache=False).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def cycle():
+        step()
+        for _ in range(every - 1):
+            optimizer.step()  # which has no gradients to apply
+
+    plain, unwatched = best_times({"step": step, "cycle": cycle}, rounds).values()
+    with ts.watch(model, **options) as run:
+        added = best_times({"cycle": cycle}, rounds)["cycle"] - unwatched
+        before = len(pickle.dumps(run))
+        cycle()
+        size = round((len(pickle.dumps(run)) - before) / len(run.names()))
+
+    print_header(f"Training distilgpt2 on 2 x 128 tokens, every={every}", "Ratio", "Measured")
+    cost = added / (every * plain)
+    words = f"{cost:.2%}: {added * 1e3:,.0f} ms in {every} steps of {plain * 1e3:,.0f} ms"
+    print_row("time added", verdict(cost / 0.01, 1, "1%", at_most=True), words)
+    print_row("stored for a name", verdict(size / 128, 1, "128 B", at_most=True), f"{size} B")
+
+
 @torch.no_grad()
 def run_memory():
     layer = torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
@@ -148,4 +179,5 @@ def run_watching(rounds):
     run_describe(rounds)
     run_diff(rounds)
     run_memory()
+    run_every(rounds)
     run_rivals(rounds)

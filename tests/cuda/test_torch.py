@@ -93,6 +93,20 @@ def test_gradients_wait_their_turn():
     assert run.stats("2:grad").sum == 40
 
 
+def test_parameters_and_scaled_gradients_only_enqueue():
+    runs = []
+    for move in (on_gpu, torch.clone):
+        model, scaler = make_model(), torch.amp.GradScaler("cpu")
+        model[2].bias = torch.nn.Parameter(move(model[2].bias.detach()))
+        options = {"gradients": True, "parameters": True, "scaler": scaler}
+        with ts.watch(model, **options) as run, no_waiting():
+            scaler.scale(model(move(X)).sum()).backward()
+            scaler.step(torch.optim.SGD(model.parameters()))
+        runs.append(run)
+    assert runs[0].stats("2.bias:grad").sum == 40
+    assert runs[0].to_dataframe("step").equals(runs[1].to_dataframe("step"))
+
+
 def test_the_first_nan_is_found_afterwards_and_no_tensor_is_kept():
     model, outputs = make_model(), []
     model[0].register_forward_hook(lambda _, __, output: outputs.append(weakref.ref(output)))

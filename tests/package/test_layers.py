@@ -31,6 +31,8 @@ LEVELS = {
         "findings",
         "views recorder",
         "watcher compare_models",
+        "training",
+        "trainer_callback",
         "run",
     ],
     "tensorstats.testing": [

@@ -6,6 +6,7 @@ module's dicts of hooks can leave ours out, and stay the dict that other handles
 
 from collections import OrderedDict
 from functools import partial
+from itertools import count
 from typing import Any
 
 _DICTS = (
@@ -19,21 +20,25 @@ def _reduce(hooks: dict[int, object], hidden: set[int], protocol: int) -> tuple[
     return OrderedDict, (), None, None, iter(kept)
 
 
-class HiddenHandles:
-    """The handles of some hooks on one module, which no copy gets."""
+class HiddenHooks:
+    """A hook before a module's calls and one after, which no copy gets.
 
-    def __init__(self, module: Any, *handles: Any) -> None:
-        self._handles, self._ids = handles, {handle.id for handle in handles}
+    PyTorch would give each a new key, and torch.compile would then make a new graph for each block
+    and each recorded step. So they take the first free negative key.
+    """
+
+    def __init__(self, module: Any, before: object, after: object) -> None:
         self._dicts = [getattr(module, name) for name in _DICTS]
-        for hooks in self._dicts:
+        self._key = next(key for key in count(-1, -1) if key not in module._forward_hooks)
+        for hooks, value in zip(self._dicts, (before, True, after, True, True), strict=True):
             reduce = vars(hooks).setdefault("__reduce_ex__", partial(_reduce, hooks, set()))
-            reduce.args[1].update(self._ids)
+            reduce.args[1].add(self._key)
+            hooks[self._key] = value
 
     def remove(self) -> None:
-        for handle in self._handles:
-            handle.remove()
         for hooks in self._dicts:
+            hooks.pop(self._key, None)
             hidden = hooks.__reduce_ex__.args[1]
-            hidden -= self._ids
+            hidden.discard(self._key)
             if not hidden:  # or another run is watching too
                 del hooks.__reduce_ex__

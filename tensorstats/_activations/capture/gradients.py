@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-_CALLS_KEPT = 1024  # of one module, before one backward pass
+CALLS_KEPT = 1024  # of one module, before one backward pass
 
 
 def on_gradient(tensor: Any, receive: Callable[[Any], None]) -> Any:
@@ -62,7 +62,7 @@ class CheckpointedCalls:
         return not any(is_on() for is_on in modes)
 
     def put(self, module: object, value: object) -> None:
-        calls = self._calls.setdefault(module, deque(maxlen=_CALLS_KEPT))
+        calls = self._calls.setdefault(module, deque(maxlen=CALLS_KEPT))
         calls.append((self._torch.autograd._get_sequence_nr(), value))
 
     def take(self, module: object) -> Any:

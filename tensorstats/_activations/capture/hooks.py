@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import threading
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
 
-from tensorstats._activations.capture.copies import HiddenHandles
+from tensorstats._activations.capture.copies import HiddenHooks
 from tensorstats._activations.capture.fusion import fused_output
+from tensorstats._activations.capture.guards import FailedGuards, may_be_compiled
+from tensorstats._activations.capture.hook import Hook
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.scopes import Scope, Scopes
 from tensorstats._checkpoints.include import Include, Selection
 from tensorstats._inputs.optional import require
 
-Silence = Literal["scripted", "compiled", "uncalled"]  # why a module's hooks have not fired
+Silence = Literal["scripted", "uncalled"]  # why a module's hooks have not fired
 _MAKE_WEIGHTS = (
     "parametrizations",
     "weight_fake_quant",
@@ -52,6 +53,8 @@ class Call:
 class Observer:
     """What `Hooks` tells of each call of an included module. By default it is ignored."""
 
+    wants_gradients = False
+
     def begin_pass(self) -> None: ...
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def leave(self, call: Call, output: object) -> None: ...
@@ -72,23 +75,6 @@ def _ignore(*arguments: object) -> None:
 
 
 _ignore.__module__ = "tensorstats._activations.hooks"  # its lasting name; see _old_pickles.py
-
-
-class _Hook:
-    """A forward hook that stays out of compiled graphs and traces."""
-
-    def __init__(self, function: Callable[..., Any], torch: Any) -> None:
-        self._function, self._compiler = function, torch.compiler
-        self._is_tracing = torch.jit.is_tracing
-        self._hidden: Callable[..., Any] | None = None
-
-    def __call__(self, *arguments: object) -> Any:
-        # Reading a tensor here would break or change the graph that is being built.
-        if self._compiler.is_compiling() or self._is_tracing():
-            return None
-        if self._hidden is None and "torch._dynamo" in sys.modules:
-            self._hidden = self._compiler.disable(self._function)
-        return (self._hidden or self._function)(*arguments)
 
 
 def _modules(module: Any, name: str = "", above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -156,33 +142,38 @@ class Hooks:
         self.called: set[str] = set()
         self._padding, self._scopes = padding, Scopes(self._modules)
         self._pass, self._handles = _Pass(), list[Any]()
+        self._hooks: dict[int, tuple[Hook, Hook]] = {}  # by the module's id; they outlast `remove`
 
     def attach(self, observer: Observer) -> None:
         self._observer = observer
         # The ancestors' calls show where a pass begins.
         aliases = (name for module in self.included.values() for name in self._names[id(module)])
         needed = {ancestor for name in aliases for ancestor in _lineage(name)}
+        has_graphs = may_be_compiled(self._modules.values())
         for names in self._names.values():
             module = self._modules[names[0]]
             if needed.intersection(names) and not isinstance(module, self._torch.jit.ScriptModule):
                 self._attach_to(names, module)
+                if has_graphs:
+                    self._handles.append(FailedGuards(module))
 
     def _attach_to(self, names: list[str], module: Any) -> None:
-        def before(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        def before(module: Any, args: Any, kwargs: Any, in_graph: bool) -> None:
             if not self._in_backward():
                 self._enter(_as_called(names, self._pass.call), module, args, kwargs)
 
-        def after(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> Any:
+        def after(module: Any, args: Any, kwargs: Any, output: Any, in_graph: bool) -> Any:
             if self._in_backward():
                 return self._observer.recomputed(module, output)
-            return self._leave(names, module, args, kwargs, output)
+            is_eager = output is not None and not in_graph
+            fused = fused_output(module, args, kwargs, Hook) if is_eager else None
+            self._leave(names, output if fused is None else fused)
+            return fused
 
-        torch = self._torch
-        handles = [
-            module.register_forward_pre_hook(_Hook(before, torch), with_kwargs=True),
-            module.register_forward_hook(_Hook(after, torch), with_kwargs=True, always_call=True),
-        ]
-        self._handles.append(HiddenHandles(module, *handles))
+        if id(module) not in self._hooks:
+            options = module, self._observer.wants_gradients, self._torch
+            self._hooks[id(module)] = Hook(before, *options), Hook(after, *options)
+        self._handles.append(HiddenHooks(module, *self._hooks[id(module)]))
 
     def remove(self) -> None:
         while self._handles:
@@ -210,17 +201,21 @@ class Hooks:
         if name in self.included:
             self._observer.enter(state.call, args, kwargs)
 
-    def _leave(self, names: list[str], module: Any, args: Any, kwargs: Any, output: object) -> Any:
+    def _leave(self, names: list[str], output: object) -> None:
         call = self._pass.call
         while call and call.name not in names:
             call = call.parent
-        if call is None:
-            return None
-        self._pass.call = call.parent
-        fused = None if output is None else fused_output(module, args, kwargs, _Hook)
-        if call.name in self.included:
-            self._observer.leave(call, output if fused is None else fused)
-        return fused
+        if call:
+            self._pass.call = call.parent
+            if call.name in self.included:
+                self._observer.leave(call, output)
+
+    def parameters(self) -> Iterator[tuple[str, Any]]:
+        """Those within the included modules, as they are now: FSDP keeps replacing them."""
+        for name, parameter in self._modules[""].named_parameters():
+            name = name.replace("_orig_mod.", "")
+            if any(each in self.included for each in _lineage(name)):
+                yield name, parameter
 
     def silent(self) -> dict[Silence, list[str]]:
         """The included modules whose hooks have not fired, by cause."""
@@ -228,12 +223,6 @@ class Hooks:
         for name, module in self.included.items():
             if self.called.intersection(self._names[id(module)]) or _is_container(module, nn):
                 continue
-            lineage = [self._modules[key] for key in _lineage(name) if key in self._modules]
-            if isinstance(module, self._torch.jit.ScriptModule):
-                cause: Silence = "scripted"
-            elif any(hasattr(m, "_orig_mod") or m._compiled_call_impl for m in lineage):
-                cause = "compiled"
-            else:
-                cause = "uncalled"
-            causes.setdefault(cause, []).append(name)
+            is_scripted = isinstance(module, self._torch.jit.ScriptModule)
+            causes.setdefault("scripted" if is_scripted else "uncalled", []).append(name)
         return causes

@@ -44,12 +44,23 @@ def named_tensors(
     return tensors
 
 
+def _is_distributed(tensor: Any) -> bool:
+    sharding = sys.modules.get("torch.distributed.tensor")
+    return sharding is not None and isinstance(tensor, sharding.DTensor)
+
+
+def shard_of(tensor: Any) -> str:
+    """Which part of a parameter this process holds. "" is all of it."""
+    if not _is_distributed(tensor):
+        return ""
+    places = zip(tensor.device_mesh.get_coordinate() or (), tensor.placements, strict=False)
+    return ",".join(str(index) for index, placement in places if not placement.is_replicate())
+
+
 def plain(tensor: Any) -> Any:
     """The values that this process holds: of a DTensor its own shard, with no communication."""
     tensor = tensor.detach() if tensor.requires_grad and not tensor.is_nested else tensor
-    if (sharding := sys.modules.get("torch.distributed.tensor")) and isinstance(
-        tensor, sharding.DTensor
-    ):
+    if _is_distributed(tensor):
         if any(placement.is_partial() for placement in tensor.placements):
             raise ValueError("each rank holds only a term of the DTensor's values")
         tensor = tensor.to_local()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.findings import nonfinite, spikes
 from tensorstats._activations.findings.finding import SEVERITIES, Finding, Findings
 from tensorstats._activations.store.recording import Recording
 from tensorstats._activations.store.series import Snapshot
@@ -209,15 +209,18 @@ def _merged(rule: Iterable[_Ranked]) -> Iterator[Finding]:
 def findings(recording: Recording) -> Findings:
     """Worst first: by severity, then in the order of the rules, then by size."""
     tensors = [t for t in recording.snapshots() if t.is_float and not holds_sentinel(t)]
-    outputs = [tensor for tensor in tensors if not tensor.is_gradient]
+    # A parameter may start at zero, or stay there, and depth says little of its size.
+    activations = [tensor for tensor in tensors if not tensor.is_parameter]
+    outputs = [tensor for tensor in activations if not tensor.is_gradient]
     rules = [
         (ranked for tensor in tensors for ranked in _near_limits(tensor)),
-        (ranked for tensor in tensors for ranked in _over_steps(tensor)),
-        _over_depth(tensors),
+        (ranked for tensor in activations for ranked in _over_steps(tensor)),
+        _over_depth(activations),
         (ranked for tensor in outputs for ranked in _dead(tensor)),
         _outliers(outputs),
     ]
-    found = nonfinite.findings(recording) + [each for rule in rules for each in _merged(rule)]
+    found = nonfinite.findings(recording) + spikes.findings(tensors)
+    found += [each for rule in rules for each in _merged(rule)]
     ranked = Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
     unread = {
         n.name for n in list(recording.notes) if n.code in ("skipped", "scripted", "compiled")

@@ -26,7 +26,7 @@ class Finding:
     """
 
     kind: str
-    """"nonfinite", "range", "growth", "collapse", "outliers" or "dead"."""
+    """"nonfinite", "range", "spike", "growth", "collapse", "outliers" or "dead"."""
     severity: str
     """"error", "warning" or "info"."""
     name: str

@@ -82,14 +82,14 @@ def _rounded_sum(a: Stats, b: Stats) -> Stats:
     both = zip(a.to_dict().values(), b.to_dict().values(), strict=True)
     counts = [mine + theirs for mine, theirs in both][: COUNT_COLUMNS - 1]
     if not (a.count and b.count):
-        return Stats(*counts, *list((a if a.count else b).to_dict().values())[len(counts) :])
+        return stats_of_values(counts + [*(a if a.count else b).to_dict().values()][len(counts) :])
     count, gap = a.count + b.count, a.mean - b.mean
     p, q = a.count / count, b.count / count
     std = math.hypot(a.std * math.sqrt(p), b.std * math.sqrt(q), gap * math.sqrt(p * q))
     extremes = min(a.min, b.min), max(a.max, b.max), max(a.absmax, b.absmax)
     moments = a.sum + b.sum, p * a.mean + q * b.mean, std * std, std
     rms = math.hypot(a.rms * math.sqrt(p), b.rms * math.sqrt(q))
-    return Stats(*counts, *extremes, *moments, math.hypot(a.norm, b.norm), rms)
+    return stats_of_values([*counts, *extremes, *moments, math.hypot(a.norm, b.norm), rms])
 
 
 def merged_row(step: int, a: bytes, b: bytes) -> tuple[bytes, bool]:
@@ -129,14 +129,15 @@ class Steps(Mapping[str, NDArray[np.float64]]):
         )
 
     @cached_property
-    def _table(self) -> NDArray[np.float64]:
+    def _columns(self) -> dict[str, NDArray[np.float64]]:
         values = [list(self.stats(i).to_dict().values()) for i in range(len(self.rows))]
-        return np.array(values, np.float64).reshape(-1, len(COLUMNS) - 1)
+        table = np.array(values, np.float64).reshape(-1, len(COLUMNS) - 1)
+        return dict(zip(COLUMNS[1:], table.T, strict=True))
 
     def __getitem__(self, column: str) -> NDArray[np.float64]:
         if column in ("step", "rms"):
             return self.rows[column].astype(np.float64)
-        return dict(zip(COLUMNS[1:], self._table.T, strict=True))[column]
+        return self._columns[column]
 
     def __iter__(self) -> Iterator[str]:
         return iter(COLUMNS)

@@ -103,16 +103,16 @@ class Recording:
         totals = batch.total().absorb(current) if (current := series.current) else batch.total()
         return [partial(vars(series).update, shape=batch.shape, dtype=batch.dtype, current=totals)]
 
-    def _plan_end_of_step(self) -> Writes:
-        if self.step == MAX_STEPS:
+    def _plan_end_of_step(self, following: int | None) -> Writes:
+        if (following := following or self.step + 1) > MAX_STEPS:
             raise ValueError(f"a run has at most {MAX_STEPS:,} steps")
         writes = [w for series in self.series.values() for w in series.plan_end_of_step(self.step)]
-        return [*writes, self.since_origin.clear, partial(setattr, self, "step", self.step + 1)]
+        return [*writes, self.since_origin.clear, partial(setattr, self, "step", following)]
 
-    def end_step(self) -> None:
+    def end_step(self, following: int | None = None) -> None:
         with self.lock:
             has_batches = self.has_batches()
-            self.change(self._plan_end_of_step)
+            self.change(partial(self._plan_end_of_step, following))
             if not has_batches:
                 return
             # The step is now whole. The rest only frees memory, and may be cut short at no harm.

@@ -74,7 +74,7 @@ def html(run: Recording, notes: list[str]) -> str:
 
 
 def scalars(found: dict[str, Stats]) -> dict[str, float]:
-    values = {}
+    values: dict[str, float] = {}
     for name, stats in found.items():
         if stats.size:
             each = {key: getattr(stats, key) for key in _SCALARS if stats.count}

@@ -1,0 +1,131 @@
+"""Puts hooks into torch.compile's graphs, as operators that call them when the graph runs.
+
+The operators are declared to have effects, so no compiler drops or reorders them. They only read:
+the model's own values do not pass through them.
+"""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+from tensorstats._activations.capture.gradients import CALLS_KEPT, on_gradient
+from tensorstats._activations.capture.outputs import plain
+from tensorstats._activations.capture.registry import HOOKS
+from tensorstats._checkpoints.nesting import MAX_DEPTH, items_of_container
+
+_calls = itertools.count()
+
+
+def _pruned(value: Any, depth: int = 0) -> Any:
+    """Dicts of tensors, flags and None. "" stands for other things, and a type's name for values
+    that are out of reach."""
+    if value is None or isinstance(value, (Tensor, bool)):
+        return value
+    if depth > MAX_DEPTH or isinstance(value, (np.ndarray, torch.distributions.Distribution)):
+        return type(value).__name__
+    items = items_of_container(value)
+    return "" if items is None else {f"{key}": _pruned(item, depth + 1) for key, item in items}
+
+
+def add_to_graph(hook: Any, values: tuple[object, ...]) -> None:
+    """Dynamo traces this, with a call's arguments, its keywords and perhaps its output."""
+    _emit(hook.key, _pruned(values), torch.is_grad_enabled(), hook.gradients)
+
+
+@contextlib.contextmanager
+def _never_recomputed() -> Iterator[None]:
+    """A checkpoint marks all the nodes in it for the backward graph to run again."""
+    nodes: Any = mode.tracer.graph.nodes if (mode := get_proxy_mode()) else []
+    count = len(nodes)
+    yield
+    for node in itertools.islice(reversed(nodes), len(nodes) - count):
+        node.meta.pop("recompute", None)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _emit(key: Tensor, values: dict[str, Any], has_grad: bool, gradients: bool) -> None:
+    """Dynamo does not look in here. Autograd's tracer does, and also follows the tensors' hooks."""
+    if torch._C._are_functorch_transforms_active():
+        return
+    tensors: list[Tensor] = []
+    awaited: dict[int, Tensor] = {}
+
+    def lay_out(value: Any, is_awaited: bool) -> Any:
+        """As JSON, in which a tensor is [its position, whether it awaits a gradient]."""
+        if isinstance(value, dict):
+            return {key: lay_out(item, is_awaited) for key, item in value.items()}
+        if not isinstance(value, Tensor):
+            return value
+        if value.layout != torch.strided or value.is_nested:
+            return "nested or sparse Tensor"
+        try:
+            tensors.append(plain(value))
+        except ValueError:
+            return type(value).__name__
+        if is_awaited := is_awaited and value.requires_grad:
+            awaited[len(tensors) - 1] = value
+        return [len(tensors) - 1, is_awaited]
+
+    layout = [lay_out(value, gradients and part == "2") for part, value in values.items()]
+    with _never_recomputed():
+        ticket = _call_hook(key, tensors, json.dumps(layout), has_grad)
+    for position, tensor in awaited.items():
+        on_gradient(tensor, partial(_emit_gradient, ticket, position))
+
+
+def _emit_gradient(ticket: Tensor, position: int, gradient: Tensor | None) -> None:
+    if gradient is not None:
+        _pass_gradient(ticket, position, plain(gradient))
+
+
+@torch.library.custom_op("tensorstats::call_hook", mutates_args=())
+def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) -> Tensor:
+    """Returns a ticket, by which the backward graph finds this call."""
+    hook, call = HOOKS[int(key)], next(_calls)
+    stand_ins = [tensor.detach() for tensor in tensors]
+
+    def rebuilt(value: Any) -> Any:
+        match value:
+            case dict():
+                return {key: rebuilt(item) for key, item in value.items()}
+            case [position, is_awaited]:
+                return stand_ins[position].requires_grad_(is_awaited)
+            case str(kind) if kind:
+                unreadable = type(kind, (), {})()
+                unreadable.values = key
+                return unreadable
+        return value
+
+    args, *others = map(rebuilt, json.loads(layout))
+    with torch.set_grad_enabled(has_grad):
+        hook.function(hook.module, tuple(args.values()), *others, in_graph=True)
+    # The observer has hooked the stand-ins as it would hook outputs. Those hooks are kept.
+    receivers = [list((each._backward_hooks or {}).values()) for each in stand_ins]
+    if any(receivers):
+        hook.awaiting[call] = receivers
+        if len(hook.awaiting) > CALLS_KEPT:
+            hook.awaiting.popitem(last=False)
+    return torch.tensor([int(key), call], device="cpu")
+
+
+@torch.library.custom_op("tensorstats::pass_gradient", mutates_args=())
+def _pass_gradient(ticket: Tensor, position: int, gradient: Tensor) -> None:
+    key, call = ticket.tolist()
+    if (hook := HOOKS.get(key)) and (receivers := hook.awaiting.get(call)):
+        for receive in receivers[position]:
+            receive(gradient)
+
+
+_call_hook.register_fake(lambda key, *others: key.new_empty(2))
+_pass_gradient.register_fake(lambda *arguments: None)
+for _operator in (torch.ops.tensorstats.call_hook, torch.ops.tensorstats.pass_gradient):
+    _register_effectful_op(_operator.default, _EffectType.ORDERED)
