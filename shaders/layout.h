@@ -40,7 +40,7 @@ typedef struct Baseline Baseline;
 #define CONSTANT_FEATURES 5
 #define CONSTANT_RECORD_WORDS 6
 #define CONSTANT_SLOTS 7 // the records or bins that a workgroup keeps in shared memory
-#define CONSTANT_BURST 8 // steps that a thread loads ahead; CUDA's build chooses its own
+#define CONSTANT_BURST 8 // steps that a thread loads before it waits; CUDA's build chooses its own
 #define CONSTANT_GROUP_THREADS 9
 #define CONSTANT_COUNT 10
 

@@ -1,9 +1,9 @@
 // Merges the totals of a workgroup's threads in shared memory, so that it writes one record for
 // each of its outputs.
 //
-// Shared memory has room for SLOTS records. Slot s belongs to the workgroup's output s %
-// group_outputs, and an output's threads take its slots in turn, so that neighbours seldom wait for
-// the same word. They add with atomics, whose order cannot change an integer total.
+// Shared memory has room for SLOTS records. The slots in use are dealt to the workgroup's outputs
+// in turn, and so are an output's to its threads, so that neighbours seldom wait for the same word.
+// They add with atomics, whose order cannot change an integer total.
 //
 // When outputs are short, the slots go unused, and each thread adds to a record of its own.
 
@@ -15,14 +15,10 @@ Record own_record;
 
 #define SLOT_WORD(word, slot) slot_words[(word) * SLOTS + (slot)]
 
-// This thread helps to load and store the record of the workgroup's output of this number. That
-// may be another output than its share's.
-uint helped_output() {
-    return gl_LocalInvocationID.x & walk.group_outputs - 1;
-}
-
+// The record that this thread helps to load and store. It may be of another output than its share.
 bool find_group_record(out Record record) {
-    uint index = gl_WorkGroupID.x * walk.group_outputs + helped_output();
+    uint index =
+        gl_WorkGroupID.x * walk.group_outputs + (gl_LocalInvocationID.x & walk.group_outputs - 1);
     record = record_of(walk.area, locate_output(index).place.x, gl_WorkGroupID.y);
     return index < walk.outputs;
 }
@@ -101,12 +97,11 @@ void close_slots(uvec4 head) {
     barrier();
     Record record;
     uint pieces = find_group_record(record) ? PIECE_HEAD + 1 + RECORD_WORDS - RECORD_TAIL : 0;
-    bool has_head = walk.is_first_box == 0;
     uint slots = walk.slots, outputs = walk.group_outputs;
     for (uint piece = quotient(gl_LocalInvocationID.x, outputs); piece < pieces;
          piece += quotient(gl_WorkGroupSize.x, outputs)) {
         bool is_head = piece == PIECE_HEAD;
-        uvec4 total = is_head && has_head ? read_head(record) : uvec4(0);
+        uvec4 total = is_head && walk.is_first_box == 0 ? read_head(record) : uvec4(0);
         for (uint i = 0; i < slots; i += outputs) {
             uint source = gl_LocalInvocationID.x + i & slots - 1; // neighbours use different banks
             uvec2 pair = slot_pair(pick(is_head, RECORD_HEAD, piece_word(piece)), source);

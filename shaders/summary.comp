@@ -17,8 +17,8 @@
 
 const int TOLERATED_STEPS = 2; // left in a round
 
-// Of padded high words: the greatest as an int or else 0, and the greatest and the least as
-// a uint. The extrema of any type of up to 32 bits are among them, if a signed integer's top bit is
+// Of padded high words: the greatest as an int or else 0, and the greatest and the least as a uint.
+// The extrema of any type of up to 32 bits are among them, if a signed integer's top bit is
 // flipped.
 struct Bounds {
     int signed_top;
@@ -52,9 +52,10 @@ Bounds join(Bounds a, Bounds b) {
     return Bounds(max(a.signed_top, b.signed_top), max(a.top, b.top), min(a.bottom, b.bottom));
 }
 
-Bounds bounds_of(uvec2 element, bool wanted) {
-    uint word = element.y ^ FLIP, kept = pick(wanted, word, padded_zero().y);
-    return Bounds(int(kept), kept, pick(wanted, word, ~0u));
+// `kept` is all ones, or 0 for an element that is left out, which is then 0 itself.
+Bounds bounds_of(uvec2 element, uint kept) {
+    uint word = element.y ^ FLIP & kept;
+    return Bounds(int(word), word, word | ~kept);
 }
 
 void include_in_head(uvec2 element, bool wanted) {
@@ -78,7 +79,7 @@ bool are_ordinary(Bounds of, uint least) {
                      any(bvec2(takes_tiny, least >= ordinary.bottom))));
 }
 
-// For a float that a window takes, that is one operation.
+// NONZERO_MARK or 0. For a float that a window takes, that is one operation.
 uint nonzero_mark(uvec2 element) {
     float capped = min(abs(as_float32(element)), uintBitsToFloat(NONZERO_MARK));
     return pick(wants_sums() && splits_with_floats(), floatBitsToUint(capped),
@@ -91,7 +92,6 @@ void take_element(uvec2 element, uvec2 addend, bool selected, bool finite) {
         add_to_window(window, addend);
     if (TYPE_BITS == 64)
         include_in_head(element, selected && finite);
-    counts[COUNT_SELECTED] += uint(HAS(READS_MASK) && selected);
     nonzero_marks += pick(HAS(WANTS_NONZERO), nonzero_mark(addend), 0);
 }
 
@@ -103,22 +103,23 @@ void take_step(Step step, Source data, bool is_wanted, uint bit, inout uint take
     uint least = ~0u;
     UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
         uvec2 element;
-        bool selected = unpack_element(step, data, i, element);
-        of_step = join(of_step, bounds_of(element, selected));
+        uint kept = unpack_element(step, data, i, element);
+        of_step = join(of_step, bounds_of(element, kept));
         least = min(least, size_of(element) - 1);
     }
     if (are_ordinary(of_step, least) && is_wanted) {
         taken |= bit;
+        counts[COUNT_SELECTED] += pick(HAS(READS_MASK), count_selected(step), 0);
         bounds = join(bounds, of_step);
         UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
             uvec2 element;
-            bool selected = unpack_element(step, data, i, element);
-            take_element(element, element, selected, true);
+            uint kept = unpack_element(step, data, i, element);
+            take_element(element, element, kept != 0, true);
         }
     }
 }
 
-// The main loop. Its loads keep a burst of steps ahead, to hide the wait for memory. Returns a bit
+// The main loop. A burst of steps is always on its way, to hide the wait for memory. Returns a bit
 // for each step that is left.
 uint take_round(Round round, Source data) {
     Source mask = mask_source(round);
@@ -126,12 +127,12 @@ uint take_round(Round round, Source data) {
     uint end = min(whole_steps(walk.run.extent), ROUND_STEPS);
     if (end > 0) {
         Step steps[BURST];
-        UNROLLED_FOR (uint i = 0; i < BURST; i++)
+        UNROLLED_FOR (uint i = 0; i < BURST - 1; i++)
             steps[i] = load_step(data, mask, i);
         for (uint first = 0; first < end; first += BURST) {
             UNROLLED_FOR (uint i = 0; i < BURST; i++) {
+                steps[(i + BURST - 1) % BURST] = load_step(data, mask, first + i + BURST - 1);
                 take_step(steps[i], data, first + i < wanted, 1 << first + i, taken);
-                steps[i] = load_step(data, mask, first + i + BURST);
             }
         }
     }
@@ -151,10 +152,11 @@ uint retake_step(Round round, uint offset) {
         bool selected = load_element(round, offset + i, element);
         bool finite = is_finite(element, TYPE);
         uvec2 wide = uvec2(element.x, padded(element.y));
-        bool is_ordinary = are_ordinary(bounds_of(wide, true), size_of(element) - 1);
-        bounds = join(bounds, bounds_of(wide, selected && finite));
+        bool is_ordinary = are_ordinary(bounds_of(wide, ~0u), size_of(element) - 1);
+        bounds = join(bounds, bounds_of(pick(finite, wide, padded_zero()), -uint(selected && finite)));
         take_element(wide, pick(is_ordinary, wide, padded_zero()), selected, finite);
         counts[COUNT_VISITED] += uint(is_ordinary);
+        counts[COUNT_SELECTED] += uint(selected);
         refused |= uint(!is_ordinary) << i;
         top = max(top, finite_doublings(element));
     }
@@ -204,7 +206,7 @@ bool run_round(Round round, Source data, bool is_last) {
     for (; left != 0; left &= left - 1)
         top = max(top, retake_step(round, findLSB(left) * step_pitch()));
     end_round(window, counts[COUNT_VISITED] - before);
-    counts[COUNT_NONZERO] += (nonzero_marks & ~TOP_BIT) / NONZERO_MARK; // whatever a zero's sign
+    counts[COUNT_NONZERO] += (nonzero_marks & ~TOP_BIT) / NONZERO_MARK; // a mark may be -0
     if (wants_sums() && (moves || is_last)) {
         deposit(window);
         window = window_for(top);

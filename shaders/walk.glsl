@@ -13,13 +13,14 @@
 layout(binding = BINDING_PARAMETERS) uniform Parameters {
     Walk walk;
 };
-layout(binding = BINDING_DATA) readonly buffer Words {
+// No input is `readonly`, which would let Mesa put a load off until its value is needed.
+layout(binding = BINDING_DATA) buffer Words {
     uint data_words[];
 };
-layout(binding = BINDING_DATA) readonly buffer Pairs {
+layout(binding = BINDING_DATA) buffer Pairs {
     uvec2 data_pairs[];
 };
-layout(binding = BINDING_MASK) readonly buffer Mask {
+layout(binding = BINDING_MASK) buffer Mask {
     uint mask_words[];
 };
 

@@ -14,7 +14,7 @@ enum { RECORD_BYTES = 64 << 20, MAX_STAGING_BYTES = 16 << 20, BATCH_TASKS = 32 }
     X(lanes)          /* neighbouring threads whose loads coalesce */       \
     X(group_threads)  /* in a workgroup that reads elements */              \
     X(shared_bytes)   /* that a workgroup uses */                           \
-    X(burst_bytes)    /* that a thread loads ahead of its work */           \
+    X(burst_bytes)    /* that a thread loads before it waits for any */     \
     X(memory_bytes)   /* in all resident arrays */
 
 #define LIMIT_FIELD(name) int64_t name;

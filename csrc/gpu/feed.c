@@ -120,7 +120,7 @@ static Word choose_loads(const Job *job, const Box *box, const View *data, const
     return mask | (transposes ? READS_COLUMNS : 0);
 }
 
-// As many as keep a subgroup's threads apart.
+// Enough for the outputs, and to keep a subgroup's threads apart. Each must be cleared and merged.
 static int64_t slots_in_use(const Job *job, Launch launch) {
     return merges_in_groups(job)
                ? clamp(job->device->limits.lanes, launch.group_outputs, job->slots)

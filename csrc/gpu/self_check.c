@@ -2,8 +2,8 @@
 //
 // The shaders cut floats into limbs by adding and subtracting constants. A compiler that simplified
 // or reordered those steps, as Vulkan forbids, would lose low bits in silence. So the elements have
-// full significands, and exponents that reach every limb. The last ones are denormal, for a device
-// that flushes them where it may not.
+// full significands, and exponents that fit a window and reach every limb. The last ones are
+// denormal, for a device that flushes them where it may not.
 #include "core/base/counters.h"
 #include "core/ops/state.h"
 #include "gpu/operations.h"
@@ -11,7 +11,7 @@
 enum { ELEMENTS = 512, DENORMALS = 4, MAX_STATE_WORDS = 32 };
 
 static uint32_t known_element(uint32_t index) {
-    uint32_t exponent = index >= ELEMENTS - DENORMALS ? 0 : 127 - index % STEP_ELEMENTS * 4;
+    uint32_t exponent = index >= ELEMENTS - DENORMALS ? 0 : 127 - index % STEP_ELEMENTS * 3;
     return ((index + 1) * 0x9e3779b9 & 0x807fffff) | exponent << 23;
 }
 

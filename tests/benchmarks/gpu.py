@@ -47,7 +47,7 @@ def run_row(resident, x, op, axis=None, targets=None, note="", **arguments):
 
 
 def run_table(device, mebibytes, targets):
-    print_header(f"{mebibytes} MiB", "µs", "GB/s", "Ratio (target)", "Ratio (target)")
+    print_header(f"{mebibytes} MiB", "µs", "GB/s", "Against reading", "Against a plain sum")
     normal = np.random.default_rng(0).standard_normal(2**22, dtype=np.float32)
 
     def rows_of(sample, dtype):

@@ -20,7 +20,7 @@ ROWS = [
     ("stats", "bfloat16", 8, 22),
     ("stats", "float16", 8, 22),
 ]
-LAYOUTS, MOST_RATIO = ("columns", "masked"), 1.3  # of `stats`, against the contiguous loop
+LAYOUTS, MOST_RATIO = ("columns", "masked"), 1.3  # against the contiguous loop
 PRETEND_GPU = {
     "VK_ICD_FILENAMES": f"/usr/share/vulkan/icd.d/radeon_icd.{platform.machine()}.json",
     "RADV_FORCE_FAMILY": "navi21",
@@ -34,9 +34,11 @@ def build(folder):
         options = ["--target-env=vulkan1.1", "-O", "-mfmt=c"]
         subprocess.run(["glslc", *options, shader, "-o", folder / f"{shader.name}.inc"], check=True)
     sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/**/*.c")]
-    sources += [*ROOT.glob("csrc/gpu/*.c"), *ROOT.glob("csrc/gpu/vulkan/[lp]*.c")]
-    includes = [f"-I{path}" for path in (ROOT / "csrc", ROOT / "shaders", folder)]
-    subprocess.run(["cc", *includes, *sources, "-lm", "-ldl", "-o", folder / "build"], check=True)
+    parts = ("vulkan/loader", "vulkan/pipeline", "device", "records", "variant")
+    sources += [ROOT / f"csrc/gpu/{name}.c" for name in parts]
+    options = [f"-I{path}" for path in (ROOT / "csrc", ROOT / "shaders", folder)]
+    options += ["-ffunction-sections", "-Wl,--gc-sections"]  # the rest of a device is not needed
+    subprocess.run(["cc", *options, *sources, "-lm", "-ldl", "-o", folder / "build"], check=True)
     return folder / "build"
 
 
@@ -67,7 +69,6 @@ def main():
             others = [
                 verdict(count(program, *work, layout) / contiguous, MOST_RATIO, "that", True)
                 for layout in LAYOUTS
-                if work[0] == "stats"
             ]
             text = f"{contiguous:.1f} ({target})"
             print_row(", ".join(work[:2]), text if contiguous <= target else f"**{text}**", *others)
