@@ -60,7 +60,7 @@ def run_overhead(rounds):
     print_header("Model", "No hooks, ms", "`watch`", "Per channel")
     for name, (model, x, axis) in {"distilgpt2, 8 x 128": text, "ResNet-50, 8": images}.items():
         models = {1: model, 1.05: watched(model), 1.1: watched(model, channel_axis=axis)}
-        times = best_times({limit: partial(each, x) for limit, each in models.items()}, rounds, 12)
+        times = best_times({limit: partial(each, x) for limit, each in models.items()}, rounds, 8)
         plain = times.pop(1)
         ratios = (verdict(times[most] / plain, most, "the time", at_most=True) for most in times)
         print_row(name, f"{plain * 1e3:,.0f}", *ratios)
