@@ -102,7 +102,10 @@ static int64_t shape_across(Job *job) {
     } else if (in_place && is_light && width > STRIP_LANES &&
                schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
         lanes = MAX_STRIP_LANES;
-        rows = schedule->panel_rows = WIDE_PANEL_ROWS;
+        // sum_columns() reads a few rows at a time, however many a panel has.
+        bool is_plain = job->needs == NEED_SUM && plan->input->dtype == DTYPE_FLOAT32 &&
+                        plan->input->mask_count == 0;
+        rows = schedule->panel_rows = is_plain ? MAX_PANEL_ROWS : WIDE_PANEL_ROWS;
     } else if (in_place && (job->needs & NEED_EXTREMA) && (job->needs & NEED_SQUARES)) {
         rows = schedule->panel_rows = MAX_PANEL_ROWS; // the costliest folds
     }
