@@ -1,11 +1,13 @@
 """The error layer by layer."""
 
 import copy
+import pickle
+import random
 
 import numpy as np
 import pytest
 import torch
-from models import Apply, Transformer, hook_count, mlp, padded_ids, randn
+from models import Apply, Transformer, Wired, hook_count, mlp, padded_ids, randn
 from torch import nn
 
 import tensorstats as ts
@@ -94,3 +96,109 @@ def test_the_plot_shows_each_figure_and_marks_the_jump():
     assert np.array_equal(lines["whole tensor"].get_ydata(), comparison.to_dataframe().sqnr_db)
     assert list(lines["no error"].get_xdata()) == [0, 1]
     assert lines["first jump"].get_xdata()[0] == 2
+
+
+def test_timesteps_are_not_rounded():
+    reference = Wired(
+        lambda m, x, t: m.mlp(x) + m.time(t).to(x.dtype), mlp=mlp(), time=Apply(torch.sin)
+    )
+    actual, x = copy.deepcopy(reference).bfloat16(), randn(2, 1, 8).bfloat16().float()
+    for timesteps in (torch.tensor([611.0, 777, 0.3, 5]), torch.tensor([[611.0], [777]])):
+        comparison = ts.compare_models(actual, reference, (x, timesteps))
+        assert (comparison["time"].max_abs, comparison.first_jump) == (0, None)
+        assert comparison.notes == []
+
+
+@pytest.mark.parametrize("x", [randn(3, 8), randn(8), torch.full((3, 8), 611.0)])
+def test_an_input_that_has_to_be_rounded_is_named(x):
+    comparison = ts.compare_models(mlp().bfloat16(), mlp(), kwargs={"input": x})
+    assert comparison.notes == ["The cast to bfloat16 rounded the input kwargs['input']."]
+
+
+def test_an_additive_mask_stays_finite_when_it_is_cast():
+    reference = Wired(lambda m, x, mask: (m.mlp(x) + mask).softmax(-1), mlp=mlp())
+    mask = torch.full((3, 4), torch.finfo(torch.float32).min) * (randn(3, 1) < 9)
+    actual = copy.deepcopy(reference).half()
+    mask[1] = 0.5
+    comparison = ts.compare_models(actual, reference, (randn(3, 8), mask))
+    assert comparison[""].nonfinite_mismatch_count == 0
+
+
+def test_one_object_given_three_times_stays_one():
+    model, same = nn.MultiheadAttention(8, 2), []
+    model.register_forward_pre_hook(lambda _, args: same.append(args[0] is args[1] is args[2]))
+    x = randn(3, 2, 8)
+    ts.compare_models(copy.deepcopy(model).double(), model, (x, x, x))
+    assert same == [True, True]
+
+
+class Cache:
+    def __init__(self):
+        self.past = [randn(2).requires_grad_() * 2]
+
+
+def grows_cache(m, x, cache):
+    cache.past.append(cache.past[0].add_(1))
+    return x + sum(cache.past)
+
+
+def counts_calls(m, x, _):
+    m.calls += 1
+    m.total += 1
+    m.mean = m.mean + 1
+    return x + m.calls + m.total + m.mean
+
+
+def differentiates(m, x, _):
+    with torch.enable_grad():
+        return torch.autograd.grad(x.sin().sum(), x)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (grows_cache, Cache()),
+        (counts_calls, None),
+        (differentiates, None),
+        (lambda m, x, numbers: x * next(numbers), iter([1, 2])),
+        (lambda m, x, source: x * torch.rand(2, generator=source), torch.Generator()),
+        (lambda m, x, _: x * random.random() * np.random.rand(), None),  # noqa: NPY002
+        (lambda m, x, _: x * torch.nan, None),
+        (lambda m, x, _: x[:0], None),
+    ],
+)
+def test_a_model_equals_itself_whatever_it_is_called_with(function, argument):
+    model = Wired(function).eval()
+    model.calls, model.total, model.mean = 0, nn.Buffer(torch.zeros(2)), nn.Buffer(torch.zeros(2))
+    comparison = ts.compare_models(model, model, (randn(2).requires_grad_(), argument))
+    assert ("all are equal." in repr(comparison), comparison.notes) == (True, [])
+
+
+def test_an_argument_that_cannot_be_copied_is_named():
+    model = Apply(lambda x, numbers: x * next(numbers))
+    (note,) = ts.compare_models(model, model, (randn(2), (n for n in (1, 2)))).notes
+    assert note.endswith("cannot be copied, in args[1].")
+
+
+def test_unbuilt_layers():
+    model, twin = (mlp().extend([nn.LazyLinear(4), nn.LazyBatchNorm1d()]) for _ in range(2))
+    assert list(ts.describe(model))[:2] == ["0.weight", "0.bias"]
+    comparison = ts.compare_models(twin, model, randn(5, 8))
+    assert "all are equal" in repr(comparison)
+    assert comparison.notes[0].startswith('This call gave random first values to "3.weight"')
+
+
+@pytest.mark.parametrize("function", [torch.argsort, torch.fft.fft, torch.Tensor.to_sparse])
+def test_the_headline_counts_what_was_not_compared(function):
+    actual, reference = (Apply(lambda x, s=sign: (x, function(s * x))) for sign in (1, -1))
+    comparison = ts.compare_models(actual, reference, randn(5))
+    assert "all are equal; the notes name 1 more" in repr(comparison)
+    assert "(model)[1]" in comparison.notes[0]
+
+
+def test_a_jump_at_the_root_is_true():
+    comparison = ts.compare_models(nn.ReLU(), nn.Identity(), randn(9))
+    for each in (comparison, pickle.loads(pickle.dumps(comparison))):
+        assert each.first_jump
+        assert each.first_jump == ""
+        assert each[each.first_jump] == each["(model)"]

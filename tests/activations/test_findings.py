@@ -1,5 +1,7 @@
 """Planted faults are found and named, and healthy models raise no alarm."""
 
+from operator import call
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -269,3 +271,88 @@ def test_the_worst_comes_first():
     run.record("large", np.float16([60000]))
     run.record("bad", [np.nan])
     assert [finding.name for finding in run.findings()] == ["bad", "large", "x"]
+
+
+def test_a_shared_module_is_blamed_under_its_caller():
+    root = Apply(torch.sqrt)
+    model = Wired(lambda m, x: m.a(x) + m.b(-x), a=nn.Sequential(root), b=nn.Sequential(root))
+    for include in (None, "a.0", "b.0"):
+        assert watched(model, torch.ones(2), include=include).first_nonfinite().name == "b.0"
+    assert watched(model, torch.ones(2)).names() == ["a.0", "a", "b.0", "b", ""]
+
+
+def test_scores_with_a_mask_neither_make_nor_carry_a_nan():
+    def attend(m, x, mask):
+        hidden, bias = m.first(x, m.bias(x, mask))
+        return m.last(m.broken(hidden), bias)
+
+    keep = {name: Apply(lambda *both: both) for name in ("first", "last")}
+    model = Wired(attend, bias=Apply(torch.add), broken=Apply(torch.sqrt), **keep)
+    found = watched(model, -torch.ones(2), torch.tensor([0, -INF])).first_nonfinite()
+    assert (found.name, found.related) == ("broken", ("last[0]", "[0]"))
+
+
+def test_a_second_nan_is_not_the_first_ones():
+    children = {name: Apply(torch.sqrt) for name in ("a", "b", "after_a", "after_b")}
+    model = Wired(lambda m, x: sum(map(call, (m.after_a, m.after_b), (m.a(x), m.b(x)))), **children)
+    assert watched(model, -torch.ones(2)).first_nonfinite().related == ("after_a", "")
+
+
+def test_a_mask_is_not_blamed_unless_a_row_is_all_masked():
+    class Attention(nn.Module):
+        def forward(self, x, mask):
+            return (x * x + mask).softmax(-1)
+
+    found = watched(Attention(), torch.full((2,), 1e30), torch.tensor([0, -INF])).first_nonfinite()
+    assert "masked" not in found.message
+
+
+def test_a_bad_weight_of_the_caller_is_named():
+    model = Wired(lambda m, x: m.relu(x + m.positions), relu=nn.ReLU())
+    model.positions = nn.Parameter(torch.tensor(torch.nan))
+    assert "positions of (model) is not finite" in watched(model, randn(2)).findings()[0].message
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.fft.fft, torch.Tensor.numpy, lambda x: torch.distributions.Normal(x, 1, False)],
+)
+def test_the_headline_counts_what_was_not_read(function):
+    run = watched(Apply(lambda x: (x, function(x * torch.nan))), randn(3))
+    assert "no findings, but 1 output could not be read" in repr(run)
+    assert repr(run.findings()) == "No findings, but 1 output could not be read."
+
+
+@pytest.mark.slow
+def test_a_nan_in_a_dtensor():
+    from torch.distributed.tensor import DTensor, Partial, Shard, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    try:
+        mesh = init_device_mesh("cpu", (2,))
+        model = Apply(lambda x, placement: DTensor.from_local(x.sqrt(), mesh, [placement]))
+        assert watched(model, torch.tensor([1, -1]), Shard(0)).first_nonfinite().index == (1,)
+        assert "could not be read" in repr(watched(model, -torch.ones(2), Partial()))
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def test_units_that_fire_rarely_are_not_dead():
+    x = (randn(64, 512) - torch.linspace(1, 3.5, 512)).relu()
+    assert (x.amax(0) == 0).sum() > 200
+    assert of_kind("dead", recorded(x, channel_axis=1)) == []
+
+
+@pytest.mark.parametrize(("scale", "severity"), [(0, "info"), (1, "warning")])
+def test_feature_maps_that_were_pruned_are_no_warning(scale, severity):
+    model = nn.Sequential(nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)).requires_grad_(False)
+    model[0].weight[:4], model[0].bias[:4] = scale, -9
+    (finding,) = watched(model, randn(4, 16, 8, 8), channel_axis=1).findings()
+    assert (finding.channels, finding.severity) == ((0, 1, 2, 3), severity)
+
+
+@pytest.mark.parametrize(("samples", "severity"), [(1, "info"), (50, "warning")])
+def test_one_sample_does_not_make_an_outlier_a_warning(samples, severity):
+    x = torch.ones(samples, 20).index_fill(1, torch.tensor(3), 100)
+    assert [finding.severity for finding in recorded(x, channel_axis=1).findings()] == [severity]

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import gc
 import io
+import pickle
 import re
 import sys
 import threading
@@ -318,6 +319,42 @@ def test_copies_of_a_watched_model_are_not_watched():
         for each in (model, copy.deepcopy(model), torch.load(file, weights_only=False)):
             each(randn(3, 8))
     assert run.stats("").size == 12
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_copy_has_no_trace_of_the_hooks():
+    model, x = mlp(), randn(3, 8)
+    before = pickle.dumps(model[1])
+    with ts.watch(model):
+        with ts.watch(model):
+            model(x)
+        twin = copy.deepcopy(model)
+        assert pickle.dumps(model[1]) == pickle.dumps(twin[1]) == before
+    assert pickle.dumps(model[1]) == before
+    assert torch.equal(torch.jit.script(twin)(x), model(x))
+
+
+def test_a_copy_keeps_the_users_own_hooks():
+    model = nn.ReLU()
+    handle = model.register_forward_hook(lambda module, args, output: output + 1)
+    with ts.watch(model):
+        twin = copy.deepcopy(model)
+        handle.remove()
+        assert (twin(torch.zeros(())), model(torch.zeros(()))) == (1, 0)
+
+
+def test_computed_weights_are_no_activations():
+    model = nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(8, 2)))
+    run = watched(model, randn(3, 8))
+    assert (run.names(), run.notes()) == (["0", ""], [])
+    model[0].parametrizations.weight.original0.data[0] = torch.nan
+    assert "original0 is not finite" in watched(model, randn(3, 8)).first_nonfinite().message
+
+
+def test_the_root_goes_by_the_name_that_is_shown():
+    run = watched(Apply(lambda x: (x, -x)), randn(3), include="(model)")
+    assert run.stats("(model)[1]") == run.stats("[1]")
+    assert watched(nn.ReLU(), torch.ones(3)).stats("(model)").sum == 3
 
 
 def test_a_mask_applies_where_the_leading_axes_match():

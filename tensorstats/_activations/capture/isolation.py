@@ -92,7 +92,8 @@ def left_as_it_was(model: Any) -> Iterator[None]:
     torch = sys.modules["torch"]
     is_lazy = torch.nn.parameter.is_lazy
     built = [m for m in model.modules() if not isinstance(m, torch.nn.modules.lazy.LazyModuleMixin)]
-    entries = [(each, dict(each.items())) for m in built for each in (vars(m), m._buffers)]
+    dicts = [each for m in built for each in (vars(m), m._buffers, m._parameters, m._modules)]
+    entries = [(each, dict(each.items())) for each in dicts]
     buffers = [
         (buffer, buffer.clone())
         for buffer in model.buffers()

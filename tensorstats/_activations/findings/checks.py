@@ -5,11 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorstats import Stats
 from tensorstats._activations.findings import nonfinite, spikes
 from tensorstats._activations.findings.finding import SEVERITIES, Finding, Findings
 from tensorstats._activations.store.recording import Recording
@@ -21,8 +23,11 @@ from tensorstats._quantization.sentinels import is_sentinel
 OUTLIER_RATIO = 8  # over the upper quartile of the channels' peaks
 SEVERE_OUTLIER_RATIO = 32  # over their median: a shared int8 scale leaves it four levels a side
 FEWEST_CHANNELS = 8
+FEWEST_PEAK_SAMPLES = 8
 DEAD_SHARE = 0.05  # a healthy ReLU layer may have a few
 FEWEST_SAMPLES = 32
+RARE_SHARE, RARE_COUNTS = 0.05, (3, 256)  # a unit that fires in fewer samples is rare
+DEAD_PER_RARE = 5  # with fewer, the silent units are just the tail of the rare ones
 TREND_RATIO = 50
 NEAR_LIMIT = 0.5
 MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
@@ -108,7 +113,10 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Ranked]:
             f"{number(tensor.pooled.absmax)}, or {_rounded(ratio)} times the median "
             "channel's peak."
         )
-        severity = "warning" if ratio >= SEVERE_OUTLIER_RATIO else "info"
+        # A sparse tensor, or a few samples, leaves the median channel far below its true peak.
+        size = tensor.pooled.size
+        is_sure = tensor.pooled.zero_count <= size / 2 and size >= FEWEST_PEAK_SAMPLES * width
+        severity = "warning" if is_sure and ratio >= SEVERE_OUTLIER_RATIO else "info"
         fields = {"severity": severity, "channels": tuple(outliers.tolist())}
         yield _Ranked(key, ratio, _finding("outliers", tensor, message, **fields))
 
@@ -120,23 +128,43 @@ def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
     return np.flatnonzero((tensor.channels.zero_count == size) & (size >= FEWEST_SAMPLES))
 
 
-def _dead(tensor: Snapshot) -> Iterator[_Ranked]:
-    dead, pooled = dead_channels(tensor), tensor.pooled
-    is_all_zero = pooled.zero_count == pooled.size
-    # An additive mask is zero or -inf, and a side output such as T5's position bias may be zero.
-    if pooled.neginf_count or (is_all_zero and tensor.name.endswith("]")):
-        return
-    if tensor.channels and (share := dead.size / tensor.channels.size.size) >= DEAD_SHARE:
-        message = (
-            f"{named(tensor.name)} has {counted(dead.size, 'dead unit')} of "
-            f"{tensor.channels.size.size:,}, zero in all {tensor.channels.size[dead].max():,} "
-            f"samples: {_channel_words(dead)}."
-        )
-        finding = _finding("dead", tensor, message, channels=tuple(dead.tolist()))
-        yield _Ranked(finding.channels, share, finding)
-    elif is_all_zero and pooled.size >= FEWEST_SAMPLES:
-        message = f"{named(tensor.name)} is dead: all of its {pooled.size:,} values are zero."
-        yield _Ranked("all", 1, _finding("dead", tensor, message))
+def _is_sparse(channels: Stats, dead_count: int) -> bool:
+    """Whether so many units fire rarely that more samples would wake the silent ones too."""
+    fired = channels.size - channels.zero_count
+    is_rare = (fired > 0) & (fired <= np.clip(RARE_SHARE * channels.size, *RARE_COUNTS))
+    return bool(is_rare.sum() * DEAD_PER_RARE > dead_count)
+
+
+def _are_pruned(dead: tuple[int, ...], tensor: Snapshot, before: Snapshot) -> bool:
+    """Whether most were constant a layer earlier, as weight decay leaves spare feature maps."""
+    if before.channels is None or before.shape != tensor.shape or len(tensor.shape) < 4:
+        return False
+    is_constant = (before.channels.std < 1e-4 * before.pooled.std) & (before.channels.absmax > 0)
+    return bool(is_constant[list(dead)].mean() > 0.5)
+
+
+def _dead(tensors: list[Snapshot]) -> Iterator[_Ranked]:
+    are_pruned: dict[tuple[int, ...], bool] = {}  # judged where those channels are first dead
+    for before, tensor in pairwise(tensors[:1] + tensors):
+        dead, pooled = dead_channels(tensor), tensor.pooled
+        is_all_zero = pooled.zero_count == pooled.size
+        # An additive mask is zero or -inf, and a side output, as T5's position bias, may be zero.
+        if pooled.neginf_count or (is_all_zero and tensor.name.endswith("]")):
+            continue
+        if tensor.channels and (share := dead.size / tensor.channels.size.size) >= DEAD_SHARE:
+            key = tuple(dead.tolist())
+            is_harmless = are_pruned.setdefault(key, _are_pruned(key, tensor, before))
+            message = (
+                f"{named(tensor.name)} has {counted(dead.size, 'dead unit')} of "
+                f"{tensor.channels.size.size:,}, zero in all {tensor.channels.size[dead].max():,} "
+                f"samples: {_channel_words(dead)}."
+            ) + " Most were constant already, as weight decay leaves spare ones." * is_harmless
+            fields = {"channels": key, "severity": "info" if is_harmless else "warning"}
+            if not _is_sparse(tensor.channels, dead.size):
+                yield _Ranked(key, share, _finding("dead", tensor, message, **fields))
+        elif is_all_zero and pooled.size >= FEWEST_SAMPLES:
+            message = f"{named(tensor.name)} is dead: all of its {pooled.size:,} values are zero."
+            yield _Ranked("all", 1, _finding("dead", tensor, message))
 
 
 def _trend(rms: list[float]) -> tuple[str, float] | None:
@@ -193,7 +221,7 @@ def _over_depth(tensors: list[Snapshot]) -> Iterator[_Ranked]:
 
 def _merged(rule: Iterable[_Ranked]) -> Iterator[Finding]:
     groups = defaultdict(list)
-    for ranked in sorted(rule, key=lambda each: -each.score):
+    for ranked in sorted(rule, key=lambda r: (SEVERITIES.index(r.finding.severity), -r.score)):
         groups[ranked.key].append(ranked.finding)
     shown, rest = list(groups.values())[:MOST_OF_A_KIND], list(groups.values())[MOST_OF_A_KIND:]
     for worst, *others in shown:
@@ -216,7 +244,7 @@ def findings(recording: Recording) -> Findings:
         (ranked for tensor in tensors for ranked in _near_limits(tensor)),
         (ranked for tensor in activations for ranked in _over_steps(tensor)),
         _over_depth(activations),
-        (ranked for tensor in outputs for ranked in _dead(tensor)),
+        _dead(outputs),
         _outliers(outputs),
     ]
     found = nonfinite.findings(recording) + spikes.findings(tensors)

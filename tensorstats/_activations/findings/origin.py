@@ -48,6 +48,12 @@ def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
     return found
 
 
+def _has_masked_row(tensor: Any) -> bool:
+    with contextlib.suppress(*UNREADABLE):
+        return bool(plain(tensor).isneginf().all(-1).any() and tensor.numel())
+    return False
+
+
 def _bad_weight(module: Any) -> str | None:
     """The name of one of the module's own parameters or buffers that is not finite."""
     is_layer = _only_computes(module)
@@ -128,14 +134,16 @@ class Tracer:
                 f"{named(call.label)}, in the code of {_titled(call.parent)}{self._unwatched}: "
                 f"{values}."
             )
+            if seen.batch.parts and (name := _bad_weight(call.parent.module)):
+                message += f" The {name} of {named(call.parent.label)} is not finite."
         tensor = seen.name if where == "output" else call.label
         return Origin(call.name, tensor, message, where, 0, index)
 
     def _cause(self, call: Call) -> str:
         if name := _bad_weight(call.module):
             return f" Its {name} is not finite."
-        if call.label in self._given_neginf and _takes_masks(call):
-            return " Its input holds -inf, and a softmax gives NaN for a row that is all masked."
+        if _takes_masks(call) and any(map(_has_masked_row, call.inputs.values())):
+            return " Its input has a row that is all masked with -inf, whose softmax is NaN."
         inputs = _readable_stats({n: t for n, t in call.inputs.items() if t.is_floating_point()})
         if any(map(is_faulty, inputs.values())):
             return " It works in place, or its input is not finite in the padding."
