@@ -328,6 +328,8 @@ def test_a_copy_has_no_trace_of_the_hooks():
     with ts.watch(model):
         with ts.watch(model):
             model(x)
+        with pytest.raises(AttributeError, match="script a deepcopy"):
+            torch.jit.script(model)
         twin = copy.deepcopy(model)
         assert pickle.dumps(model[1]) == pickle.dumps(twin[1]) == before
     assert pickle.dumps(model[1]) == before
