@@ -132,6 +132,10 @@ def test_one_object_given_three_times_stays_one():
     assert same == [True, True]
 
 
+def test_a_sparse_input():
+    assert ts.compare_models(mlp().double(), mlp(), randn(3, 8).to_sparse()).first_jump is None
+
+
 class Cache:
     def __init__(self):
         self.past = [randn(2).requires_grad_() * 2]

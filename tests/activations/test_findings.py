@@ -307,6 +307,12 @@ def test_a_mask_is_not_blamed_unless_a_row_is_all_masked():
     assert "masked" not in found.message
 
 
+def test_a_head_with_only_a_bias_may_write_a_mask():
+    model = Wired(lambda m, x, hidden: (x + m.bias).masked_fill(hidden, -INF))
+    model.bias = nn.Parameter(torch.ones(()))
+    assert watched(model, randn(2), torch.tensor([True, False])).first_nonfinite() is None
+
+
 def test_a_bad_weight_of_the_caller_is_named():
     model = Wired(lambda m, x: m.relu(x + m.positions), relu=nn.ReLU())
     model.positions = nn.Parameter(torch.tensor(torch.nan))

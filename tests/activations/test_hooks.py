@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 import tracemalloc
+import warnings
 import weakref
 
 import pytest
@@ -334,6 +335,16 @@ def test_a_copy_has_no_trace_of_the_hooks():
         assert pickle.dumps(model[1]) == pickle.dumps(twin[1]) == before
     assert pickle.dumps(model[1]) == before
     assert torch.equal(torch.jit.script(twin)(x), model(x))
+
+
+def test_an_output_can_be_saved_without_a_warning():
+    model = mlp()
+    with (
+        ts.watch(model, gradients=True),
+        warnings.catch_warnings(record=True, action="always") as seen,
+    ):
+        torch.save([model(randn(3, 8)), model(randn(2, 3, 8))], io.BytesIO())
+    assert seen == []
 
 
 def test_a_copy_keeps_the_users_own_hooks():

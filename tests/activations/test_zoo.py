@@ -108,20 +108,27 @@ def check_generating(model, inputs):
     assert run.first_nonfinite() is None
 
 
+def weights_of(module):
+    return [name for name, _ in module.named_parameters() if "weight" in name.split(".")]
+
+
 def check_planted_nan(model, inputs):
     model = copy.deepcopy(model).eval().requires_grad_(False)
     with plain_hooks(model) as (outputs, _):
         seeded(model, **inputs)
-    called = [module for module, output in outputs if output.numel() and not module._modules]
-    layers = [m for m in called if isinstance(getattr(m, "weight", None), nn.Parameter)]
-    layers = [m for m in layers if layers.count(m) == 1]  # a second call would make a second NaN
+    calls = Counter(module for module, output in outputs if output.numel())
+    once = [module for module, count in calls.items() if count == 1]  # each call makes a NaN anew
+    layers = [m for m in once if m._modules.keys() <= {"parametrizations"} and weights_of(m)]
     layer = layers[len(layers) // 2]
-    layer.weight = nn.Parameter(torch.full_like(layer.weight, torch.nan))
+    weight = weights_of(layer)[0]
+    holder, _, key = weight.rpartition(".")
+    planted = nn.Parameter(layer.get_parameter(weight) * torch.nan)  # a tied weight stays sound
+    setattr(layer.get_submodule(holder), key, planted)
     with ts.watch(model) as run, run.masked(inputs.get("attention_mask")):
         seeded(model, **inputs)
     found = run.first_nonfinite()
     assert (model.get_submodule(found.name), found.where) == (layer, "output")
-    assert "Its weight is not finite" in found.message
+    assert f"Its {weight} is not finite" in found.message
     with_nan = [name for name in run.names() if run.stats(name).nan_count]
     assert [found.tensor, *found.related] == with_nan
 

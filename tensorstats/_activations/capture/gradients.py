@@ -16,7 +16,7 @@ def on_gradient(tensor: Any, receive: Callable[[Any], None]) -> Any:
     """
     base = tensor._base
     if base is None or base.grad_fn is None or not _can_cut(base, tensor):
-        return tensor.register_hook(receive)
+        return _register(tensor, receive)
     witness = tensor.detach()  # shares the version counter
     witness.data = tensor.new_empty(0)  # and lets go of the elements
     version = witness._version
@@ -32,8 +32,13 @@ def on_gradient(tensor: Any, receive: Callable[[Any], None]) -> Any:
         if witness._version == version:
             receive(gradient)
 
-    base.register_hook(from_base)
-    return tensor.register_hook(from_view)
+    _register(base, from_base)
+    return _register(tensor, from_view)
+
+
+def _register(tensor: Any, hook: Callable[[Any], None]) -> Any:
+    vars(hook)["__torch_unserializable__"] = True  # or saving the tensor would warn of the hook
+    return tensor.register_hook(hook)
 
 
 def _can_cut(base: Any, view: Any) -> bool:

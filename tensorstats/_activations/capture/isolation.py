@@ -22,9 +22,13 @@ def working_type(model: Any) -> tuple[Any, Any]:
     return next(wide, None), tensors[0].device if tensors else None
 
 
+def _is_dense(x: Any) -> bool:
+    return x.layout == sys.modules["torch"].strided and not x.is_nested
+
+
 def _is_setting(x: Any) -> bool:
     """Whether it may be timesteps or positions, which a model takes in a wide type of their own."""
-    return bool(x.ndim < 2 or (x.element_size() > 1 and not x.is_nested and x.equal(x.round())))
+    return bool(x.ndim < 2 or (x.element_size() > 1 and _is_dense(x) and x.equal(x.round())))
 
 
 class Arguments:
@@ -78,7 +82,7 @@ class Arguments:
             device = x.device if self._other[1] == self._device else device
             self.spared |= (dtype, device) != wanted
         adapted = x.to(device, dtype, copy=True)
-        if dtype != x.dtype and x.layout == self._torch.strided and not x.is_nested and x.numel():
+        if dtype != x.dtype and _is_dense(x) and x.numel():
             wide, back = x.double(), adapted.to(own[1], own[0]).double()
             self._has_rounded |= not wide.allclose(back, 0, 0, equal_nan=True)
             if is_sentinel(wide.min().item(), wide.max().item()):  # or a mask would turn into -inf

@@ -27,6 +27,8 @@ class Scope(NamedTuple):
 
     given: Mask
     mask: Mask
+    variants: dict[object, Mask]
+    """The mask for each doubt and layout of channels that has come up in this pass."""
     is_of_inputs: bool = False
     """Whether the positions are those of an input, and not, say, frames cut from a waveform."""
     in_encoder: MaskNote | None = None
@@ -110,17 +112,19 @@ class Scopes:
             if shapes and not any(map(own.intersection, shapes)):
                 scope = scope._replace(in_encoder=_FOREIGN, elsewhere=_FOREIGN)
         doubt = scope.in_encoder if f"{name}.".startswith(self._encoders) else scope.elsewhere
-        return scope, replace(scope.mask, doubt=doubt, channels=_channels(type(module).__name__))
+        if (key := (doubt, _channels(type(module).__name__))) not in scope.variants:
+            scope.variants[key] = replace(scope.mask, doubt=doubt, channels=key[1])
+        return scope, scope.variants[key]
 
     def _outermost(self, given: Mask, module: Any, arguments: dict[str, Any]) -> Scope:
         sequences = _sequences(arguments)
         if given.selected.ndim != 2 or not sequences:
-            return Scope(given, given)
+            return Scope(given, given, {})
         lengths = [tensor.shape[1] for tensor in sequences.values()]
         mask = _generated(given, arguments, lengths, grows=not self._encoders)
         mask.other_lengths = frozenset(t.shape[1] for t in sequences.values() if t.ndim < 4)
         matches = [tensor.shape[:2] == mask.selected.shape for tensor in sequences.values()]
-        scope = Scope(given, mask, any(matches))
+        scope = Scope(given, mask, {}, any(matches))
         if not (all(matches) and given.has_padding):
             return scope
         are_several = len({id(t) for name, t in sequences.items() if name != "labels"}) > 1

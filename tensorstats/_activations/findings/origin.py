@@ -35,9 +35,8 @@ def _takes_masks(call: Call | None) -> bool:
 
 def _only_computes(module: Any) -> bool:
     """Whether it is a layer such as Linear, which has no reason to write a mask."""
-    return not module._modules.keys() - {"parametrizations"} and any(
-        True for _ in module.parameters()
-    )
+    is_leaf = not module._modules.keys() - {"parametrizations"}
+    return is_leaf and any("weight" in name for name, _ in module.named_parameters())
 
 
 def _readable_stats(tensors: dict[str, Any]) -> dict[str, Stats]:
