@@ -4,6 +4,7 @@ import contextlib
 import copy
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def plain_hooks(model):
         for tensor in tensors_in(output):
             if not tensor.is_complex():
                 if tensor.requires_grad:
-                    tensor.register_hook(lambda g, at=len(outputs): put(at, g))
+                    tensor.register_hook(partial(put, len(outputs)))
                 outputs.append((module, tensor.detach().clone()))
 
     def put(position, gradient):

@@ -36,3 +36,8 @@ class Hook:
         if self._compiler.is_compiling() or self._is_tracing():
             return None
         return self.function(module, *values, in_graph=False)
+
+    @property
+    def __name__(self) -> str:
+        """TorchScript asks for it, to compile each hook."""
+        raise AttributeError("a watched model cannot be scripted; script a deepcopy of it")
