@@ -11,13 +11,14 @@ enum { MAX_BANDS = 4 };
 typedef struct {
     Extrema extrema;
     Bits values[MAX_BANDS], squares[MAX_BANDS];
+    Bits byte_ones, word_ones, offsets[2]; // opaque, or GCC would make them anew in every step
 } Bands;
 
 // 2^(e % 8) where the exponent fields are in the band, and 0 elsewhere.
-INLINE Bits band_scales(Bits exponents, int band, DType dtype) {
+INLINE Bits band_scales(const Bands *sums, Bits exponents, int band, DType dtype) {
     uint64_t powers = band == 0 ? 0x8040201008040202 : 0x8040201008040201;
     if (exponent_bits(dtype) > 4) // fields of the other two bands become negative
-        exponents = lanes_add(exponents, splat(band < 2 ? 128 - 16 : -16, 1), 1);
+        exponents = lanes_add(exponents, sums->offsets[band / 2], 1);
     return band % 2 ? look_up_bytes(0, powers, exponents) : look_up_bytes(powers, 0, exponents);
 }
 
@@ -25,7 +26,7 @@ INLINE void take_vector(Bands *sums, Bits elements, Bits live, int bands, DType 
     Extrema *extrema = &sums->extrema;
     Bits magnitudes = float_magnitudes(elements, dtype);
     track_ends(extrema, elements, live, 1);
-    extrema->nonzero = lanes_add(extrema->nonzero, unsigned_min(magnitudes, splat(1, 1), 1), 1);
+    extrema->nonzero = lanes_add(extrema->nonzero, unsigned_min(magnitudes, sums->byte_ones, 1), 1);
 
     int fraction = fraction_bits(dtype);
     Bits exponents = (Bits)((U16)magnitudes >> fraction) & splat(0x7f >> fraction, 1);
@@ -33,10 +34,10 @@ INLINE void take_vector(Bands *sums, Bits elements, Bits live, int bands, DType 
     Bits signs = lanes_negative(elements, 1);
     Bits significands = lanes_subtract(unsigned_min(magnitudes, normal, 1) ^ signs, signs, 1);
     UNROLLED_FOR (int band = 0; band < bands; band++) {
-        Bits scales = band_scales(exponents, band, dtype);
+        Bits scales = band_scales(sums, exponents, band, dtype);
         Bits even = dot_pairs(scales, significands & splat(0x00ff, 2), 1);
         Bits odd = dot_pairs(scales, significands & splat(0xff00, 2), 1);
-        Bits values = dot_pairs(lanes_add(even, odd, 2), splat(1, 2), 2);
+        Bits values = dot_pairs(lanes_add(even, odd, 2), sums->word_ones, 2);
         Bits squares = lanes_add(dot_pairs(even, even, 2), dot_pairs(odd, odd, 2), 4);
         sums->values[band] = opaque(lanes_add(sums->values[band], values, 4));
         sums->squares[band] = opaque(lanes_add(sums->squares[band], squares, 4));
@@ -53,7 +54,9 @@ INLINE double total_of(Bits sums) {
 INLINE bool try_bands(Strip *strip, const Run *run, int bands, DType dtype) {
     const char *data = run->data, *ahead = ahead_of_heavy_loop(run);
     int rest = run->length % VECTOR_BYTES, whole = run->length - rest;
-    Bands sums = {empty_extrema(dtype)};
+    Bands sums = {empty_extrema(dtype), .byte_ones = opaque(splat(1, 1)),
+                  .word_ones = opaque(splat(1, 2)),
+                  .offsets = {opaque(splat(128 - 16, 1)), opaque(splat(-16, 1))}};
     for (ptrdiff_t at = 0; at < whole; at += VECTOR_BYTES) {
         prefetch_for_run(data, ahead, at);
         take_vector(&sums, load_bits(data + at), ALL_LANES, bands, dtype);
