@@ -10,8 +10,8 @@ enum {
     MAX_WIDE_STRIP_THREADS = 32,
     MAX_SHARED_BYTES = 1 << 20, // for the strips that parts merge into
 
-    STRIP_LANES = 1024, // so that the state stays in cache
-    NARROW_STRIP_LANES = 128,
+    STRIP_LANES = 1024,             // so that the state stays in cache
+    NARROW_STRIP_LANES = 128,       // fewer read too little of each row
     WIDE_PANEL_ROWS = 8,            // no more than the L1 cache has ways, whatever the stride
     PACKED_BYTES = 512,             // so that a panel and the next fit the L1 cache
     TASKS_PER_THREAD = 16,          // so that a slow core does not hold up the end
