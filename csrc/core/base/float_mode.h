@@ -51,7 +51,11 @@ INLINE void clear_inexact_flag(void) {
     __asm__ volatile("" ::: "memory");
 }
 
-INLINE bool has_inexact_flag(void) {
+// Valgrind never raises the flag, so a clear one counts only if a rounding then raises it.
+INLINE bool may_have_rounded(void) {
     __asm__ volatile("" ::: "memory");
-    return TEST_INEXACT();
+    bool rounded = TEST_INEXACT();
+    volatile double tiny = 0x1p-60;
+    tiny += 1;
+    return rounded || !TEST_INEXACT();
 }

@@ -40,7 +40,7 @@ static bool add_panel(char *totals, const Panel *panel, bool prefetches) {
     Bits nans = NO_LANES;
     for (ptrdiff_t lane = 0; lane < panel->lanes; lane += REAL_LANES)
         nans |= (Bits)((Reals)load_bits(totals + 8 * lane) * 0);
-    return !has_inexact_flag() && !any_set(nans & INT64_MAX);
+    return !may_have_rounded() && !any_set(nans & INT64_MAX);
 }
 
 bool PER_ISA(sum_columns)(Strip *shared_strip, const Panel *panel, bool prefetches) {
