@@ -36,7 +36,8 @@ class Training:
     ) -> None:
         self._recording, self._watcher = recording, watcher
         self._every, self._wants_parameters = operator.index(every), parameters
-        self._is_paused, self._has_parameters = False, False
+        self._is_paused = False
+        self._step_of_parameters: int | None = None
         self._optimizer: Any = None
         self._ends_steps = False
         self._handles: list[Any] = []
@@ -93,8 +94,13 @@ class Training:
 
     def record_parameters(self, optimizer: Any = None) -> None:
         """Once in a step."""
-        if self._wants_parameters and not self._has_parameters and self._watcher.is_listening:
-            self._has_parameters, scaler = True, self._watcher.scaler
+        step, scaler = self._recording.step, self._watcher.scaler
+        if (
+            self._wants_parameters
+            and self._watcher.is_listening
+            and self._step_of_parameters != step
+        ):
+            self._step_of_parameters = step
             is_scaled = scaler and not scaling.has_unscaled(scaler, optimizer or self._optimizer)
             self._watcher.record_parameters(bool(is_scaled))
 
@@ -102,7 +108,6 @@ class Training:
         self.record_parameters()
         self._watcher.backlog.catch_up()
         self._recording.end_step()
-        self._has_parameters = False
         self.set_paused(self._is_paused)
 
     def skip_to(self, step: int) -> None:

@@ -124,6 +124,20 @@ def test_a_nan_is_traced_to_its_module(backend):
     assert messages[0] == messages[1]
 
 
+@pytest.mark.parametrize("backend", BACKENDS[1:])
+def test_ddp_with_several_buckets(backend, tmp_path, monkeypatch):
+    plain = nn.Sequential(nn.Linear(8, 600), nn.Linear(600, 600), nn.Linear(600, 600))
+    expected = train(plain)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        model = nn.parallel.DistributedDataParallel(plain, bucket_cap_mb=1)
+        run = train(plain, torch.compile(model, backend=backend))
+    finally:
+        torch.distributed.destroy_process_group()
+    assert_same(run, expected, 1e-4 * (backend == "inductor"))
+
+
 def test_evaluation_is_left_out():
     model, x = torch.compile(mlp(), backend="eager", fullgraph=True), randn(3, 8)
     with ts.watch(model, optimizer=torch.optim.SGD(model.parameters())) as run:

@@ -18,7 +18,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from tables import print_header, print_row, verdict
 from timing import best_times
-from transformers import AutoModel, AutoModelForCausalLM
+from transformers import AutoModel, AutoModelForCausalLM, GPT2Config
 
 import tensorstats as ts
 
@@ -83,28 +83,31 @@ def run_rivals(rounds):
 
 def run_every(rounds, every=100):
     """Skipped steps are timed without the model's own work, in whose noise 1% would drown."""
-    model, ids = AutoModelForCausalLM.from_pretrained(MODEL).train(), token_ids(2, 128)
-    optimizer = torch.optim.SGD(model.parameters(), 1e-5)
-    options = {"gradients": True, "parameters": True, "optimizer": optimizer, "every": every}
+    config = GPT2Config(vocab_size=1000, n_embd=256, n_layer=4, n_head=4)
+    ids = token_ids(4, 128) % config.vocab_size
 
-    def step():
-        model(ids, labels=ids, use_cache=False).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
+    def loop(is_watched):
+        model = AutoModelForCausalLM.from_config(config)
+        optimizer = torch.optim.AdamW(model.parameters())
+        options = {"gradients": True, "parameters": True, "optimizer": optimizer, "every": every}
 
-    def cycle():
-        step()
-        for _ in range(every - 1):
-            optimizer.step()  # which has no gradients to apply
+        def steps(count=every):
+            model(ids, labels=ids, use_cache=False).loss.backward()
+            for _ in range(count):
+                optimizer.step()  # which has gradients to apply only the first time
+                optimizer.zero_grad()
 
-    plain, unwatched = best_times({"step": step, "cycle": cycle}, rounds).values()
-    with ts.watch(model, **options) as run:
-        added = best_times({"cycle": cycle}, rounds)["cycle"] - unwatched
-        before = len(pickle.dumps(run))
-        cycle()
-        size = round((len(pickle.dumps(run)) - before) / len(run.names()))
+        return steps, ts.watch(model, **options) if is_watched else None
 
-    print_header(f"Training distilgpt2 on 2 x 128 tokens, every={every}", "Ratio", "Measured")
+    (unwatched, _), (watched, run) = loop(False), loop(True)
+    calls = {"step": lambda: unwatched(1), "unwatched": unwatched, "watched": watched}
+    times = best_times(calls, rounds)
+    plain, added = times["step"], times["watched"] - times["unwatched"]
+    before = len(pickle.dumps(run))
+    watched()
+    size = round((len(pickle.dumps(run)) - before) / len(run.names()))
+
+    print_header(f"Training a small GPT-2, every={every}", "Ratio", "Measured")
     cost = added / (every * plain)
     words = f"{cost:.2%}: {added * 1e3:,.0f} ms in {every} steps of {plain * 1e3:,.0f} ms"
     print_row("time added", verdict(cost / 0.01, 1, "1%", at_most=True), words)

@@ -7,6 +7,7 @@ the model's own values do not pass through them.
 import contextlib
 import itertools
 import json
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._dynamo import symbolic_convert
+from torch._dynamo.backends.distributed import DDPOptimizer
 from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -51,11 +54,22 @@ def _never_recomputed() -> Iterator[None]:
         node.meta.pop("recompute", None)
 
 
+def _keep_graph_whole() -> None:
+    """Under DDP, Dynamo cuts a graph at each bucket, and then takes an effect for an output."""
+    tracer = getattr(symbolic_convert.tls, "current_tx", None)
+    backend = tracer and tracer.output.compiler_fn
+    while inner := getattr(backend, "_torchdynamo_orig_backend", None):
+        backend = inner
+    if isinstance(cutter := getattr(backend, "__self__", None), DDPOptimizer):
+        cutter.bucket_bytes_cap = cutter.first_bucket_cap = sys.maxsize
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _emit(key: Tensor, values: dict[str, Any], has_grad: bool, gradients: bool) -> None:
     """Dynamo does not look in here. Autograd's tracer does, and also follows the tensors' hooks."""
     if torch._C._are_functorch_transforms_active():
         return
+    _keep_graph_whole()
     tensors: list[Tensor] = []
     awaited: dict[int, Tensor] = {}
 
