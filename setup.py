@@ -99,7 +99,7 @@ class BuildExtension(build_ext):
         return "Clang that compiles CUDA (on Debian, install clang)"
 
     def compile_spirv(self) -> None:
-        for shader in files("shaders/*.comp"):
+        for shader in files("shaders/**/*.comp"):
             words = Path(self.build_temp, f"{Path(shader).name}.inc")
             options = ["--target-env=vulkan1.1", "-O", "-Werror", "-mfmt=c"]
             subprocess.run(["glslc", *options, shader, "-o", words], check=True)

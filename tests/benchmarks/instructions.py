@@ -30,7 +30,7 @@ LOAD_OF_FOUR = "\tbuffer_load_dwordx4"
 
 
 def build(folder):
-    for shader in ROOT.glob("shaders/*.comp"):
+    for shader in ROOT.glob("shaders/**/*.comp"):
         options = ["--target-env=vulkan1.1", "-O", "-mfmt=c"]
         subprocess.run(["glslc", *options, shader, "-o", folder / f"{shader.name}.inc"], check=True)
     sources = [Path(__file__).with_name("build_pipeline.c"), *ROOT.glob("csrc/core/**/*.c")]

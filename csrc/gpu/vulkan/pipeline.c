@@ -13,6 +13,8 @@ struct Pipeline {
 // clang-format off
 static const uint32_t SUMMARY[] =
 #include "summary.comp.inc"
+, SUMMARY_WITHOUT_COLUMNS[] =
+#include "summary_without_columns.comp.inc"
 , POSITION[] =
 #include "position.comp.inc"
 , PRODUCT[] =
@@ -34,12 +36,19 @@ static const uint32_t SUMMARY[] =
 ;
 // clang-format on
 
-#define SOURCE(name)                                                                          \
-    [SHADER_##name] = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), \
-                       .pCode = (name)}
+#define MODULE(name) \
+    {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, .codeSize = sizeof(name), .pCode = (name)}
+#define SOURCE(name) [SHADER_##name] = MODULE(name)
 static const VkShaderModuleCreateInfo SOURCES[] = {
     SOURCE(SUMMARY), SOURCE(POSITION), SOURCE(PRODUCT),  SOURCE(HISTOGRAM), SOURCE(MERGE),
     SOURCE(FINISH),  SOURCE(ARANGE),   SOURCE(BASELINE), SOURCE(ERRORS),    SOURCE(MAXIMA)};
+
+static const VkShaderModuleCreateInfo *source_of(const Variant *variant) {
+    static const VkShaderModuleCreateInfo WITHOUT_COLUMNS = MODULE(SUMMARY_WITHOUT_COLUMNS);
+    return variant->shader == SHADER_SUMMARY && !(variant->constants.features & READS_COLUMNS)
+               ? &WITHOUT_COLUMNS
+               : &SOURCES[variant->shader];
+}
 
 bool open_pipelines(Context *context, Fault *fault) {
     VkDevice device = context->device;
@@ -80,7 +89,7 @@ static bool build(const Context *context, Pipeline *pipeline, Fault *fault) {
         .layout = context->layout,
     };
     bool built = CREATE(fault, CreateShaderModule, info.stage.module, context->device,
-                        &SOURCES[variant->shader], NULL) &&
+                        source_of(variant), NULL) &&
                  CREATE(fault, CreateComputePipelines, pipeline->handle, context->device,
                         VK_NULL_HANDLE, 1, &info, NULL);
     vk.DestroyShaderModule(context->device, info.stage.module, NULL);
