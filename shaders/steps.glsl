@@ -153,25 +153,15 @@ uvec2 unpack_padded(uint word, uint start) {
     return pick(padding() > 0, narrow, unpack(word, start));
 }
 
-// The top bit of each byte tells whether its element is selected.
-uvec2 selection(Step step) {
-    const uint LOW_BITS = 0x7f7f7f7f; // adding them to a byte carries into its top bit
-    return ((step.flags & LOW_BITS) + LOW_BITS | step.flags) & ~LOW_BITS;
-}
-
-uint count_selected(Step step) {
-    return bitCount(selection(step).x | selection(step).y >> 1);
-}
-
-// A padded element of a step. Returns all ones if it is selected; if not, both are 0.
-uint unpack_element(Step step, Source data, uint i, out uvec2 element) {
+// As load_element(), but padded, and from a step that has been loaded.
+bool unpack_element(Step step, Source data, uint i, out uvec2 element) {
     uint dense = pick(TYPE_BITS == 32, step.quads[i / 4][i % 4],
                       pick(TYPE_BITS == 16, step.quads[0][i / 2], step.quads[0][i / 4]));
     uvec2 pair = pick(i % 2 == 0, step.quads[i / 2].xy, step.quads[i / 2].zw);
     uint place = pick(HAS(READS_VECTORS), i,
                       pick(HAS(READS_COLUMNS), gl_LocalInvocationID.x, first_alike(data, i)));
-    uint kept = pick(HAS(READS_MASK), int(selection(step)[i / 4] << 24 - 8 * (i % 4)) >> 31, ~0u);
+    bool selected = !HAS(READS_MASK) || (step.flags[i / 4] >> 8 * (i % 4) & 0xff) != 0;
     element = unpack_padded(pick(HAS(READS_VECTORS), dense, pair.y), place * TYPE_BITS);
-    element = pick(TYPE_BITS == 64, pair, element) & kept | padded_zero();
-    return kept;
+    element = pick(selected, pick(TYPE_BITS == 64, pair, element), padded_zero());
+    return selected;
 }

@@ -50,10 +50,9 @@ Bounds join(Bounds a, Bounds b) {
     return Bounds(max(a.signed_top, b.signed_top), max(a.top, b.top), min(a.bottom, b.bottom));
 }
 
-// `kept` is all ones, or 0 for an element that is left out, which is then 0 itself.
-Bounds bounds_of(uvec2 element, uint kept) {
-    uint word = element.y ^ FLIP & kept;
-    return Bounds(int(word), word, word | ~kept);
+Bounds bounds_of(uvec2 element, bool wanted) {
+    uint word = element.y ^ FLIP, kept = pick(wanted, word, padded_zero().y);
+    return Bounds(int(kept), kept, pick(wanted, word, ~0u));
 }
 
 void include_in_head(uvec2 element, bool wanted) {
@@ -90,6 +89,7 @@ void take_element(uvec2 element, uvec2 addend, bool selected, bool finite) {
         add_to_window(window, addend);
     if (TYPE_BITS == 64)
         include_in_head(element, selected && finite);
+    counts[COUNT_SELECTED] += uint(HAS(READS_MASK) && selected);
     nonzero_marks += pick(HAS(WANTS_NONZERO), nonzero_mark(addend), 0);
 }
 
@@ -101,18 +101,17 @@ void take_step(Step step, Source data, bool is_wanted, uint bit, inout uint take
     uint least = ~0u;
     UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
         uvec2 element;
-        uint kept = unpack_element(step, data, i, element);
-        of_step = join(of_step, bounds_of(element, kept));
+        bool selected = unpack_element(step, data, i, element);
+        of_step = join(of_step, bounds_of(element, selected));
         least = min(least, size_of(element) - 1);
     }
     if (are_ordinary(of_step, least) && is_wanted) {
         taken |= bit;
-        counts[COUNT_SELECTED] += pick(HAS(READS_MASK), count_selected(step), 0);
         bounds = join(bounds, of_step);
         UNROLLED_FOR (uint i = 0; i < STEP_LENGTH; i++) {
             uvec2 element;
-            uint kept = unpack_element(step, data, i, element);
-            take_element(element, element, kept != 0, true);
+            bool selected = unpack_element(step, data, i, element);
+            take_element(element, element, selected, true);
         }
     }
 }
@@ -150,12 +149,10 @@ uint retake_step(Round round, uint offset) {
         bool selected = load_element(round, offset + i, element);
         bool finite = is_finite(element, TYPE);
         uvec2 wide = uvec2(element.x, padded(element.y));
-        bool is_ordinary = are_ordinary(bounds_of(wide, ~0u), size_of(element) - 1);
-        bounds =
-            join(bounds, bounds_of(pick(finite, wide, padded_zero()), -uint(selected && finite)));
+        bool is_ordinary = are_ordinary(bounds_of(wide, true), size_of(element) - 1);
+        bounds = join(bounds, bounds_of(wide, selected && finite));
         take_element(wide, pick(is_ordinary, wide, padded_zero()), selected, finite);
         counts[COUNT_VISITED] += uint(is_ordinary);
-        counts[COUNT_SELECTED] += uint(selected);
         refused |= uint(!is_ordinary) << i;
         top = max(top, finite_doublings(element));
     }
