@@ -145,7 +145,6 @@ def test_outliers_of_a_thousand_times_the_rest_do_not_spill():
     assert check_against_cpu("stats", x)["shader_spills"] == 0
 
 
-@pytest.mark.every_driver
 @pytest.mark.parametrize("dtype", ["float16", "float8_e4m3fn", "float8_e5m2"])
 def test_every_value_of_a_narrow_float_is_read_exactly(dtype):
     """Each fills a step of its own. None spills, not even a denormal."""
