@@ -138,6 +138,14 @@ def test_ddp_with_several_buckets(backend, tmp_path, monkeypatch):
     assert_same(run, expected, 1e-4 * (backend == "inductor"))
 
 
+def test_the_roots_output_gets_no_gradient_from_inside_the_graph_and_a_note_says_so():
+    plain = Wired(lambda m, x: {"logits": (y := m.mlp(x)), "loss": y.sum()}, mlp=mlp())
+    with ts.watch(model := torch.compile(plain, backend="aot_eager"), gradients=True) as run:
+        model(randn(3, 8))["loss"].backward()
+    assert run.stats("mlp:grad").sum == 12
+    assert run.notes() == ["No gradient arrived while the model was watched for (model)[logits]."]
+
+
 def test_evaluation_is_left_out():
     model, x = torch.compile(mlp(), backend="eager", fullgraph=True), randn(3, 8)
     with ts.watch(model, optimizer=torch.optim.SGD(model.parameters())) as run:
@@ -179,17 +187,17 @@ def test_compare_models_sees_inside():
     "backend", ["eager", pytest.param("inductor", marks=pytest.mark.full_only)]
 )
 @pytest.mark.full_only
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_a_language_model_with_changing_lengths(backend):
     from transformers import LlamaConfig, LlamaForCausalLM
 
     sizes = {"hidden_size": 16, "intermediate_size": 32, "vocab_size": 50}
     plain = LlamaForCausalLM(LlamaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes))
-    counter, runs = CompileCounterWithBackend(backend), []
-    for model in (plain, torch.compile(plain, backend=counter, fullgraph=True, dynamic=True)):
-        with ts.watch(model, gradients=True) as run:
+    runs = []
+    for model in (plain, torch.compile(plain, backend=backend, fullgraph=True, dynamic=True)):
+        with ts.watch(model, include="?*", gradients=True) as run:  # the root: see above
             for length in (5, 7, 9):
                 ids = torch.arange(3 * length).view(3, -1).clone()
                 model(ids, labels=ids).loss.backward()
         runs.append(run)
     assert_same(*runs, 1e-4 * (backend == "inductor"))
-    assert counter.frame_count == 1
