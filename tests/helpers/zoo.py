@@ -1,4 +1,4 @@
-"""Any architecture of `transformers`, shrunk to a few thousand random weights, and its inputs."""
+"""Any architecture of `transformers`, shrunk to a few layers of random weights, and its inputs."""
 
 import copy
 import inspect
@@ -53,6 +53,7 @@ SETTINGS = {
     },
     ".*swin.*": {"window_size": 2},
     "bit": {"num_groups": 2},
+    "inkling_vision": {"num_hidden_layers": 2},
     "cvt": {"embed_dim": [32] * 3, "depth": [1] * 3},
     "led": {"attention_window": 4},
     "reformer": {"axial_pos_embds": False, "attn_layers": ["local"], "is_decoder": True},
@@ -95,8 +96,11 @@ def class_of(family):
 
 
 def build(family):
+    config = small_config(transformers.AutoConfig.for_model(family))
+    with torch.device("meta"):  # a setting that is missed could take all of the memory
+        assert class_of(family)(copy.deepcopy(config)).num_parameters() < 10**7
     torch.manual_seed(0)
-    return class_of(family)(small_config(transformers.AutoConfig.for_model(family)))
+    return class_of(family)(config)
 
 
 def inputs_of(model):
