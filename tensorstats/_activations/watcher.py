@@ -85,7 +85,7 @@ class Watcher(Observer):
 
     def warn_of_silent_modules(self) -> None:
         for cause, names in self._hooks.silent().items():
-            if cause == "uncalled" and self._recording.series:
+            if cause == "uncalled" and self._recording.series and not self._hooks.may_miss_graphs:
                 continue  # an unused module is common, so long as others were called
             cure = f" If the model is compiled, {FORCE_EAGER}." * (cause == "uncalled")
             message = printable(f"{WORDS[cause]} {all_named(names)}.{cure}")

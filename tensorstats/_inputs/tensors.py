@@ -97,9 +97,11 @@ def check_storage(tensor: Any) -> None:
 
 def _from_torch(tensor: Any) -> tuple[NDArray[Any], bool]:
     _check_torch(tensor)
-    if (name := dtype_name(tensor.dtype)) in _AS_BYTES:
+    name = _torch_name(tensor.dtype)
+    # PyTorch 2.9 exports no float8.
+    if name in _AS_BYTES or (name.startswith("float8") and not tensor.is_neg()):
         data = _from_torch(tensor.detach().view(sys.modules["torch"].uint8))[0]
-        return unpack_float4(data) if name == _PAIRS else data.view(str(name)), False
+        return unpack_float4(data) if name == _PAIRS else data.view(name), False
     tensor = tensor.detach().cpu()
     array = _tensorstats.array_from_capsule(tensor.__dlpack__())
     check_storage(tensor)

@@ -161,6 +161,14 @@ def test_force_eager_gives_no_warning():
         assert_same(train(model), train(model._orig_mod))
 
 
+def test_an_older_pytorch_warns_of_what_its_graphs_may_hide(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.1"))
+    model = torch.compile(Wired(lambda m, x: m.mlp(x), mlp=mlp(), hidden=nn.Tanh()))
+    eager = torch.compiler.set_stance("force_eager")
+    with eager, pytest.warns(RuntimeWarning, match="hidden.*force_eager"), ts.watch(model):
+        model(randn(3, 8))
+
+
 def test_a_copy_and_an_export_have_no_trace_of_the_hooks():
     plain, x = mlp(), randn(3, 8)
     (model := torch.compile(plain, backend="eager"))(x)

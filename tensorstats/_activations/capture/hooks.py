@@ -140,6 +140,7 @@ class Hooks:
             examples = ", ".join(map(repr, list(self._modules)[:6]))
             raise ValueError(f"include selects no module; the names begin {examples}")
         self.called: set[str] = set()
+        self.may_miss_graphs = False  # an older PyTorch goes on running graphs that have no hooks
         self._padding, self._scopes = padding, Scopes(self._modules)
         self._pass, self._handles = _Pass(), list[Any]()
         self._hooks: dict[int, tuple[Hook, Hook]] = {}  # by the module's id; they outlast `remove`
@@ -150,6 +151,7 @@ class Hooks:
         aliases = (name for module in self.included.values() for name in self._names[id(module)])
         needed = {ancestor for name in aliases for ancestor in _lineage(name)}
         has_graphs = may_be_compiled(self._modules.values())
+        self.may_miss_graphs |= has_graphs and self._torch.__version__ < "2.13"
         for names in self._names.values():
             module = self._modules[names[0]]
             if needed.intersection(names) and not isinstance(module, self._torch.jit.ScriptModule):
