@@ -126,10 +126,10 @@ def _elements(dtype: DType, count: int, any_bits: bool, are_factors: bool) -> ND
     return x
 
 
-def to_torch(torch: Any, x: NDArray[Any]) -> Any:
-    """A tensor of the same type on the CPU, or None if PyTorch has no such type."""
+def to_torch(torch: Any, x: NDArray[Any], device: str) -> Any:
+    """None if PyTorch has no such type. It crosses as integers, which PyTorch can always copy."""
     dtype = getattr(torch, x.dtype.name, None)
-    return dtype and torch.from_numpy(x.view(f"i{x.itemsize}")).view(dtype)
+    return dtype and torch.from_numpy(x.view(f"i{x.itemsize}")).to(device).view(dtype)
 
 
 def _outcome(case: Case, x: Any, where: Any, device: str) -> list[NDArray[Any]]:
@@ -184,9 +184,9 @@ def run_case(case: Case, device: str, torch: Any = None) -> str | None:
         "a host array": on_host,
         "a DeviceArray": [a if a is None else ts.to_device(a, device) for a in on_host],
     }
-    if torch and (tensor := to_torch(torch, whole)) is not None:
-        mask = where if where is None else torch.from_numpy(where).to(device)
-        forms["a PyTorch tensor"] = [view(tensor.to(device)), mask]
+    if torch and (tensor := to_torch(torch, whole, device)) is not None:
+        mask = where if where is None else to_torch(torch, where, device)
+        forms["a PyTorch tensor"] = [view(tensor), mask]
     expected = expected_of(case)
     steps = int(case.operation.endswith("prod") and is_float(whole.dtype))  # it alone may vary
     for form, (data, mask) in forms.items():

@@ -52,7 +52,7 @@ def batches(sample: NDArray[Any], mebibytes: int) -> NDArray[Any]:
 
 def five_statistics(torch: Any, x: NDArray[Any], axis: Any, device: Any) -> Callable[[], object]:
     """PyTorch's nearest to `stats`. Like ours, its results end on the host."""
-    tensor = to_torch(torch, x).to(device)
+    tensor = to_torch(torch, x, device)
     five = (torch.amin, torch.amax, torch.mean, torch.std, torch.linalg.vector_norm)
     return lambda: torch.stack([function(tensor, dim=axis) for function in five]).cpu()
 

@@ -58,6 +58,12 @@ def test_a_wrong_bit_is_noticed(monkeypatch, operation, steps, noticed):
     assert str(difference).startswith("from a DeviceArray, output 5 is ") == noticed
 
 
+@pytest.mark.slow
+def test_pytorchs_tensors_serve_in_each_operation_and_type():
+    for case in itertools.islice(all_cases(), 3 * len(OPERATIONS)):
+        assert run_case(case, "cpu", torch) is None, case
+
+
 def test_pytorch_is_timed_on_the_same_elements():
     x = np.arange(24).reshape(2, 3, 4).astype("bfloat16")
     results = timings.five_statistics(torch, x, timings.PER_CHANNEL, "cpu")()
