@@ -132,7 +132,8 @@ def shape_and_type(x: Any) -> tuple[tuple[int, ...], str]:
     name = str(getattr(dtype, "name", dtype_name(dtype)))
     if name == _PAIRS:
         return _unpacked_shape(tuple(x.shape)), "float4_e2m1fn"
-    if name in _tensorstats.DTYPE_NAMES and hasattr(x, "shape"):
+    is_nested = is_torch(x) and x.is_nested  # it has no shape, and `view` says so
+    if name in _tensorstats.DTYPE_NAMES and not is_nested and hasattr(x, "shape"):
         return tuple(x.shape), name
     array = view(x)[0]
     return array.shape, array.dtype.name

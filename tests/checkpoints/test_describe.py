@@ -220,3 +220,8 @@ def test_lists_of_lists_of_tensors_are_not_stacked():
     assert len(ts.describe([[x, x], [x, x[:2]]])) == 4
     assert len(ts.describe((None, x))) == 1
     assert ts.describe([[1, 2], [3, 4]])[""].shape == (2, 2)
+
+
+def test_a_nan_in_a_list_that_is_no_array_is_unchecked():
+    lists = {"gaps": [None, np.nan], "ragged": [[1.0], [2.0, np.inf]], "finite": [None, 1.0]}
+    assert ts.describe(lists).unchecked() == ["gaps", "ragged"]

@@ -107,3 +107,9 @@ def test_bad_arguments(tmp_path):
         ts.diff(X, X, rename="a")
     with pytest.raises(TypeError, match="gives None for 'a'"):
         ts.diff({"a": X}, X, rename={}.get)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_a_nested_tensor_is_unchecked():
+    tensors = {"rows": torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])}
+    assert ts.diff(tensors, tensors).unchecked() == ["rows"]

@@ -1,5 +1,6 @@
 """The tensors in Python objects: mappings, lists and models, and what `torch.load` returns."""
 
+import cmath
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -39,15 +40,17 @@ def _plain(value: Any) -> object:
     return value
 
 
-def _has_tensor(value: object) -> bool:
+def _may_hide_nan(value: object) -> bool:
     def items(value: object) -> Items:
         return enumerate(value) if isinstance(value, set) else items_of_container(value)
 
     try:
-        types = [leaf.dtype for _, leaf in leaves(value, items) if hasattr(leaf, "dtype")]
+        found = [leaf for _, leaf in leaves(value, items)]
     except ValueError:  # too deep or too long to tell
         return True
-    return not all(map(files.is_text_or_time, types))
+    types = (leaf.dtype for leaf in found if hasattr(leaf, "dtype"))
+    numbers = (leaf for leaf in found if isinstance(leaf, float | complex))
+    return not (all(map(files.is_text_or_time, types)) and all(map(cmath.isfinite, numbers)))
 
 
 def _read(value: object) -> object:
@@ -56,7 +59,7 @@ def _read(value: object) -> object:
     try:
         return _plain(value)
     except TypeError as error:
-        if _has_tensor(value):
+        if _may_hide_nan(value):
             raise
         raise files.NoNumbersError(error) from None
 
