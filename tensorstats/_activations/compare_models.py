@@ -155,6 +155,8 @@ def compare_models(
     if not isinstance(args, tuple | list):
         raise TypeError(f"args must be a tuple, not {type(args).__name__}; pass keywords as kwargs")
     inputs, given = (tuple(args), dict(kwargs or {})), None if mask is None else Mask.of(mask)
+    if given and given.has_padding and not given.selected.any():
+        raise ValueError("the mask leaves nothing to compare; it must hold 1 for a real position")
     expected, assumed = _run(reference, actual, hooks[0], inputs, _Outputs)
     padding.mask = given
     found, also = _run(actual, reference, hooks[1], inputs, lambda: _Errors(expected, channel_axis))

@@ -69,7 +69,12 @@ class Entry:
             writes.append(partial(recording.notes.setdefault, Note(note[0], name, note[1])))
         if stats.count < stats.size and float(self._loss_scale or 1) > 1:
             return [*writes, partial(recording.notes.setdefault, Note("overflow", name))]
-        if self._blame and is_gradient in recording.origins:
+        if not self._blame:
+            return writes
+        if earlier := recording.origins.get(is_gradient):
+            is_weight = series.is_parameter and not is_gradient
+            if is_weight and not nonfinite.is_in_parameter(recording, earlier):
+                return writes  # it was there before the pass, and so carries nothing of it
             return writes + nonfinite.plan_follow(recording, name, is_gradient, stats)
-        origin = self._blame and nonfinite.origin_in(name, module, is_gradient, batch, stats)
+        origin = nonfinite.origin_in(name, module, is_gradient, series.is_parameter, batch, stats)
         return writes + nonfinite.plan_origin(recording, origin, is_gradient) if origin else writes

@@ -274,6 +274,8 @@ class Run:
         """
         if not isinstance(other, Run):
             raise TypeError(f"only a Run can be merged into a Run, not {type(other).__name__}")
+        if other is self:
+            raise ValueError("a run cannot be merged into itself: each value would count twice")
         recording, data = self._recording, memoryview(other._to_bytes())
         recording.change(lambda: plan_merge(recording, file_format.decode(data)))
 

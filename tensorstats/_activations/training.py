@@ -39,7 +39,7 @@ class Training:
         self._is_paused = False
         self._step_of_parameters: int | None = None
         self._optimizer: Any = None
-        self._ends_steps = False
+        self._ends_steps = self._is_stepping = False
         self._handles: list[Any] = []
 
     @property
@@ -62,7 +62,7 @@ class Training:
             untraced = sys.modules["torch"].compiler.disable
             self._handles += [
                 self._optimizer.register_step_pre_hook(untraced(self._before_step)),
-                self._optimizer.register_step_post_hook(untraced(lambda *_: self.end_step())),
+                self._optimizer.register_step_post_hook(untraced(self._after_step)),
             ]
         if scaler is not None:
             self._handles.append(scaling.AroundStep(scaler, self._around_scaled_step))
@@ -77,8 +77,15 @@ class Training:
             self.record_parameters()
 
     def _before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._is_stepping = True
         if not any(map(callable, (*args[1:], *kwargs.values()))):  # a closure has yet to run
             self.record_parameters()
+
+    def _after_step(self, *details: object) -> None:
+        """The hooks fire twice for an optimizer whose `step` calls that of its base class."""
+        if self._is_stepping:
+            self._is_stepping = False
+            self.end_step()
 
     def _around_scaled_step(self, step: Callable[[], Any], optimizer: Any) -> Any:
         number, optimizer = self._recording.step, _innermost(optimizer)

@@ -22,7 +22,7 @@ from tensorstats._activations.capture.outputs import (
 )
 from tensorstats._activations.capture.scaling import loss_scale, unscaled
 from tensorstats._activations.findings.inputs import Inputs, Seen
-from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin
+from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin, plan_rival
 from tensorstats._activations.findings.origin import Tracer
 from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store.recording import Note, Origin, Recording
@@ -72,7 +72,8 @@ class Watcher(Observer):
     def notes(self) -> list[Note]:
         """What has not been seen so far."""
         silent = self._hooks.silent().items()
-        missing = [n for n in list(self._awaiting) if f"{n}:grad" not in self._recording.series]
+        arrived = {*self._recording.series, *(note.name for note in list(self._recording.notes))}
+        missing = [n for n in list(self._awaiting) if f"{n}:grad" not in arrived]
         notes = [Note(cause, name) for cause, names in silent for name in names]
         return notes + [Note("no_gradient", name) for name in missing]
 
@@ -185,9 +186,12 @@ class Watcher(Observer):
             self._keep(tracer.enter(call, inputs))
 
     def _follow(self, tracer: Tracer, call: Call, outputs: list[Seen]) -> None:
-        run, carriers = self._recording, tracer.carriers.leave(call, outputs)
+        run, had_rival = self._recording, tracer.carriers.has_rival
+        carriers = tracer.carriers.leave(call, outputs)
         if self._seeks_origin():
             return self._keep(tracer.leave(call, outputs))
+        if tracer.carriers.has_rival and not had_rival:
+            run.change(partial(plan_rival, run, call.label))
         for seen in carriers:
             run.change(partial(plan_follow, run, seen.name, False, seen.stats))
 

@@ -206,3 +206,8 @@ def test_a_jump_at_the_root_is_true():
         assert each.first_jump
         assert each.first_jump == ""
         assert each[each.first_jump] == each["(model)"]
+
+
+def test_a_mask_of_zeros_does_not_make_models_equal():
+    with pytest.raises(ValueError, match="nothing to compare"):
+        ts.compare_models(nn.ReLU(), nn.Tanh(), torch.ones(1, 2, 3), mask=[[0, 0]])

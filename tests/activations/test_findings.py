@@ -298,6 +298,13 @@ def test_a_second_nan_is_not_the_first_ones():
     assert watched(model, -torch.ones(2)).first_nonfinite().related == ("after_a", "")
 
 
+def test_a_second_nan_is_named_as_it_may_hide_carriers():
+    children = {name: Apply(torch.sqrt) for name in ("a", "b", "after")}
+    model = Wired(lambda m, x: m.after(m.a(x) + m.b(x)), **children)
+    message = watched(model, -torch.ones(2)).first_nonfinite().message
+    assert message.count("Since b then returned another from finite inputs, not all") == 1
+
+
 def test_a_mask_is_not_blamed_unless_a_row_is_all_masked():
     class Attention(nn.Module):
         def forward(self, x, mask):

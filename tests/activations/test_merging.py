@@ -187,3 +187,8 @@ def test_ddp_and_fsdp2_on_two_ranks(tmp_path):
         ]
         assert sizes == [4, 16 * 8, 3 + 4]
         assert total.first_nonfinite() is None
+
+
+def test_a_run_is_not_merged_into_itself():
+    with pytest.raises(ValueError, match="into itself"):
+        (run := ts.Run()).merge(run)

@@ -58,6 +58,46 @@ def test_each_step_of_the_optimizer_is_a_step_with_its_batches_and_parameters():
     assert optimizer._optimizer_step_pre_hooks == optimizer._optimizer_step_post_hooks == {}
 
 
+def test_a_step_that_calls_the_base_classes_is_one_step():
+    class Derived(torch.optim.SGD):
+        def step(self):
+            return super().step()
+
+    sgd(model := mlp())  # a class's `step` gets its hooks with the first instance
+    with ts.watch(model, optimizer=(optimizer := Derived(model.parameters()))) as run:
+        train(model, optimizer, 3)
+    assert recorded_steps(run, "") == [0, 1, 2]
+
+
+def test_parameters_hold_a_nan_but_do_not_carry_it():
+    optimizer = sgd(model := mlp())
+    with ts.watch(model, optimizer=optimizer, parameters=True) as run:
+        (model(randn(3, 8)).sum() * torch.nan).backward()
+        optimizer.step()
+        train(model, optimizer, 1)
+    gradient, output = run.findings()
+    assert 'arisen in another layer. That was in step 0. It is also in "0.bias' in gradient.message
+    assert output.related == ("1", "2", "")
+    assert "older" not in output.message
+
+
+def test_steps_that_were_not_recorded_are_not_vouched_for():
+    optimizer = sgd(model := mlp())
+    with ts.watch(model, optimizer=optimizer, every=3) as run:
+        train(model, optimizer, 2)
+        nn.init.constant_(model[0].bias, torch.nan)
+        train(model, optimizer, 1)
+        assert repr(run.findings()) == "No findings, but 2 steps went unrecorded."
+        train(model, optimizer, 1)
+    assert run.first_nonfinite().message.endswith("was not recorded, so it may be older.")
+
+
+def test_a_sparse_gradient_is_skipped_and_not_missing():
+    with ts.watch(model := nn.Embedding(3, 2, sparse=True), parameters=True) as run:
+        model(torch.tensor([1])).sum().backward()
+    assert [note.split(",")[0] for note in run.notes()] == ["Skipped"]
+
+
 def test_a_closures_gradients_are_recorded():
     optimizer = sgd(model := mlp())
     with ts.watch(model, optimizer=optimizer, parameters=True) as run:
@@ -191,7 +231,7 @@ def test_a_step_that_the_scaler_skips_is_a_step_and_no_error(fused):
     assert list(by_step(run).loc[""]["size"]) == [20] * 8
     assert run.scalars(0)["0.weight:grad/nonfinite_count"] > 0
     assert run.findings() == []
-    assert "The loss scale made a gradient overflow" in run.notes()[0]
+    assert "taken for an overflow from the loss scale" in run.notes()[0]
 
 
 def test_a_nan_that_no_scale_cures_is_an_error():

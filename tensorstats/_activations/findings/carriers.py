@@ -12,7 +12,7 @@ class Carriers:
     def __init__(self) -> None:
         self.saw_mask = False
         self._saw_infinity = False  # a NaN never turns into -inf
-        self._has_rival = False  # whether a second module has made a fault of its own
+        self.has_rival = False  # whether a second module has made a fault of its own
         self._reached: set[str] = set()  # labels
         self._carried: dict[int, Stats] = {}  # by id; an output has the same object as an input
 
@@ -30,7 +30,7 @@ class Carriers:
     def enter(self, call: Call, inputs: list[Seen], has_booleans: bool) -> None:
         self.saw_mask |= has_booleans
         faults = self._faults(inputs)
-        if any(not self._has_rival or id(seen.stats) in self._carried for seen in faults):
+        if any(not self.has_rival or id(seen.stats) in self._carried for seen in faults):
             self._reached.update(each.label for each in call.and_callers())
 
     def leave(self, call: Call, outputs: list[Seen]) -> list[Seen]:
@@ -38,7 +38,7 @@ class Carriers:
         if not (faults := self._faults(outputs)):
             return []
         if call.label not in self._reached and any(map(is_faulty, self._carried.values())):
-            self._has_rival = True
+            self.has_rival = True
             return []
         self._reached.update(each.label for each in call.and_callers())
         self._carried |= {id(seen.stats): seen.stats for seen in faults}

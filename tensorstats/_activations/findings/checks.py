@@ -234,9 +234,22 @@ def _merged(rule: Iterable[_Ranked]) -> Iterator[Finding]:
         yield replace(rest[0][0], severity="info", message=message, related=tuple(names[1:]))
 
 
+def _caveat(recording: Recording, tensors: list[Snapshot]) -> str:
+    """What the findings do not cover."""
+    unread = {
+        n.name for n in list(recording.notes) if n.code in ("skipped", "scripted", "compiled")
+    }
+    gaps = [f"{counted(len(unread), 'output')} could not be read"] * bool(unread)
+    recorded = np.unique(np.concatenate([[], *(tensor.steps["step"] for tensor in tensors)]))
+    if (missed := recording.step_count() - recorded.size) > 0:
+        gaps.append(f"{counted(missed, 'step')} went unrecorded")
+    return f", but {' and '.join(gaps)}" * bool(gaps)
+
+
 def findings(recording: Recording) -> Findings:
     """Worst first: by severity, then in the order of the rules, then by size."""
-    tensors = [t for t in recording.snapshots() if t.is_float and not holds_sentinel(t)]
+    snapshots = recording.snapshots()
+    tensors = [t for t in snapshots if t.is_float and not holds_sentinel(t)]
     # A parameter may start at zero, or stay there, and depth says little of its size.
     activations = [tensor for tensor in tensors if not tensor.is_parameter]
     outputs = [tensor for tensor in activations if not tensor.is_gradient]
@@ -250,8 +263,5 @@ def findings(recording: Recording) -> Findings:
     found = nonfinite.findings(recording) + spikes.findings(tensors)
     found += [each for rule in rules for each in _merged(rule)]
     ranked = Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
-    unread = {
-        n.name for n in list(recording.notes) if n.code in ("skipped", "scripted", "compiled")
-    }
-    ranked.caveat = f", but {counted(len(unread), 'output')} could not be read" * bool(unread)
+    ranked.caveat = _caveat(recording, snapshots)
     return ranked

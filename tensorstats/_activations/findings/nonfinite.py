@@ -57,7 +57,7 @@ def contents(stats: Stats, dtype: str, index: tuple[int, ...] | None) -> str:
 
 
 def origin_in(
-    name: str, module: str, is_gradient: bool, batch: Batch, stats: Stats
+    name: str, module: str, is_gradient: bool, is_parameter: bool, batch: Batch, stats: Stats
 ) -> Origin | None:
     """Blames a tensor whose inputs are unknown, if it holds a fault."""
     cannot_be_mask = stats.neginf_count and (is_gradient or not stats.count)
@@ -68,7 +68,12 @@ def origin_in(
         f"The first NaN or infinity {'in a gradient ' * is_gradient}is in "
         f"{named(name)}: {contents(stats, batch.dtype, index)}."
     )
-    if is_gradient:
+    if is_gradient and is_parameter:
+        message += (
+            " Parameters are read in the model's order, after the backward pass and any clipping,"
+            " so it may have arisen in another layer."
+        )
+    elif is_gradient:
         message += " It came from the backward pass of whatever uses that output."
     return Origin(module, name, message, "output", 0, index)
 
@@ -83,6 +88,23 @@ def plan_origin(recording: Recording, origin: Origin, is_gradient: bool) -> Writ
         partial(operator.setitem, recording.origins, is_gradient, origin),
         partial(operator.setitem, recording.since_origin, is_gradient, seen),
     ]
+
+
+def plan_rival(recording: Recording, label: str) -> Writes:
+    """Says why the list of carriers may be short."""
+    if False not in recording.since_origin:
+        return []
+    origin = recording.origins[False]
+    message = (
+        f"{origin.message} Since {named(label)} then returned another from finite inputs, not all "
+        "that carried the first may be known."
+    )
+    return [partial(recording.origins.update, {False: origin._replace(message=message)})]
+
+
+def is_in_parameter(recording: Recording, origin: Origin) -> bool:
+    series = recording.series.get(origin.tensor)
+    return series is not None and series.is_parameter
 
 
 def plan_follow(recording: Recording, name: str, is_gradient: bool, stats: Stats) -> Writes:
@@ -102,6 +124,10 @@ def findings(recording: Recording) -> list[Finding]:
     for origin in list(recording.origins.values()):
         message = origin.message + f" That was in step {origin.step:,}." * bool(recording.step)
         if origin.related:
-            message += f" It was then carried by {all_named(origin.related, 2)}."
+            how = "is also in" if is_in_parameter(recording, origin) else "was then carried by"
+            message += f" It {how} {all_named(origin.related, 2)}."
+        series = list(recording.series.values())
+        if origin.step and not any(each.row_of(origin.step - 1) for each in series):
+            message += " The step before was not recorded, so it may be older."
         found.append(Finding("nonfinite", "error", **origin._replace(message=message)._asdict()))
     return found

@@ -20,7 +20,8 @@ WORDS = {
     "no_gradient": "No gradient arrived while the model was watched for",
     "interrupted": "A step was interrupted, so its batches may be split or counted twice, in",
     "evaluation": "Passes without gradients or in eval mode were left out, as evaluation, of",
-    "overflow": "The loss scale made a gradient overflow, which the scaler deals with, in",
+    "overflow": "A NaN or infinity was taken for an overflow from the loss scale, and so for no "
+    "error, in",
     "rounded": "Single steps were merged from rounded statistics, so last bits may differ, in",
     "pooled": "The channel axis is missing, too long or of changing length, so it is pooled, in",
     "mask_like": "A -inf was taken for a mask in",
