@@ -54,6 +54,7 @@ class Checkpoint(ExitStack):
         if is_path(x) and not os.fspath(x):  # which Path would take for the current folder
             raise ValueError("the path is empty")
         self.notes: list[str] = []
+        self.unread_parts: list[str] = []  # files that may be more than another copy of those read
         self.tensors: dict[str, Stored] = {}
         self._opened: set[Path] = set()
         try:
@@ -135,8 +136,10 @@ class Checkpoint(ExitStack):
         """Names begin with their folder if there are several, and with their file if they clash."""
         chosen, present = folders.choose_files(root)
         models = {p: self._list_member(p, root) for p in chosen if p not in self._opened}
-        if others := [p.relative_to(root).as_posix() for p in present if p not in self._opened]:
-            self.notes.append(f"Other files, which were not read: {listed(others, 6)}.")
+        if others := {p: p.relative_to(root).as_posix() for p in present if p not in self._opened}:
+            self.notes.append(f"Other files, which were not read: {listed([*others.values()], 6)}.")
+        visited = {path.parent for path in self._opened}
+        self.unread_parts = [name for path, name in others.items() if path.parent not in visited]
         files_with = Counter((p.parent, n) for p in models for n in {s.name for s in models[p]})
         clashing = {folder for (folder, _), count in files_with.items() if count > 1}
         is_spread = len({path.parent for path in models}) > 1

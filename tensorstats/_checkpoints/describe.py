@@ -86,7 +86,7 @@ class Description(Displayed, Mapping[str, TensorSummary]):
         return [name for name, each in self.items() if each.stats.count < each.stats.size]
 
     def unchecked(self) -> list[str]:
-        """The skipped names that may hold a NaN or an infinity, unlike text, say."""
+        """The skipped names and unread files that may hold a NaN or an infinity, unlike text."""
         return list(self._unchecked)
 
     def to_dataframe(self) -> DataFrame:
@@ -164,6 +164,7 @@ def describe_with_progress(x: object, include: Include, progress: Progress) -> D
                     raise TypeError(error) if isinstance(error, NoNumbersError) else error from None
                 description.skipped[name] = cause_of(error)
                 description._unchecked += () if isinstance(error, NoNumbersError) else (name,)
+    description._unchecked += tuple(checkpoint.unread_parts)
     description.notes = checkpoint.notes + packing_notes(description, checkpoint.tensors)
     return description
 

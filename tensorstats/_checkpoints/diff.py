@@ -70,7 +70,7 @@ class Diff(LayerErrors):
         return [name for name, error in self.items() if _differs(error)]
 
     def unchecked(self) -> list[str]:
-        """The skipped names that stand for tensors of numbers, unlike text, say."""
+        """The skipped names and unread files that may hold numbers, unlike text."""
         return list(self._unchecked)
 
     def plot(self) -> Figure:
@@ -182,6 +182,7 @@ def diff_with_progress(
     for side, each in sides.items():
         notes = each.notes + packing_notes(shown[side], each.tensors)
         result.notes += [f"The {side}: {note}" for note in notes]
+        result._unchecked += [name for name in each.unread_parts if name not in result._unchecked]
     return result
 
 

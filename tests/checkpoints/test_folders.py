@@ -99,6 +99,13 @@ def test_what_the_index_leaves_out_is_noted(model):
         "In a shard, but not in the index: extra.",
         "Other files, which were not read: consolidated.safetensors and pytorch_model.bin.",
     ]
+    assert description.unchecked() == []
+
+
+def test_a_part_in_another_format_is_unchecked(model):
+    write(model / "2_Dense/pytorch_model.bin", "w")
+    for result in (ts.describe(model), ts.diff(model, model)):
+        assert result.unchecked() == ["2_Dense/pytorch_model.bin"]
 
 
 @pytest.mark.parametrize(
