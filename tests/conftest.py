@@ -27,11 +27,14 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="one case of each test that is not slow")
     parser.addoption("--cuda", action="store_true", help="check results on the stand-in libcuda")
+    parser.addoption("--sample", action="store_true", help="fewer types of a reduction on Vulkan")
 
 
 def pytest_configure(config):
     if config.option.quick:
         settings.load_profile("quick")
+    if config.option.sample:
+        importlib.import_module("checks").sample_on_vulkan()
     if config.option.cuda:
         importlib.import_module("checks").use_cuda()
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from transformers import TrainerCallback
-
 from tensorstats._activations.training import Training
+from tensorstats._inputs.optional import require
+
+TrainerCallback = require("transformers", "trainer_callback").TrainerCallback
 
 
-class RunCallback(TrainerCallback):
+class RunCallback(TrainerCallback):  # type: ignore[misc, valid-type]
     def __init__(self, training: Callable[[], Training | None], step: Callable[[], None]) -> None:
         self._training, self._step = training, step
 

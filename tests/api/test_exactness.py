@@ -93,7 +93,7 @@ def test_every_number_of_leftover_columns(dtype):
     x = sample("with_specials", dtype, (3, 130))
     for op in ("nansum", "nanvar", "min", "argmax", "count_nonzero"):
         expected = reference.reduce(op, x, 0)
-        for path in every_path():
+        for path in every_path(op=op, dtype=dtype):
             for width in range(1, x.shape[1] + 1):
                 assert_same_bits(path(op, x[:, :width], 0), expected[:width], path)
 

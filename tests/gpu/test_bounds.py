@@ -6,12 +6,9 @@ import pytest
 pytestmark = pytest.mark.slow
 
 CHECKED = {"VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_GPU_ASSISTED_EXT"}
-SAMPLE = [
-    ("sum", "float32", "whole"),
-    ("histogram", "float16", "sliced"),
-    ("arange", "int8", "whole"),
-]
+SAMPLE = [("sum", "float32", "whole"), ("arange", "int8", "whole")]
 EVERY_SHADER_AND_LAYOUT = [
+    ("histogram", "float16", "sliced"),
     ("stats", "bfloat16", "columns"),
     ("stats", "bfloat16", "masked tokens"),
     ("stats", "float8_e4m3fn", "odd columns, of any bits"),

@@ -127,7 +127,10 @@ def test_a_signal_handler_cannot_deadlock_the_device():
     [
         "ts.stats(x.T[::-1], 0, where=mask.T, device='vulkan')",
         "ts.sum(x.reshape(-1, 64), 1, device='vulkan')",
-        "ts.var(x.view('>f8').reshape(64, -1)[:, : 2**17], 0, device='vulkan')",
+        pytest.param(
+            "ts.var(x.view('>f8').reshape(64, -1)[:, : 2**17], 0, device='vulkan')",
+            marks=pytest.mark.full_only,
+        ),
     ],
 )
 def test_extra_memory_stays_under_256_mib(call):

@@ -133,6 +133,7 @@ class OnCuda:
 
 CUDA_PATHS = [OnCuda(borrows=False), OnCuda(borrows=True)]
 _gpu = "vulkan"
+_left_to_stats = set()
 
 
 def use_cuda():
@@ -146,12 +147,21 @@ def gpu():
     return _gpu
 
 
-def every_path(threads=(None,)):
+def sample_on_vulkan():
+    """A software driver takes a second to build the pipeline for each type and reduction. From now
+    on, `stats` alone runs there on every type, and the others on a type of each kind."""
+    global _left_to_stats
+    _left_to_stats = {"int16", "int32", "uint8", "uint16", "uint32", "uint64", "bool"}
+    _left_to_stats |= {"float16", "float8_e4m3fn", "float8_e5m2"}
+
+
+def every_path(threads=(None,), op="stats", dtype=None):
     """Ways to call ts.<op>: on Vulkan, and on each instruction set both as shipped and with every
     output sent down the exact path."""
     if gpu() == "cuda":
         return CUDA_PATHS
-    return VULKAN_PATHS + [
+    is_left_out = op != "stats" and np.dtype(dtype).name in _left_to_stats
+    return ([] if is_left_out else VULKAN_PATHS) + [
         OnCpu(isa, count, shortcuts)
         for isa in ISAS
         for count in threads
@@ -205,7 +215,7 @@ def check(op, x, axis=None, threads=(None,), **args):
     except (OverflowError, ValueError) as error:
         expected = error
     work = f"{op} of {x.dtype}{x.shape} over {axis}"
-    for path in every_path(threads):
+    for path in every_path(threads, op, x.dtype):
         if isinstance(expected, Exception):
             with pytest.raises(type(expected), match=op):
                 path(op, x, axis, **args)

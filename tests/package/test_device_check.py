@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from checks import run_python
+from reference import DTYPES
 
 import tensorstats as ts
 from tensorstats._device_check import cases, report, timings
@@ -22,7 +23,7 @@ def test_each_combination_comes_once_and_each_name_in_the_first_round():
         Case(*names)
         for names in itertools.product(OPERATIONS, TYPE_NAMES, LAYOUTS)
         if names[0] != "quantized_mean" or names[1] in ("int8", "uint8")
-        if names[:2] != ("arange", "bool")
+        if names[0] != "arange" or names[1] in {d.name for d in DTYPES} - {"bool"}
     }
     assert sorted(every) == sorted(wanted)
     assert set().union(*every[: len(OPERATIONS)]) == {*OPERATIONS, *TYPE_NAMES, *LAYOUTS}

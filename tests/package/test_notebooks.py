@@ -16,9 +16,16 @@ SHOWN = {
     "bfloat16-error": ["The error never jumps.", "first jump: h.3.attn.c_proj"],
     "weight-formats": ["int8 is worst in 0.mlp.c_proj", "worst: int8 float8 NVFP4 NF4 MXFP4"],
 }
+IN_CI = ("outlier-channels", "weight-formats")
 
 
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.full_only] * (path.stem not in IN_CI))
+        for path in sorted(NOTEBOOKS.glob("*.ipynb"))
+    ],
+)
 @pytest.mark.slow
 def test_notebook(path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))

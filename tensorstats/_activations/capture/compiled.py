@@ -8,22 +8,25 @@ import contextlib
 import itertools
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch._dynamo import symbolic_convert
-from torch._dynamo.backends.distributed import DDPOptimizer
-from torch._higher_order_ops.effects import _EffectType, _register_effectful_op
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from tensorstats._activations.capture.gradients import CALLS_KEPT, on_gradient
 from tensorstats._activations.capture.outputs import plain
 from tensorstats._activations.capture.registry import HOOKS
 from tensorstats._checkpoints.nesting import MAX_DEPTH, items_of_container
+
+# By name, or the type checker of every user would spend a minute reading PyTorch.
+torch: Any = import_module("torch")
+Tensor: Any = torch.Tensor
+symbolic_convert: Any = import_module("torch._dynamo.symbolic_convert")
+DDPOptimizer = import_module("torch._dynamo.backends.distributed").DDPOptimizer
+effects = import_module("torch._higher_order_ops.effects")
+get_proxy_mode = import_module("torch.fx.experimental.proxy_tensor").get_proxy_mode
 
 _calls = itertools.count()
 
@@ -101,7 +104,12 @@ def _emit_gradient(ticket: Tensor, position: int, gradient: Tensor | None) -> No
         _pass_gradient(ticket, position, plain(gradient))
 
 
-@torch.library.custom_op("tensorstats::call_hook", mutates_args=())
+def _as_operator(name: str) -> Callable[[Any], Any]:
+    declare: Callable[[Any], Any] = torch.library.custom_op(f"tensorstats::{name}", mutates_args=())
+    return declare
+
+
+@_as_operator("call_hook")
 def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) -> Tensor:
     """Returns a ticket, by which the backward graph finds this call."""
     hook, call = HOOKS[int(key)], next(_calls)
@@ -131,7 +139,7 @@ def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) 
     return torch.tensor([int(key), call], device="cpu")
 
 
-@torch.library.custom_op("tensorstats::pass_gradient", mutates_args=())
+@_as_operator("pass_gradient")
 def _pass_gradient(ticket: Tensor, position: int, gradient: Tensor) -> None:
     key, call = ticket.tolist()
     if (hook := HOOKS.get(key)) and (receivers := hook.awaiting.get(call)):
@@ -142,4 +150,4 @@ def _pass_gradient(ticket: Tensor, position: int, gradient: Tensor) -> None:
 _call_hook.register_fake(lambda key, *others: key.new_empty(2))
 _pass_gradient.register_fake(lambda *arguments: None)
 for _operator in (torch.ops.tensorstats.call_hook, torch.ops.tensorstats.pass_gradient):
-    _register_effectful_op(_operator.default, _EffectType.ORDERED)
+    effects._register_effectful_op(_operator.default, effects._EffectType.ORDERED)
