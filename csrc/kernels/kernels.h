@@ -118,7 +118,10 @@ typedef struct {
     // Lists the elements' bins, and returns how many. `output` counts from the histogram's first.
     int (*find_bins)(const BinLookup *lookup, DType dtype, int64_t output, const Tile *tile,
                      uint32_t *bins);
-    const struct ErrorKernels *errors; // kernels/error_metrics.h
+    const struct ErrorKernels *errors;  // kernels/error_metrics.h
+    const struct DotKernels *dots;      // kernels/dot.h
+    const struct MatmulKernels *matmul; // kernels/matmul.h
+    const struct ScanKernels *scans;    // kernels/scan.h
 } Kernels;
 
 // The most elements in a run. Counters are as wide as the elements, so bytes get 128 vectors.
