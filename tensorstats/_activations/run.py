@@ -294,6 +294,7 @@ def watch(
     channel_axis: int | None = None,
     gradients: bool = False,
     distribution: bool = False,
+    inputs: bool = False,
     parameters: bool = False,
     optimizer: Any = None,
     scaler: Any = None,
@@ -313,6 +314,8 @@ def watch(
         Also records each output's gradient, as `name:grad`.
     distribution : bool
         Also keeps a histogram for each name, for plots and for `calibrate`.
+    inputs : bool
+        Also records what each module receives, as `name:in`.
     parameters : bool
         Also records each parameter once in a step, and its gradient as `name:grad`.
     optimizer : torch.optim.Optimizer, optional
@@ -338,6 +341,7 @@ def watch(
     run = Run(channel_axis=channel_axis, distribution=distribution)
     check_options(optimizer, scaler, every)
     run._watcher = watcher = Watcher(run._contents, run._padding, model, include, gradients)
+    watcher.wants_inputs = inputs
     run._training = training = Training(run._contents, watcher, parameters, every)
     training.follow(optimizer, scaler, ends_steps=optimizer is not None)
     training.set_paused(False)

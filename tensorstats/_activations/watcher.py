@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,7 @@ class Watcher(Observer):
         self, run: Recording, padding: CurrentMask, model: Any, include: Include, gradients: bool
     ) -> None:
         self._recording, self._model, self.wants_gradients = run, model, gradients
-        self.is_listening = False
+        self.is_listening = self.wants_inputs = False
         self.scaler: Any = None
         self.skips_evaluation = self._has_trained = False
         self.step_of_last_pass: int | None = None
@@ -113,6 +114,8 @@ class Watcher(Observer):
             with self._recording.lock:
                 self._recording.notes[Note("evaluation", outermost.name)] = None
             return
+        if self.wants_inputs:
+            self._record_inputs(call, dict(enumerate(args)) | kwargs)
         if not (self._seeks_origin() or False in self._recording.since_origin):
             return
         with contextlib.suppress(ValueError):
@@ -164,6 +167,15 @@ class Watcher(Observer):
             if (gradient := parameter.grad) is not None:
                 shard = shard_of(gradient)
                 self._receive(f"{name}:grad", module, None, gradient, are_scaled, shard)
+
+    def _record_inputs(self, call: Call, arguments: object) -> None:
+        tensors = self._tensors(f"{call.label}:in", arguments)
+        later = self.backlog.takes(tensors.values())
+        for name, tensor in tensors.items():
+            mask = call.mask
+            if mask and not tensor.is_floating_point():  # an embedding's tokens have no channels
+                mask = replace(mask, channels=None)
+            self._record(name, call.name, tensor, mask, later)
 
     def _seeks_origin(self) -> bool:
         return self._recording.origins.get(False) is None

@@ -60,11 +60,12 @@ def test_a_model_that_has_run_is_recorded_and_then_runs_its_old_graph(backend):
     model = torch.compile(network(), backend=counter, fullgraph=True)
     before = model(x)
     for _ in range(2):  # the second run finds the first one's graph
-        run = train(model, parameters=True)
+        run = train(model, parameters=True, inputs=True)
         model.zero_grad()
         assert counter.frame_count == 2
-    assert_same(run, train(network(), parameters=True), 1e-5 * (backend == "inductor"))
-    assert {"relu#2", "split[low]:grad", "up.weight:grad"} < set(run.names())
+    expected = train(network(), parameters=True, inputs=True)
+    assert_same(run, expected, 1e-5 * (backend == "inductor"))
+    assert {"relu#2", "relu#2:in", "split[low]:grad", "up.weight:grad"} < set(run.names())
     assert torch.equal(model(x), before)
     assert (counter.frame_count, hook_count(model)) == (2, 0)
     assert "tensorstats" not in counter.graphs[0].code

@@ -86,6 +86,13 @@ def test_hooks_only_enqueue_and_the_run_is_the_cpus(options):
     assert runs[0].notes() == runs[1].notes()
 
 
+def test_inputs_only_enqueue():
+    model = make_model()
+    with ts.watch(model, inputs=True) as run, no_waiting():
+        model(on_gpu(X))
+    assert (run.stats(":in"), run.stats("1:in")) == (ts.stats(X), ts.stats(model[0](X)))
+
+
 def test_gradients_wait_their_turn():
     model = make_model()
     with ts.watch(model, gradients=True) as run, no_waiting():

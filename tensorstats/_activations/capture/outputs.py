@@ -36,7 +36,8 @@ def named_tensors(
         if is_torch(leaf):
             found.append((keys, leaf))
         elif skip and _hides_values(leaf):
-            skip(name, f"the values in an output of type {type(leaf).__name__} are not read")
+            side = "input" if name.endswith(":in") else "output"
+            skip(name, f"the values in an {side} of type {type(leaf).__name__} are not read")
     tensors: dict[str, Any] = {}
     for keys, tensor in found:
         path = "".join(f"[{key}]" for key in keys) if len(found) > 1 else ""

@@ -212,6 +212,7 @@ def _over_depth(tensors: list[Snapshot]) -> Iterator[_Ranked]:
         if not before.endswith("[") and (trend := _trend(rms)):
             kind, ratio = trend
             start, what = ("back from", "gradient") if stack[0].is_gradient else ("from", "output")
+            what = "input" if stack[0].is_input else what
             message = (
                 f"Over depth, {start} {named(stack[0].name)} to {named(stack[-1].name)}, "
                 f"the {what} {_trend_words(kind, ratio, rms)}."
@@ -246,10 +247,20 @@ def _caveat(recording: Recording, tensors: list[Snapshot]) -> str:
     return f", but {' and '.join(gaps)}" * bool(gaps)
 
 
+def _without_repeats(tensors: list[Snapshot]) -> Iterator[Snapshot]:
+    """An input is mostly an earlier output or input, which has said all that it could."""
+    seen = set()
+    for tensor in tensors:
+        key = tensor.shape, tensor.dtype, repr(tensor.pooled.to_dict())
+        if not (tensor.is_input and key in seen):
+            yield tensor
+        seen.add(key)
+
+
 def findings(recording: Recording) -> Findings:
     """Worst first: by severity, then in the order of the rules, then by size."""
     snapshots = recording.snapshots()
-    tensors = [t for t in snapshots if t.is_float and not holds_sentinel(t)]
+    tensors = [t for t in _without_repeats(snapshots) if t.is_float and not holds_sentinel(t)]
     # A parameter may start at zero, or stay there, and depth says little of its size.
     activations = [tensor for tensor in tensors if not tensor.is_parameter]
     outputs = [tensor for tensor in activations if not tensor.is_gradient]
@@ -257,7 +268,7 @@ def findings(recording: Recording) -> Findings:
         (ranked for tensor in tensors for ranked in _near_limits(tensor)),
         (ranked for tensor in activations for ranked in _over_steps(tensor)),
         _over_depth(activations),
-        _dead(outputs),
+        _dead([t for t in outputs if t.module or not t.is_input]),  # data has no units
         _outliers(outputs),
     ]
     found = nonfinite.findings(recording) + spikes.findings(tensors)

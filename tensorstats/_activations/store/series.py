@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
@@ -174,3 +175,7 @@ class Snapshot(NamedTuple):
     @property
     def is_float(self) -> bool:
         return is_float(np.dtype(self.dtype))
+
+    @property
+    def is_input(self) -> bool:
+        return re.search(r":in(\[|$)", self.name) is not None
