@@ -341,4 +341,7 @@ def test_memory_of_4096_channels(distribution, mebibytes):
         for _ in range(batches):
             accumulator.update(rng.standard_normal((256, 4096), "f4"))
         held.append(allocated_bytes() - before)
-    assert 4096 * 184 <= held[1] < min(mebibytes * 2**20, 1.25 * held[0])
+    assert held[1] < min(mebibytes * 2**20, 1.25 * held[0])
+    with_it = allocated_bytes()
+    del accumulator
+    assert with_it - allocated_bytes() >= 4096 * 184  # so the measure does see its totals

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import math
 import os
 import re
@@ -246,6 +247,7 @@ def allocated_bytes():
 
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Totals
+    gc.collect()  # or earlier garbage might be freed between two measures
     totals = mallinfo().of
     return totals[4] + totals[7]  # in mappings of their own, and in the heap
 
