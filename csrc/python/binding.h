@@ -168,6 +168,26 @@ PyObject *call_adapter(PyObject *function, const char *format, ...);
 bool check_out(PyObject *out, int ndim, const npy_intp *shape, PyObject *inputs);
 bool check_apart(PyObject *a, PyObject *b, const char *message);
 
+// results.c. `dtype` and `out` may be NULL or None.
+
+int to_wrap(PyObject *overflow, void *wrap);
+
+// The type that `dtype` names, or else that of `out`, or else DTYPE_COUNT.
+bool read_result_dtype(PyObject *dtype, PyObject *out, DType *result);
+
+// Whether the type of `out` holds every result.
+bool check_room(PyObject *out, DType result);
+
+// Checks `out`, and makes an array in C order for the library to write instead. So a call that
+// fails leaves `out` as it was, and `out` may overlap an input.
+PyArrayObject *new_result(DType dtype, int ndim, const npy_intp *shape, PyObject *out);
+
+// As raise_fault(), with advice on an overflow.
+bool raise_for_result(const char *name, DType dtype, const Fault *fault);
+
+// What the call returns: `out` with a copy of the result, or else the array or its one element.
+PyObject *deliver_result(PyArrayObject *result, PyObject *out);
+
 // devices.c
 
 extern PyMethodDef device_methods[];

@@ -77,12 +77,6 @@ static PyObject *defer(const Call *call, PyObject *function) {
     return named ? call_adapter(function, "(sO)", call->function->name, named) : NULL;
 }
 
-static bool read_overflow(Reduction *reduction, PyObject *overflow) {
-    reduction->wrap = is_text(overflow, "wrap");
-    return reduction->wrap || is_text(overflow, "raise") ||
-           RAISE(PyExc_ValueError, "overflow must be 'raise' or 'wrap', not %R", overflow);
-}
-
 static bool read_ord(Output *output, PyObject *ord) {
     double order = PyFloat_AsDouble(ord);
     PyErr_Clear();
@@ -140,19 +134,12 @@ static bool read_outs(Call *call) {
     return count == 1 || check_apart(call->outs[0], call->outs[1], "the two arrays of out overlap");
 }
 
-static bool holds_all_of(DType wide, DType narrow) {
-    const DTypeInfo *to = &DTYPES[wide], *from = &DTYPES[widened_dtype(narrow)];
-    return wide == narrow || wide == widened_dtype(narrow) ||
-           ((to->kind == KIND_FLOAT) == (from->kind == KIND_FLOAT) && to->size > from->size &&
-            (to->kind == KIND_SIGNED || from->kind != KIND_SIGNED));
-}
-
 static bool is_stats(const Call *call) {
     return call->reduction->output_count == MAX_OUTPUTS;
 }
 
 // `dtype` names the result's type, or else `out` does.
-static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
+static bool choose_dtype(const Call *call, Output *output, PyObject *out) {
     const Function *function = call->function;
     DType input = given_dtype(&call->reduction->input);
     if (!out && !call->arguments[ARG_DTYPE]) {
@@ -161,14 +148,9 @@ static bool choose_dtype(const Call *call, Output *output, PyArrayObject *out) {
                                                        : DTYPE_FLOAT64;
         return true;
     }
-    if (out && !dtype_from_descriptor(PyArray_DESCR(out), "out", &output->dtype))
-        return false;
-    DType room = output->dtype;
-    return (!call->arguments[ARG_DTYPE] || to_dtype(call->arguments[ARG_DTYPE], &output->dtype)) &&
+    return read_result_dtype(call->arguments[ARG_DTYPE], out, &output->dtype) &&
            CHECK(ts_check_result(function->name, function->first, input, output->dtype, &fault)) &&
-           (!out || holds_all_of(room, output->dtype) ||
-            RAISE(PyExc_TypeError, "out has type %s, which cannot hold every result of dtype %s",
-                  DTYPES[room].name, DTYPES[output->dtype].name));
+           (!out || check_room(out, output->dtype));
 }
 
 // For minmax, `initial` is a pair. NumPy reads anything but a tensor, and an int that no integer
@@ -204,7 +186,7 @@ static bool can_write_into(const Call *call, PyArrayObject *out) {
 static bool prepare_output(Call *call, int i) {
     Output *output = &call->reduction->outputs[i];
     PyArrayObject *out = call->arguments[ARG_OUT] ? (PyArrayObject *)call->outs[i] : NULL;
-    if (!choose_dtype(call, output, out) ||
+    if (!choose_dtype(call, output, (PyObject *)out) ||
         (call->arguments[ARG_INITIAL] && !read_initial(call, i)))
         return false;
     // These counts are mostly 0, and fresh pages of zeros cost nothing until they are written.
@@ -228,16 +210,16 @@ static bool prepare_output(Call *call, int i) {
 // These two failures get advice in terms of the function's own arguments.
 static bool raise_for_call(const Call *call, const Fault *fault) {
     const char *name = call->function->name;
-    if (fault->status == STATUS_OVERFLOW && !PyErr_Occurred())
-        return RAISE(PyExc_OverflowError, "the result of %s does not fit %s%s", name,
-                     DTYPES[call->reduction->outputs[0].dtype].name,
-                     takes(call, ARG_OVERFLOW) ? "; pass a wider dtype, or overflow='wrap'" : "");
+    DType dtype = call->reduction->outputs[0].dtype;
+    if (fault->status == STATUS_OVERFLOW && !takes(call, ARG_OVERFLOW) && !PyErr_Occurred())
+        return RAISE(PyExc_OverflowError, "the result of %s does not fit %s", name,
+                     DTYPES[dtype].name);
     if (fault->status == STATUS_EMPTY_SLICE && !PyErr_Occurred())
         return RAISE(PyExc_ValueError, "%s of an empty%s slice: no element is selected%s", name,
                      call->function->skip == SKIP_NAN && !takes(call, ARG_INITIAL) ? " or all-NaN"
                                                                                    : "",
                      takes(call, ARG_INITIAL) ? "; pass initial" : "");
-    return raise_fault(fault);
+    return raise_for_result(name, dtype, fault);
 }
 
 static bool run(const Call *call) {
@@ -254,21 +236,11 @@ static bool run(const Call *call) {
     return done || raise_for_call(call, &fault);
 }
 
-static void copy_into(void *pair) {
-    PyArrayObject **arrays = (PyArrayObject **)pair;
-    PyArray_CopyInto(arrays[0], arrays[1]);
-}
-
 static PyObject *deliver(const Call *call, int i) {
     const Output *output = &call->reduction->outputs[i];
-    PyObject *result = call->results[i];
-    if (call->arguments[ARG_OUT]) {
-        if (result != call->outs[i]) // widening could flush a denormal in the caller's mode
-            ts_in_default_float_mode(copy_into, (void *)(PyObject *[]){call->outs[i], result});
-        return result_if(!PyErr_Occurred(), call->outs[i]);
-    }
-    if (result)
-        return PyArray_Return((PyArrayObject *)Py_NewRef(result));
+    if (call->results[i])
+        return deliver_result((PyArrayObject *)call->results[i],
+                              call->arguments[ARG_OUT] ? call->outs[i] : NULL);
     if (!is_stats(call))
         return PyArray_Scalar(output->data, descriptor_of(output->dtype), NULL);
     if (output->dtype == DTYPE_INT64)
@@ -283,7 +255,7 @@ static PyObject *compute(Call *call) {
     PyObject *const *given = call->arguments, *deferred = NULL;
     call->accumulator = accumulator_in(given[ARG_X]);
     if ((given[ARG_DDOF] && !read_number(given[ARG_DDOF], "ddof", &reduction->ddof)) ||
-        (given[ARG_OVERFLOW] && !read_overflow(reduction, given[ARG_OVERFLOW])) ||
+        (given[ARG_OVERFLOW] && !to_wrap(given[ARG_OVERFLOW], &reduction->wrap)) ||
         (given[ARG_ORD] && !read_ord(&reduction->outputs[0], given[ARG_ORD])) ||
         !(call->accumulator ? open_accumulator(call) : open_array(call, &deferred)))
         return NULL;
