@@ -6,6 +6,7 @@ from typing import SupportsFloat
 
 from tensorstats import Accumulator, Stats
 from tensorstats._activations.capture.outputs import Batch
+from tensorstats._activations.capture.relay import Reading
 from tensorstats._activations.findings import nonfinite
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series, Totals, Writes
@@ -20,7 +21,8 @@ class Entry:
 
     With `blame`, the batch is itself the origin if it holds the first NaN or infinity, and a
     carrier if it holds a later one, but a `loss_scale` above 1 excuses a gradient. A parameter and
-    its gradient have a `shard`.
+    its gradient have a `shard`. Entries of the same elements may share a `reading`. The batch is
+    read at once, but without waiting for a GPU.
     """
 
     def __init__(
@@ -34,23 +36,26 @@ class Entry:
         blame: bool,
         shard: str | None = None,
         loss_scale: SupportsFloat | None = None,
+        reading: Reading | None = None,
     ) -> None:
         self._recording, self._name, self._module = recording, name, module
         self._batch, self._is_gradient, self._blame = batch, is_gradient, blame
         self._shard, self._loss_scale = shard, loss_scale
-        self._settings = recording.channel_axis, recording.distribution
-        self._new_totals: Callable[[], Totals] = partial(Totals.of, batch.parts, *self._settings)
+        reading = [] if reading is None else reading
+        if not reading:
+            settings = recording.channel_axis, recording.distribution
+            reading.append(Totals.enqueue(batch.parts, *settings))
+        self._totals: Callable[[], Totals] = reading[0]
         self._stats: Stats | None = None  # once it is recorded
 
-    def enqueue(self) -> None:
-        """Starts reading the batch and lets go of it, without waiting for a GPU."""
-        totals = Totals.enqueue(self._batch.parts, *self._settings)
-        self._batch, self._new_totals = self._batch.emptied(), lambda: totals().copy()
+    def let_go(self) -> None:
+        """Of the elements, which their owner may then change before `record`."""
+        self._batch = self._batch.emptied()
 
     def record(self) -> Stats:
         """Adds the batch, once only, and returns its own statistics. A failure changes nothing."""
         while self._stats is None:
-            totals = self._new_totals()
+            totals = self._totals()
             self._recording.try_change(partial(self._plan, totals, totals.pooled.stats()))
         return self._stats
 
@@ -63,7 +68,7 @@ class Entry:
         series.is_parameter, series.shard = self._shard is not None, self._shard
         writes = recording.plan_batch(name, series)
         # It also lets go of the tensor or its totals, since the entry may outlast them.
-        done = {"_stats": stats, "_batch": batch.emptied(), "_new_totals": _no_totals}
+        done = {"_stats": stats, "_batch": batch.emptied(), "_totals": _no_totals}
         writes.append(partial(vars(self).update, done))
         if note := batch.mask_note:
             writes.append(partial(recording.notes.setdefault, Note(note[0], name, note[1])))

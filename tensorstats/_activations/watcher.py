@@ -21,6 +21,7 @@ from tensorstats._activations.capture.outputs import (
     plain,
     shard_of,
 )
+from tensorstats._activations.capture.relay import Relay
 from tensorstats._activations.capture.scaling import loss_scale, unscaled
 from tensorstats._activations.findings.inputs import Inputs, Seen
 from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin, plan_rival
@@ -41,6 +42,7 @@ class _Pass(threading.local):
 
     inputs: Inputs
     tracer: Tracer
+    relay: Relay
     is_evaluation: bool
 
 
@@ -106,6 +108,7 @@ class Watcher(Observer):
             return
         self.step_of_last_pass = self._recording.step
         self._pass.inputs, self._pass.tracer = Inputs(), Tracer(self._sees_all)
+        self._pass.relay = Relay()
         self._do("", self._recording.since_origin.clear, self.backlog.takes())
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -135,8 +138,9 @@ class Watcher(Observer):
         mask, seen, recorded = call.mask, [], {}
         tensors = self._tensors(call.label, output)
         later = self.backlog.takes(tensors.values())
+        reading = self._pass.relay.reading_of(call, output) if self._sees_all else None
         for name, tensor in tensors.items():
-            if each := self._record(name, call.name, tensor, mask, later):
+            if each := self._record(name, call.name, tensor, mask, later, reading=reading):
                 self._pass.inputs.remember(tensor, each.find_stats)
                 seen.append(each)
                 recorded[name] = tensor
@@ -243,7 +247,7 @@ class Watcher(Observer):
             batch = Batch.of(tensor, mask)
             entry = Entry(run, name, module, batch, is_gradient=is_gradient, blame=blame, **options)
             if later:
-                entry.enqueue()
+                entry.let_go()
             channels = channel_count(batch.shape, run.channel_axis)
             self._do(name, entry.record, later, channels + run.distribution * _SKETCH_IN_CHANNELS)
         except UNREADABLE as error:

@@ -1,5 +1,6 @@
 """What `watch` records, under each thing that PyTorch models do."""
 
+import contextlib
 import copy
 import dataclasses
 import gc
@@ -45,6 +46,52 @@ def test_an_output_is_read_before_it_is_changed_in_place():
     run = watched(model, x)
     assert run.stats("0") == ts.stats(model[0](x))
     assert run.stats("0").min < run.stats("1").min == 0
+
+
+class Passes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.same, self.absent = nn.Linear(8, 8), nn.Identity(), None
+
+    def forward(self, x):
+        return self.same(self.layer(x)) if self.absent is None else x
+
+
+class Adds(Passes):
+    def forward(self, x):
+        y = self.layer(x)
+        y += x
+        return y
+
+
+class Overwrites(Passes):
+    def forward(self, x):
+        y = self.layer(x)
+        y.data[0, 0] = 9  # which the version counter misses
+        return y
+
+
+def overwrite(module, args, output):
+    output.data[0, 1] += 9
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("kind", [Passes, Adds, Overwrites])
+@pytest.mark.parametrize("hooked", [None, "", "0", "0.layer", "0.same", "all"])
+def test_an_output_that_is_passed_on_is_read_once_if_unchanged(mode, kind, hooked, monkeypatch):
+    model, x, reads = nn.Sequential(kind()), randn(4, 8), []
+    update = ts.Accumulator.update
+    monkeypatch.setattr(ts.Accumulator, "update", lambda *given: reads.append(update(*given)))
+    with contextlib.ExitStack() as stack:
+        if hooked == "all":
+            stack.enter_context(nn.modules.module.register_module_forward_hook(overwrite))
+        elif hooked is not None:
+            model.get_submodule(hooked).register_forward_hook(overwrite)
+        with mode(), ts.watch(model, channel_axis=1) as run:
+            outputs = torch.cat([model(x), model(x + 1)])
+    assert run.stats("") == ts.stats(outputs, 0)
+    if hooked is None and mode is torch.no_grad:
+        assert len(reads) == (2 if kind is Passes else 4)
 
 
 @dataclasses.dataclass

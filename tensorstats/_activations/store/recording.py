@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from tensorstats import Accumulator, Stats
 from tensorstats._activations.store import history
-from tensorstats._activations.store.series import Series, Snapshot, Writes
+from tensorstats._activations.store.series import Series, Snapshot, Writes, add
 from tensorstats._checkpoints.include import Include, Selection
 
 MAX_NAMES = 100_000
@@ -93,14 +93,14 @@ class Recording:
             pass
 
     def plan_batch(self, name: str, batch: Series) -> Writes:
-        """Adds a series of one batch, whose accumulators it uses up."""
+        """Adds a series of one batch."""
         if (series := self.series.get(name)) is None:
             if len(name) > MAX_NAME_LENGTH or len(self.series) == MAX_NAMES:
                 raise ValueError(
                     f"a run has at most {MAX_NAMES:,} names of {MAX_NAME_LENGTH:,} characters"
                 )
             return [partial(operator.setitem, self.series, name, batch)]
-        totals = batch.total().absorb(current) if (current := series.current) else batch.total()
+        totals = add(series.current, batch.current)
         return [partial(vars(series).update, shape=batch.shape, dtype=batch.dtype, current=totals)]
 
     def _plan_end_of_step(self, following: int | None) -> Writes:

@@ -8,7 +8,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,16 +27,12 @@ Writes = list[Callable[[], object]]
 class Totals(NamedTuple):
     """Some batches, pooled and, where they have the same channels, channel by channel.
 
-    Totals that are in a `Series` never change. New ones take their place.
+    Totals never change, so several names may share them. New ones take their place.
     """
 
     pooled: Accumulator
     channels: Accumulator | None = None
     channel_count: int = 0
-
-    @classmethod
-    def of(cls, parts: Sequence[Part], channel_axis: int | None, distribution: bool) -> Totals:
-        return cls.enqueue(parts, channel_axis, distribution)()
 
     @classmethod
     def enqueue(
@@ -50,18 +46,7 @@ class Totals(NamedTuple):
         channels = _accumulate(parts, Accumulator(channel_axis))
         if distribution:  # which would take gigabytes if it were kept for each channel
             return partial(cls, _accumulate(parts, Accumulator(distribution=True)), channels, count)
-        return lambda: cls(channels.pooled(), channels, count)
-
-    def copy(self) -> Totals:
-        return Totals(0 + self.pooled, self.channels and 0 + self.channels, self.channel_count)
-
-    def absorb(self, other: Totals) -> Totals:
-        """As `plus`, but uses up these accumulators, which spares a copy."""
-        self.pooled.merge(other.pooled)
-        if self.channels and other.channels and self.channel_count == other.channel_count:
-            self.channels.merge(other.channels)
-            return self
-        return Totals(self.pooled)
+        return cache(lambda: cls(channels.pooled(), channels, count))
 
     def plus(self, other: Totals) -> Totals:
         if self.channels and other.channels and self.channel_count == other.channel_count:
