@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from tensorstats._activations.capture.hooks import Call
+from tensorstats._inputs.tensors import is_torch
 
 Reading = list[Callable[[], Any]]  # of a tensor; empty until one of its names has read it
 
@@ -51,11 +52,12 @@ class Relay:
     def reading_of(self, call: Call, output: Any) -> Reading | None:
         """To be told of every call's end. None if the output cannot share a reading."""
         last, self._last = self._last, None
-        if not isinstance(output, sys.modules["torch"].Tensor) or output.is_inference():
+        if not is_torch(output) or output.is_inference():
             return None
-        is_same = last and last.tensor() is output and last.version == output._version
+        version = output._version
+        is_same = last and last.tensor() is output and last.version == version
         reading = last.reading if last and is_same and self._is_direct(last.call, call) else []
-        self._last = _Output(call, weakref.ref(output), output._version, reading)
+        self._last = _Output(call, weakref.ref(output), version, reading)
         return reading
 
     @staticmethod
