@@ -121,6 +121,15 @@ typedef struct {
 bool ts_quantized_mean(Reduction *reduction, const Quantization *quantization, void *results,
                        Fault *fault);
 
+// Products of two arrays. `name` stands for the operation in messages.
+
+// The type that a result has by default: that of a sum, once the operands are promoted as in
+// PyTorch. A pair that it refuses has none.
+bool ts_product_dtype(const char *name, DType a, DType b, DType *result, Fault *fault);
+
+// Whether the result may have this type.
+bool ts_check_product(const char *name, DType a, DType b, DType result, Fault *fault);
+
 // Histograms and quantiles.
 
 // A bin holds its left edge, and the last bin its right edge too.

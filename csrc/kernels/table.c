@@ -3,6 +3,8 @@
 #define QUOTE(isa) #isa
 #define QUOTE_EXPANDED(isa) QUOTE(isa)
 
+extern const struct DotKernels PER_ISA(dot_kernels);
+
 const Kernels PER_ISA(kernels) = {
     .name = QUOTE_EXPANDED(ISA),
     .vector_bytes = VECTOR_BYTES,
@@ -16,4 +18,5 @@ const Kernels PER_ISA(kernels) = {
     .write_arange = PER_ISA(write_arange),
     .find_bins = PER_ISA(find_bins),
     .errors = &PER_ISA(error_kernels),
+    .dots = &PER_ISA(dot_kernels),
 };

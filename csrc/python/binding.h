@@ -139,6 +139,11 @@ bool describe_array(Input *input, PyArrayObject *array, const char *role);
 bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
                  PyObject **deferred);
 
+// The same with no pages, so a tensor on another accelerator is copied whole. `where` takes effect
+// with add_where(), so that the input can be broadcast first.
+bool open_whole(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role);
+bool add_where(Source *source);
+
 static inline void close_source(Source *source) {
     Py_XDECREF(source->operands);
     Py_XDECREF(source->page);

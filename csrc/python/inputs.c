@@ -82,24 +82,29 @@ static bool describe_operand(Input *input, PyArrayObject *array, PyObject *capsu
     return true;
 }
 
+static bool add_mask(Input *input, PyObject *operands, int index) {
+    Input mask;
+    return !operands || !field(operands, index) ||
+           (describe_operand(&mask, field(operands, index),
+                             index == WHERE ? field(operands, WHERE_MEMORY) : NULL, "where") &&
+            CHECK(ts_add_mask(input, &mask, index != WHERE, &fault)));
+}
+
 static bool describe_operands(Input *input, PyObject *operands, const char *role) {
     if (!describe_operand(input, field(operands, DATA), field(operands, MEMORY), role))
         return false;
     input->negated = field(operands, NEGATED) == Py_True;
     input->device = (DeviceId)PyLong_AsLong(field(operands, DEVICE));
-    for (int i = WHERE; i <= HIDDEN_BY_WHERE; i++) {
-        Input mask;
-        if (field(operands, i) &&
-            !(describe_operand(&mask, field(operands, i),
-                               i == WHERE ? field(operands, WHERE_MEMORY) : NULL, "where") &&
-              CHECK(ts_add_mask(input, &mask, i != WHERE, &fault))))
-            return false;
-    }
-    return true;
+    return add_mask(input, operands, HIDDEN_BY_X);
 }
 
-bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
-                 PyObject **deferred) {
+bool add_where(Source *source) {
+    return add_mask(&source->reduction.input, source->operands, WHERE) &&
+           add_mask(&source->reduction.input, source->operands, HIDDEN_BY_WHERE);
+}
+
+static bool open_operands(Source *source, PyObject *x, PyObject *where, DeviceId device,
+                          const char *role, PyObject **deferred, bool may_page) {
     Input *input = &source->reduction.input;
     if (turning_threads > 0 && turning)
         return RAISE(
@@ -111,8 +116,9 @@ bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, 
         return described;
     }
     source->operands =
-        call_adapter(unpack, "(OON)", x, where ?: Py_None,
-                     device == DATAS_OWN_DEVICE ? Py_NewRef(Py_None) : PyLong_FromLong(device));
+        call_adapter(unpack, "(OONO)", x, where ?: Py_None,
+                     device == DATAS_OWN_DEVICE ? Py_NewRef(Py_None) : PyLong_FromLong(device),
+                     may_page ? Py_True : Py_False);
     if (!source->operands || PyTuple_Check(source->operands))
         return source->operands && describe_operands(input, source->operands, role);
     if (!deferred)
@@ -122,6 +128,16 @@ bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, 
             role, role);
     *deferred = source->operands;
     return true;
+}
+
+bool open_source(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role,
+                 PyObject **deferred) {
+    return open_operands(source, x, where, device, role, deferred, true) &&
+           ((deferred && *deferred) || add_where(source));
+}
+
+bool open_whole(Source *source, PyObject *x, PyObject *where, DeviceId device, const char *role) {
+    return open_operands(source, x, where, device, role, NULL, false);
 }
 
 // A page is (first, data, flags). An exception stays set on this thread until the call returns.

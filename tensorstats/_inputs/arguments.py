@@ -74,7 +74,9 @@ def choose_device(x: object, named: int | None) -> int:
     return home if (home := cuda.home_of(x)) and uses_cuda() else _tensorstats.CPU_DEVICE
 
 
-def unpack(x: Any, where: object, device: int | None = None) -> Operands | Callable[..., Any]:
+def unpack(
+    x: Any, where: object, device: int | None = None, may_page: bool = True
+) -> Operands | Callable[..., Any]:
     """For a Dask array, the result is a function that takes the whole call of a reduction."""
     if isinstance(x, Operands):
         return x
@@ -91,7 +93,7 @@ def unpack(x: Any, where: object, device: int | None = None) -> Operands | Calla
     if is_on(x, device):
         data, negated, memory = x._stand_in, False, x._memory
         where = to_device(where, x.device) if needs_pages(where) else where
-    elif needs_pages(x) or needs_pages(where):
+    elif may_page and (needs_pages(x) or needs_pages(where)):
         return _paged(x, where, device)
     else:
         (data, negated), memory = _host_data(x), None

@@ -24,6 +24,7 @@ INLINE void restore_float_mode(FloatMode saved) {
 
 #define CLEAR_INEXACT() _mm_setcsr(_MM_MASK_MASK)
 #define TEST_INEXACT() (_mm_getcsr() & _MM_EXCEPT_INEXACT)
+#define TEST_UNDERFLOW() (_mm_getcsr() & _MM_EXCEPT_UNDERFLOW)
 #else
 #include <fenv.h>
 
@@ -40,8 +41,9 @@ INLINE void restore_float_mode(FloatMode saved) {
     fesetenv(&saved);
 }
 
-#define CLEAR_INEXACT() feclearexcept(FE_INEXACT)
+#define CLEAR_INEXACT() feclearexcept(FE_INEXACT | FE_UNDERFLOW)
 #define TEST_INEXACT() fetestexcept(FE_INEXACT)
+#define TEST_UNDERFLOW() fetestexcept(FE_UNDERFLOW)
 #endif
 
 // In the default mode, these two tell whether an operation between them rounded. The barriers keep
@@ -58,4 +60,9 @@ INLINE bool may_have_rounded(void) {
     volatile double tiny = 0x1p-60;
     tiny += 1;
     return rounded || !TEST_INEXACT();
+}
+
+// Whether a rounding was below the normal range. It must follow may_have_rounded().
+INLINE bool may_have_underflowed(void) {
+    return TEST_UNDERFLOW() || !TEST_INEXACT();
 }
