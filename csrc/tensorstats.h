@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/figures.h"
+#include "core/parallel_for.h"
 #include "core/types.h"
 
 // Start-up and settings.
@@ -24,6 +25,9 @@ void ts_set_interrupt_check(bool (*should_stop)(void));
 // The most threads that one call uses, for the whole process.
 int ts_get_num_threads(void);
 bool ts_set_num_threads(int64_t count, Fault *fault);
+
+// Runs this thread's calls on the application's threads, or with NULL on the library's again.
+void ts_borrow_threads(ParallelFor *parallel_for);
 
 // The instruction sets that this processor runs, best first and then NULL. Rank -1 is the one in
 // use.

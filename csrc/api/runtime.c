@@ -49,6 +49,10 @@ void *allocate_zeros(int64_t count, size_t size, Fault *fault) {
     return memory;
 }
 
+void ts_borrow_threads(ParallelFor *parallel_for) {
+    backend_of(CPU_DEVICE)->borrow_threads(parallel_for);
+}
+
 int ts_get_num_threads(void) {
     return backend_of(CPU_DEVICE)->get_threads();
 }

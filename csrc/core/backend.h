@@ -6,6 +6,7 @@
 #include "core/ops/arange.h"
 #include "core/ops/error_metrics.h"
 #include "core/ops/radix_select.h"
+#include "core/parallel_for.h"
 
 // The terms on which another library lends device memory. See ts_borrow().
 typedef struct {
@@ -55,6 +56,7 @@ typedef struct {
     // The CPU's settings, as tensorstats.h describes them.
     int (*get_threads)(void);
     bool (*set_threads)(int64_t count, Fault *fault);
+    void (*borrow_threads)(ParallelFor *parallel_for);
     const char *(*isa_name)(int rank);
     bool (*set_isa)(const char *name, Fault *fault);
 

@@ -134,6 +134,7 @@ const Backend CPU_BACKEND = {
     .call_out = call_out,
     .get_threads = tensorstats_get_num_threads,
     .set_threads = set_threads,
+    .borrow_threads = borrow_threads,
     .isa_name = isa_name,
     .set_isa = set_isa,
     .allow_shortcuts = cpu_allow_shortcuts,

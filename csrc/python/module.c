@@ -58,6 +58,12 @@ FUNCTION(set_isa) {
                      Py_None);
 }
 
+// Takes the address of a ParallelFor, or 0.
+FUNCTION(borrow_threads) {
+    ts_borrow_threads((ParallelFor *)PyLong_AsVoidPtr(arguments));
+    return result_if(!PyErr_Occurred(), Py_None);
+}
+
 FUNCTION(allow_shortcuts) {
     ts_allow_shortcuts(arguments == Py_True);
     Py_RETURN_NONE;
@@ -88,6 +94,7 @@ static PyMethodDef setting_methods[] = {
     {"supported_isas", supported_isas, METH_NOARGS},
     {"get_isa", get_isa, METH_NOARGS},
     {"set_isa", set_isa, METH_O},
+    {"borrow_threads", borrow_threads, METH_O},
     {"allow_shortcuts", allow_shortcuts, METH_O},
     {"counters", counters, METH_NOARGS},
     {NULL},

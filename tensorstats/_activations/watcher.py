@@ -23,6 +23,7 @@ from tensorstats._activations.capture.outputs import (
 )
 from tensorstats._activations.capture.relay import Relay
 from tensorstats._activations.capture.scaling import loss_scale, unscaled
+from tensorstats._activations.capture.threads import TorchThreads
 from tensorstats._activations.findings.inputs import Inputs, Seen
 from tensorstats._activations.findings.nonfinite import plan_follow, plan_origin, plan_rival
 from tensorstats._activations.findings.origin import Tracer
@@ -245,7 +246,10 @@ class Watcher(Observer):
         run = self._recording
         try:
             batch = Batch.of(tensor, mask)
-            entry = Entry(run, name, module, batch, is_gradient=is_gradient, blame=blame, **options)
+            with TorchThreads():
+                entry = Entry(
+                    run, name, module, batch, is_gradient=is_gradient, blame=blame, **options
+                )
             if later:
                 entry.let_go()
             channels = channel_count(batch.shape, run.channel_axis)

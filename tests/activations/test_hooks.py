@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import gc
 import io
 import pickle
@@ -15,7 +16,7 @@ import weakref
 
 import pytest
 import torch
-from checks import allocated_bytes
+from checks import allocated_bytes, counting, settings
 from models import Apply, Transformer, Wired, hook_count, mlp, padded_ids, randn
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -92,6 +93,20 @@ def test_an_output_that_is_passed_on_is_read_once_if_unchanged(mode, kind, hooke
     assert run.stats("") == ts.stats(outputs, 0)
     if hooked is None and mode is torch.no_grad:
         assert len(reads) == (2 if kind is Passes else 4)
+
+
+@pytest.mark.parametrize("torch_threads", [1, 2])
+def test_large_outputs_are_read_on_the_threads_of_pytorch(torch_threads, request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(torch_threads)
+    x = randn(4, 64, 2048) * 1e-38
+    with settings(threads=2):
+        with counting() as while_watching:
+            run = watched(nn.Identity(), x, channel_axis=1)
+        with counting() as afterwards:
+            assert run.stats("") == ts.stats(x, (0, 2))
+    assert bool(while_watching["pool_jobs"]) == (torch_threads == 1)
+    assert afterwards["pool_jobs"]
 
 
 @dataclasses.dataclass

@@ -81,14 +81,18 @@ static bool add_to_host(Totals *totals, const Totals *more, const Input *batch, 
         !(batch ? sketch_count(&totals->sketch, batch, axes, most, fault)
                 : sketch_merge(&totals->sketch, &more->sketch, most, fault)))
         return false;
-    totals->coded = !totals->states || totals->coded == more->coded ? more->coded : 0;
+    bool is_first = !totals->states;
+    totals->coded = is_first || totals->coded == more->coded ? more->coded : 0;
     if (fresh.states) {
         void *old = totals->states;
         totals->states = fresh.states;
         totals->dtype = fresh.dtype;
         fresh.states = old;
     }
-    merge_states(totals->states, totals->dtype, more->states, more->dtype, totals->channels);
+    if (is_first)
+        memcpy(totals->states, more->states, totals->channels * state_shape(more->dtype).bytes);
+    else
+        merge_states(totals->states, totals->dtype, more->states, more->dtype, totals->channels);
     return true;
 }
 
@@ -205,12 +209,11 @@ bool ts_accumulator_merge(Accumulator *accumulator, Accumulator *other, Fault *f
 static bool pool_totals(Totals *whole, const Totals *totals, Fault *fault) {
     StateShape shape = state_shape(totals->dtype);
     for (int64_t i = 0; i < totals->channels; i++) {
-        const State *state = state_at(totals->states, &shape, i);
-        whole->length += state->tally.size;
+        whole->length += state_at(totals->states, &shape, i)->tally.size;
         if (!check_length(whole->length, fault))
             return false;
-        merge_states(whole->states, whole->dtype, state, totals->dtype, 1);
     }
+    pool_states(whole->states, &shape, totals->states, totals->channels);
     return sketch_pool(&whole->sketch, &totals->sketch, fault);
 }
 

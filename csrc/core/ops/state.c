@@ -2,6 +2,8 @@
 
 #include "core/number/round.h"
 
+enum { MAX_STATE_LIMBS = 68 + 134 }; // float64's
+
 // From the unit to the top bit of MAX_ELEMENTS terms, and a sign.
 static Limbs limbs_for(int unit, int top) {
     return (Limbs){unit >> 5, ((top + 48) >> 5) + 1 - (unit >> 5)};
@@ -102,6 +104,22 @@ void merge_states(void *targets, DType to, const void *sources, DType from, int6
         add_row(target->limbs, wide.sum, source->limbs, narrow.sum);
         add_row(target->limbs + wide.sum.count, wide.squares, source->limbs + narrow.sum.count,
                 narrow.squares);
+    }
+}
+
+// Each limb is summed apart, and the carries are passed on at the end.
+void pool_states(State *target, const StateShape *shape, const void *sources, int64_t count) {
+    int limbs = shape->sum.count + shape->squares.count;
+    uint64_t sums[MAX_STATE_LIMBS] = {0}, carry = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const State *source = state_at(sources, shape, i);
+        state_add_tally(target, shape, &source->tally);
+        for (int limb = 0; limb < limbs; limb++)
+            sums[limb] += source->limbs[limb];
+    }
+    for (int limb = 0; limb < limbs; limb++, carry >>= 32) {
+        carry = (limb == shape->sum.count ? 0 : carry) + sums[limb] + target->limbs[limb];
+        target->limbs[limb] = (uint32_t)carry;
     }
 }
 

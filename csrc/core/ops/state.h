@@ -36,5 +36,8 @@ void state_add_sums(State *state, const StateShape *shape, const Sums *sums);
 // The target's type is the source's, or float64.
 void merge_states(void *targets, DType to, const void *sources, DType from, int64_t count);
 
+// Adds fewer than 2^32 states to one, of the same type.
+void pool_states(State *target, const StateShape *shape, const void *sources, int64_t count);
+
 // Writes a reduction's outputs from `count` states of its input's type.
 Status write_from_states(const Reduction *reduction, const void *states, int64_t count);

@@ -32,6 +32,8 @@ typedef struct {
 
 static Pool pool = IDLE_POOL;
 static _Atomic int thread_limit = 1;
+static _Thread_local ParallelFor *borrowed;
+static bool is_forked; // borrowed threads may be gone, and their owner would wait for them
 
 int tensorstats_get_num_threads(void) {
     return thread_limit;
@@ -43,6 +45,7 @@ void tensorstats_set_num_threads(int count) {
 
 static void forget_workers(void) {
     pool = (Pool)IDLE_POOL;
+    is_forked = true;
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
@@ -130,9 +133,28 @@ static void close_batch(void) {
     pthread_mutex_unlock(&pool.lock);
 }
 
+void borrow_threads(ParallelFor *parallel_for) {
+    borrowed = is_forked ? NULL : parallel_for;
+}
+
+static void work_as_guest(int64_t begin, int64_t end, void *batch) {
+    (void)begin, (void)end;
+    FloatMode mode = enter_default_float_mode();
+    CancelToken *token = current_cancel_token();
+    set_cancel_token(((Batch *)batch)->token);
+    take_tasks(batch);
+    set_cancel_token(token);
+    restore_float_mode(mode);
+}
+
 void pool_run(Task *task, void *context, int64_t count, int threads) {
     int helpers = (int)smaller(threads, count) - 1;
     Batch batch = {task, context, count, 0, helpers > 0 ? current_cancel_token() : NULL};
+    if (helpers > 0 && borrowed) {
+        borrowed(0, helpers + 1, 1, work_as_guest, &batch);
+        take_tasks(&batch); // none is left, unless that failed
+        return;
+    }
     if (helpers > 0 && open_batch(&batch, helpers)) {
         take_tasks(&batch);
         close_batch();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/base/common.h"
+#include "core/parallel_for.h"
 
 enum {
     MAX_THREADS = 1024,
@@ -12,6 +13,9 @@ enum {
 // The most threads that one call may use, its own included. Exported for threadpoolctl.
 __attribute__((visibility("default"))) int tensorstats_get_num_threads(void);
 __attribute__((visibility("default"))) void tensorstats_set_num_threads(int count);
+
+// Makes this thread's calls run on the application's threads, or with NULL on the pool's again.
+void borrow_threads(ParallelFor *parallel_for);
 
 typedef void Task(void *context, int64_t index);
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tensorstats import Stats, stats
 from tensorstats._activations.capture.masks import Mask
 from tensorstats._activations.capture.outputs import UNREADABLE, Batch
+from tensorstats._activations.capture.threads import TorchThreads
 from tensorstats._activations.store.series import Totals
 
 Later = Callable[[], Stats]  # it waits for the GPU, if the statistics are still there
@@ -34,7 +35,8 @@ def _read(batch: Batch, is_for_later: bool) -> Later:
     if is_for_later or len(batch.parts) > 1:
         totals = Totals.enqueue(batch.parts, None, False)
         return cache(lambda: totals().pooled.stats())
-    found = stats(batch.parts[0].x, where=batch.parts[0].where)
+    with TorchThreads():
+        found = stats(batch.parts[0].x, where=batch.parts[0].where)
     return lambda: found
 
 
