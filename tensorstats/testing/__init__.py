@@ -1,4 +1,4 @@
-"""Tests any kernel's reductions against the exact answer, with no tolerance to choose.
+"""Tests any kernel's results against the exact answer, with no tolerance to choose.
 
 docs/oracle.md is the guide, and docs/bounds.md derives the bounds.
 """
@@ -7,6 +7,7 @@ from tensorstats import _public
 from tensorstats.testing._assertions import (
     InconclusiveWarning,
     WeaknessWarning,
+    assert_op,
     assert_reduction,
     interval,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "InconclusiveWarning",
     "Report",
     "WeaknessWarning",
+    "assert_op",
     "assert_reduction",
     "cases",
     "check",

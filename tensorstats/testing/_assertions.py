@@ -1,4 +1,4 @@
-"""`interval` and `assert_reduction`."""
+"""`interval`, `assert_reduction` and `assert_op`."""
 
 import numbers
 import warnings
@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorstats._inputs.types import FLOAT64
+from tensorstats._inputs.types import FLOAT32, FLOAT64
+from tensorstats.testing._bounds.composed import Composed
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Rule
 from tensorstats.testing._bounds.verdict import (
@@ -17,7 +18,9 @@ from tensorstats.testing._bounds.verdict import (
     rule_for,
 )
 from tensorstats.testing._causes.explanation import explain
-from tensorstats.testing._problems.arguments import make_problem
+from tensorstats.testing._problems.arguments import check_names, make_problem
+from tensorstats.testing._problems.composite import SIGNATURES
+from tensorstats.testing._problems.kernel import STEP_KEYWORDS, Kernel
 from tensorstats.testing._problems.problem import POSITIONS, Problem
 from tensorstats.testing._problems.types import Array, Axis
 
@@ -56,7 +59,8 @@ def interval(op: str, x: object, axis: Axis = None, **keywords: Any) -> tuple[Ar
     Parameters
     ----------
     op, x, axis, **keywords
-        As for `assert_reduction`, but `op` is no arg reduction.
+        As for `assert_reduction`, but `op` is no arg reduction. For the other operations of
+        `assert_op`, `x` is the input or the tuple of them.
 
     Returns
     -------
@@ -78,8 +82,33 @@ def interval(op: str, x: object, axis: Axis = None, **keywords: Any) -> tuple[Ar
     return lo[()], hi[()]
 
 
+def _why_too_wide(rule: Composed) -> str:
+    """The cures are tried on a few rows, since the whole may take many seconds."""
+    output = int(np.argmax(rule.inconclusive))
+    if rule.unspecified[output]:
+        return "most of its rows have no answer, or no bound"
+    sample, _ = rule.problem.around([output])
+    changes: dict[str, dict[str, Any]] = {
+        "order='tree'": {"order": "tree"},
+        "intermediate='float32'": {"intermediate": FLOAT32},
+    }
+    changes[" with ".join(changes)] = {"order": "tree", "intermediate": FLOAT32}
+    cures = [
+        name
+        for name, change in changes.items()
+        if not is_inconclusive(rule_for(sample.with_kernel(**change)))
+    ]
+    return (
+        f"it allows {rule.careful.lo[output]:.4g} to {rule.careful.hi[output]:.4g} where the exact "
+        f"result is {rule.exact[output]:.4g}. The inputs of testing.check show more"
+        + (f", and if true of the kernel, {cures[0]} would narrow that" if cures else "")
+    )
+
+
 def _why_inconclusive(rule: Rule) -> str:
     problem = rule.problem
+    if isinstance(rule, Composed):
+        return _why_too_wide(rule)
     if not isinstance(rule, Rounded) or rule.unspecified.any():
         return "its conventions allow any result here; conventions= with a rule would narrow that"
     output = int(np.argmax(rule.inconclusive))
@@ -99,6 +128,20 @@ def _why_inconclusive(rule: Rule) -> str:
         f"it allows {lo:.4g} to {hi:.4g} where the exact result is {rule.exact[output]:.4g}. "
         f"If true of the kernel, {cure} would narrow that"
     )
+
+
+def _check_max_ulp(max_ulp: float | None, problem: Problem) -> None:
+    if max_ulp is None:
+        return
+    if not (isinstance(max_ulp, numbers.Real) and max_ulp >= 0):
+        raise ValueError(f"max_ulp is {max_ulp!r}, not a number of at least 0")
+    if problem.kernel.accumulate is not None or problem.kernel.order != "any":
+        raise ValueError("max_ulp replaces the bound that accumulate and order would give")
+    for name in STEP_KEYWORDS:
+        if getattr(problem.kernel, name) is not None and getattr(problem.kernel, name) != getattr(
+            Kernel, name
+        ):
+            raise ValueError(f"max_ulp replaces the bound that {name} would give")
 
 
 def assert_problem(problem: Problem, actual: object, max_ulp: float | None = None) -> None:
@@ -158,9 +201,56 @@ def assert_reduction(
     """
     __tracebackhide__ = True
     problem = make_problem(op, x, axis, keywords)
-    if max_ulp is not None:
-        if not (isinstance(max_ulp, numbers.Real) and max_ulp >= 0):
-            raise ValueError(f"max_ulp is {max_ulp!r}, not a number of at least 0")
-        if problem.kernel.accumulate is not None or problem.kernel.order != "any":
-            raise ValueError("max_ulp replaces the bound that accumulate and order would give")
+    _check_max_ulp(max_ulp, problem)
+    assert_problem(problem, actual, max_ulp)
+
+
+def assert_op(
+    actual: object, op: str, *inputs: Any, max_ulp: float | None = None, **keywords: Any
+) -> None:
+    """As `assert_reduction`, for products, scans, softmax, norms and attention too.
+
+    Parameters
+    ----------
+    actual : array, tensor or number
+        The kernel's result. It has the first input's type, unless `dtype` names another.
+    op, *inputs
+        "matmul" or "vecdot", with a and b; "cumsum", "logsumexp", "softmax" or "log_softmax", with
+        x; "rms_norm", with x and weight; "layer_norm", with a bias too; "cross_entropy", with
+        logits and target; or "attention", with q, k and v. These work along the last axis.
+        Or a reduction, with x and perhaps `axis`; or "arange", with none.
+    max_ulp : float, optional
+        Replaces the proven bound by a distance from the correctly rounded result.
+    **keywords
+        `eps=1e-5` for the norms, `causal=False` and `scale=None` for attention, the keywords of
+        `assert_reduction` about the kernel, and these four, which reductions do not take:
+    operands : type or "tf32", optional
+        The type to which its multiplier cuts the factors of a dot product.
+    rounding : "nearest" or "truncate"
+        How its accumulator rounds. Tensor cores truncate.
+    intermediate : type, optional
+        The type in which it may hold values such as probabilities. By default the input's.
+    function_ulp : float
+        The error of its exp, log, roots and division, in the accumulator's last place. Default 4.
+
+    Examples
+    --------
+    >>> x = np.float32([[0.5, 1.25, 3.1], [0.1, -0.2, 0.4]])
+    >>> testing.assert_op(x @ x.T, "matmul", x, x.T)
+    >>> testing.assert_op(np.zeros_like(x), "softmax", x)
+    Traceback (most recent call last):
+    AssertionError: softmax of float32[2, 3] is wrong in 6 of 6 outputs
+    ...
+    """
+    __tracebackhide__ = True
+    if isinstance(op, str) and op in SIGNATURES:
+        problem = make_problem(op, inputs, None, keywords)
+    else:
+        given = (*inputs, keywords.pop("axis")) if "axis" in keywords else inputs
+        check_names(op, keywords)
+        if len(given) > 2:
+            raise TypeError(f"{op} takes one input and one axis, but got {len(given)} in all")
+        x, axis, *_ = *given, None, None
+        problem = make_problem(op, x, axis, keywords)
+    _check_max_ulp(max_ulp, problem)
     assert_problem(problem, actual, max_ulp)

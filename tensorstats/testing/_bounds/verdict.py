@@ -8,9 +8,11 @@ import numpy as np
 
 from tensorstats._inputs.types import is_float
 from tensorstats.testing._bounds import discrete, sums
+from tensorstats.testing._bounds.composed import Composed
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Interval, Rule
 from tensorstats.testing._bounds.variance import Variance
+from tensorstats.testing._problems.composite import Composite
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, Problem
 from tensorstats.testing._problems.types import Array, as_array, ulps_away
 
@@ -51,9 +53,12 @@ class WithinUlps(Rule):
 
     @cached_property
     def careful(self) -> Interval:
-        nearest = self.problem.exact(self.problem.result)
+        if isinstance(self.proven, Composed):
+            below, above = self.proven.nearest()
+        else:
+            below = above = self.problem.exact(self.problem.result)
         return Interval(
-            ulps_away(nearest, -self.steps), ulps_away(nearest, self.steps), np.isnan(nearest)
+            ulps_away(below, -self.steps), ulps_away(above, self.steps), np.isnan(below)
         )
 
     @property
@@ -63,6 +68,9 @@ class WithinUlps(Rule):
 
 def rule_for(problem: Problem, max_ulp: float | None = None) -> Rule:
     op = problem.base
+    if isinstance(problem, Composite):
+        composed = Composed(problem)
+        return composed if max_ulp is None else WithinUlps(composed, max_ulp)
     if op in EXTREMA:
         return discrete.Extremum(problem)
     if op in POSITIONS:
@@ -123,6 +131,8 @@ def describe(problem: Problem) -> str:
         given = [name for name in ("start", "stop", "step") if name in problem.args]
         ends = (f"{name}={problem.args[name]}" for name in given)
         return f"arange({', '.join(ends)}) of {problem.result}"
+    if isinstance(problem, Composite):
+        return f"{problem.op} of " + ", ".join(f"{x.dtype}{list(x.shape)}" for x in problem.inputs)
     x, axes = problem.x, problem.axes
     over = "" if len(axes) == x.ndim else f" over axis {axes[0] if len(axes) == 1 else axes}"
     return f"{problem.op} of {x.dtype}{list(x.shape)}{over}"

@@ -11,11 +11,13 @@ import numpy as np
 from tensorstats._inputs.types import DType
 from tensorstats.testing._assertions import assert_problem
 from tensorstats.testing._bounds.verdict import is_inconclusive, rule_for
+from tensorstats.testing._cases.designs import designed, template_of
 from tensorstats.testing._cases.inputs import families
 from tensorstats.testing._cases.layout import strided_copy
 from tensorstats.testing._cases.ranges import ranges
 from tensorstats.testing._cases.values import Values
 from tensorstats.testing._problems.arguments import check_names, make_problem
+from tensorstats.testing._problems.composite import SIGNATURES
 from tensorstats.testing._problems.problem import NoAnswerError, Problem
 from tensorstats.testing._problems.types import Axis, as_dtype
 
@@ -24,6 +26,7 @@ from tensorstats.testing._problems.types import Axis, as_dtype
 class Case:
     """An input `x` to reduce over `axis`. For arange those are None, and `args` holds the range.
 
+    For the other operations of `assert_op`, the kernel takes `inputs`, of which `x` is the first.
     `id` is readable, unique and the same for every seed. `family` is the kind of input.
 
     Examples
@@ -41,18 +44,26 @@ class Case:
     args: dict[str, Any]
     _keywords: dict[str, Any] = field(kw_only=True)
     _problem: Problem = field(kw_only=True)  # on a copy of x, which a kernel may overwrite
+    _others: tuple[Any, ...] = field(kw_only=True, default=())
+
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """The arrays that the kernel takes."""
+        return () if self.x is None else (self.x, *self._others)
 
     def __repr__(self) -> str:
         return self.id
 
     def check(self, actual: object) -> None:
-        """`assert_reduction` for this input."""
+        """`assert_op` for these inputs."""
         __tracebackhide__ = True
         assert_problem(self._problem, actual)
 
     def __getstate__(self) -> dict[str, Any]:
         """In plain data, so that a pickle names no private class."""
-        return vars(self) | {"_problem": (self._problem.op, self._problem.x)}
+        problem = self._problem
+        x = problem.inputs if problem.op in SIGNATURES else problem.x
+        return vars(self) | {"_problem": (problem.op, x)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -64,6 +75,8 @@ class Case:
 
 def call(fn: Callable[..., Any], case: Case) -> Any:
     """Runs a kernel on a case."""
+    if case._problem.op in SIGNATURES:
+        return fn(*case.inputs)
     if not case.args:
         return fn(case.x, case.axis)
     return fn(case.args["start"], case.args["stop"], case.args["step"], dtype=case.args["dtype"])
@@ -100,6 +113,14 @@ def _reduction_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any])
             yield Case(*names, x, axis, {}, _keywords=keywords, _problem=problem)
 
 
+def _composite_cases(op: str, dtype: DType, seed: int, keywords: dict[str, Any]) -> Iterator[Case]:
+    for family, name, make in designed(template_of(op, dtype, keywords), seed):
+        x, *others = inputs = make()
+        problem = make_problem(op, tuple(map(strided_copy, inputs)), None, keywords)
+        names = f"{op}-{dtype}-{family}-{name}", family
+        yield Case(*names, x, None, {}, _keywords=keywords, _problem=problem, _others=(*others,))
+
+
 @np.errstate(all="ignore")
 def usability(case: Case) -> Literal["usable", "must raise", "proves nothing"]:
     try:
@@ -122,6 +143,8 @@ def candidates(op: str, dtypes: Any, seed: int, keywords: dict[str, Any]) -> Ite
     for dtype in dict.fromkeys(as_dtype("dtypes", name) for name in given):
         if op == "arange":
             yield from _range_cases(dtype, seed, keywords)
+        elif op in SIGNATURES:
+            yield from _composite_cases(op, dtype, seed, keywords)
         else:
             yield from _reduction_cases(op, dtype, seed, keywords)
 
@@ -132,7 +155,7 @@ def cases(op: str, dtypes: Any = ("float32",), *, seed: int = 0, **keywords: Any
     Parameters
     ----------
     op, **keywords
-        As for `assert_reduction`.
+        As for `assert_op`.
     dtypes : type or sequence of types
         The types of the inputs.
     seed : int

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorstats._inputs.types import FLOAT64, is_float
+from tensorstats.testing._bounds.composed import Composed
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Rule
 from tensorstats.testing._bounds.verdict import Verdict, WithinUlps, describe
 from tensorstats.testing._causes.diagnosis import cause_of_failure, cause_of_weakness
+from tensorstats.testing._causes.mistakes import cause_of_composite
+from tensorstats.testing._problems.composite import Composite
 from tensorstats.testing._problems.types import Array, spacing
 
 
@@ -22,7 +25,7 @@ class Explanation:
 def _grounds(rule: Rule) -> str:
     if isinstance(rule, WithinUlps):
         return f"max_ulp={rule.steps}"
-    if isinstance(rule, Rounded):
+    if isinstance(rule, Rounded | Composed):
         return f"accumulate='{rule.problem.accumulator}', order={rule.problem.kernel.order!r}"
     return "held to equality"
 
@@ -50,7 +53,10 @@ def explain(verdict: Verdict) -> Explanation:
     rule, problem, failed = verdict.rule, verdict.rule.problem, bool(verdict.failed.any())
     off = verdict.failed if failed else verdict.weak
     output, ulps, share = _figures(verdict, off)
-    cause = (cause_of_failure if failed else cause_of_weakness)(verdict, output)
+    if isinstance(problem, Composite):
+        cause = cause_of_composite(verdict, output)
+    else:
+        cause = (cause_of_failure if failed else cause_of_weakness)(verdict, output)
     lo, hi = rule.careful.lo[output].item(), rule.careful.hi[output].item()
     digits = 17 if problem.result.itemsize == 8 else 9
     allowed = f"{lo:.{digits}g} to {hi:.{digits}g}" if isinstance(lo, float) else f"{lo} to {hi}"
@@ -69,6 +75,8 @@ def explain(verdict: Verdict) -> Explanation:
     }
     if math.isinf(share):
         lines["share of the bound"] = "beyond any" if lo < hi else "there is no room for error"
+    if isinstance(problem, Composite):
+        del lines["condition number"]
     state = "wrong" if failed else "far from the truth"
     count = f" in {np.count_nonzero(off)} of {off.size} outputs" if off.size > 1 else ""
     body = "".join(f"\n  {name:<20}{value}" for name, value in lines.items())

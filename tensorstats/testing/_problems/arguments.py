@@ -1,5 +1,6 @@
 """Checks the arguments that all the public functions share, and makes a problem of them."""
 
+import numbers
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,10 @@ import tensorstats as ts
 from tensorstats._inputs.arguments import selection_of
 from tensorstats._inputs.tensors import mask_of, view
 from tensorstats._inputs.types import FLOAT32, FLOAT64, DType, is_float
-from tensorstats.testing._problems.kernel import KEYWORDS, Kernel, as_kernel
+from tensorstats.testing._problems.composite import RATIONAL, SIGNATURES, Composite
+from tensorstats.testing._problems.kernel import KEYWORDS, STEP_KEYWORDS, Kernel, as_kernel
 from tensorstats.testing._problems.problem import EXTREMA, POSITIONS, TOTALS, Problem
-from tensorstats.testing._problems.types import as_array, as_dtype
+from tensorstats.testing._problems.types import Array, as_array, as_dtype
 
 _ANY_REDUCTION = ("keepdims", "where")
 ARGUMENTS: dict[str, tuple[str, ...]] = {
@@ -25,6 +27,12 @@ ARGUMENTS: dict[str, tuple[str, ...]] = {
 }
 ARGUMENTS |= {f"nan{op}": names for op, names in ARGUMENTS.items() if f"nan{op}" in ts.__all__}
 ARGUMENTS["arange"] = ("start", "stop", "step", "dtype", "scale", "zero_point")
+ARGUMENTS |= {op: ("dtype", *signature.defaults) for op, signature in SIGNATURES.items()}
+_LARGEST_FACTOR = 2.0**250  # so that float64, in which the steps are taken, does not overflow
+
+
+def kernel_keywords(op: str) -> tuple[str, ...]:
+    return KEYWORDS + STEP_KEYWORDS * (op in SIGNATURES)
 
 
 def _result_type(op: str, dtype: DType, kernel: Kernel) -> DType:
@@ -80,6 +88,58 @@ def _reduction(op: str, x: object, axis: Any, args: dict[str, Any], kernel: Kern
     return Problem(op, data, tuple(sorted(axes)), where, args, kernel, result)
 
 
+def _input(op: str, name: str, given: object) -> Array:
+    if mask_of(given) is not None:
+        raise TypeError(f"{name} is a masked array, which {op} does not take")
+    data = as_array(name, given)
+    data = data.astype(data.dtype.name, copy=False)
+    if name == "target":
+        if data.dtype.kind not in "iu":
+            raise TypeError(f"target is {data.dtype}, but classes are integers")
+        return data
+    if not is_float(data.dtype):
+        raise TypeError(f"{name} is {data.dtype}, but {op} is judged on float types only")
+    if name in SIGNATURES[op].finite and not np.isfinite(ts.absmax(data, initial=0)):
+        raise ValueError(f"{name} is not finite, and kernels differ on what {op} then gives")
+    if data.dtype == FLOAT64 and op in (*RATIONAL, "rms_norm", "layer_norm", "attention"):
+        largest = ts.absmax(data, where=np.isfinite(data), initial=0)
+        if largest > _LARGEST_FACTOR:
+            raise ValueError(f"{name} holds {largest:.3g}, but {op} is judged only up to 2**250")
+    return data
+
+
+def _check_composite(problem: Composite) -> None:
+    op, args, (_, lengths) = problem.op, problem.args, problem.extents
+    for name, least in (("eps", 0), ("scale", -_LARGEST_FACTOR)):
+        if (value := args.get(name)) is not None:
+            if not (isinstance(value, numbers.Real) and least <= float(value) <= _LARGEST_FACTOR):
+                raise ValueError(f"{name} is {value!r}, not a number from {least:g} to 2**250")
+            args[name] = float(value)
+    if not isinstance(args.get("causal", False), bool | np.bool):
+        raise TypeError(f"causal is {args['causal']!r}, not True or False")
+    if not is_float(problem.result):
+        raise TypeError(f"dtype is {problem.result}, but {op} is judged on float types only")
+    if op == "attention" and 0 not in problem.shape and 0 in (lengths["n"], lengths["d"]):
+        raise ValueError("k is empty, so attention has no answer")
+    if op == "cross_entropy":
+        target = problem.others[0]
+        if (strays := target[(target < 0) | (target >= problem.length)]).size:
+            raise ValueError(f"target holds {strays[0]}, but there are {problem.length} classes")
+
+
+def _composite(op: str, x: object, axis: object, args: dict[str, Any], kernel: Kernel) -> Problem:
+    names, given = SIGNATURES[op].inputs, x if isinstance(x, tuple) else (x,)
+    if len(given) != len(names):
+        raise TypeError(f"{op} takes the inputs ({', '.join(names)}), but got {len(given)}")
+    if axis is not None:
+        raise TypeError(f"{op} takes no axis, since it works along the last")
+    first, *others = (_input(op, *named) for named in zip(names, given, strict=True))
+    args, result = SIGNATURES[op].defaults | args, args.get("dtype", first.dtype)
+    problem = Composite(op, first, (), None, args, kernel, result, tuple(others))
+    _check_composite(problem)
+    return problem
+
+
 def _check_accumulator(problem: Problem) -> None:
     stated, dtype = problem.kernel.accumulate, problem.x.dtype
     if stated is None or not problem.adds:
@@ -96,20 +156,23 @@ def _check_accumulator(problem: Problem) -> None:
 def check_names(op: object, keywords: dict[str, Any]) -> None:
     if not isinstance(op, str) or op not in ARGUMENTS:
         raise ValueError(f"op is {op!r}, not one of {', '.join(sorted(ARGUMENTS))}")
-    if unknown := keywords.keys() - {*ARGUMENTS[op], *KEYWORDS}:
-        known = ", ".join(ARGUMENTS[op] + KEYWORDS)
+    if unknown := keywords.keys() - {*ARGUMENTS[op], *kernel_keywords(op)}:
+        known = ", ".join(ARGUMENTS[op] + kernel_keywords(op))
         raise TypeError(f"{op} takes no keyword {min(unknown)!r}, only {known}")
 
 
 def make_problem(op: str, x: object, axis: object, keywords: dict[str, Any]) -> Problem:
+    """For a composed operation, x may be the tuple of its inputs."""
     check_names(op, keywords)
     kernel = as_kernel(keywords)
-    args = {k: value for k, value in keywords.items() if k not in KEYWORDS and value is not None}
+    args = {k: value for k, value in keywords.items() if k in ARGUMENTS[op] and value is not None}
     if "dtype" in args:
         args["dtype"] = as_dtype("dtype", args["dtype"])
     if "overflow" in args and args["overflow"] in ("raise", "wrap"):
         kernel = replace(kernel, conventions=replace(kernel.conventions, overflow=args["overflow"]))
-    is_range = op == "arange"
-    problem = _range(x, axis, args, kernel) if is_range else _reduction(op, x, axis, args, kernel)
+    if op == "arange":
+        problem = _range(x, axis, args, kernel)
+    else:
+        problem = (_composite if op in SIGNATURES else _reduction)(op, x, axis, args, kernel)
     _check_accumulator(problem)
     return problem

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,6 +40,17 @@ class Problem:
     @property
     def base(self) -> str:
         return self.op.removeprefix("nan")
+
+    @property
+    def inputs(self) -> tuple[Array, ...]:
+        return tuple(self.named_inputs.values())
+
+    @property
+    def named_inputs(self) -> dict[str, Array]:
+        return {} if self.op == "arange" else {"x": self.x}
+
+    def with_inputs(self, *inputs: Array) -> Self:
+        return replace(self, x=inputs[0])
 
     @property
     def adds(self) -> bool:
@@ -134,7 +145,7 @@ class Problem:
         where = None if self.where is None else np.ravel(self.by_output(self.where)[index])
         return replace(self, x=x, axes=(0,), where=where, args=self.args | {"keepdims": False})
 
-    def with_kernel(self, **changes: Any) -> Problem:
+    def with_kernel(self, **changes: Any) -> Self:
         changed = replace(self, kernel=replace(self.kernel, **changes))
         if changed.conventions == self.conventions:  # else other elements may be selected
             changed._reductions.update(self._reductions)

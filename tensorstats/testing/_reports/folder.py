@@ -16,7 +16,8 @@ from tensorstats.testing._bounds.verdict import intervals, rule_for, shaped
 from tensorstats.testing._cases.case import Case
 from tensorstats.testing._cases.layout import laid_out
 from tensorstats.testing._causes.explanation import Explanation
-from tensorstats.testing._problems.arguments import make_problem
+from tensorstats.testing._problems.arguments import kernel_keywords, make_problem
+from tensorstats.testing._problems.composite import SIGNATURES, Composite
 from tensorstats.testing._problems.problem import Problem
 from tensorstats.testing._problems.types import Array
 from tensorstats.testing._reports.report import Report, outcome
@@ -41,7 +42,7 @@ def _as_type(stored: Array, dtype: DType) -> Array:
 def _arrays(case: Case) -> dict[str, Array]:
     problem = case._problem
     rules = [rule_for(part) for part in problem.parts()]
-    arrays = {} if case.x is None else {"x": problem.x}
+    arrays = problem.named_inputs
     arrays["exact"] = shaped(problem, [rule.exact for rule in rules])
     if isinstance(rules[0], Position):
         return arrays | {"allowed": rules[0].choices.reshape(*problem.shape, problem.length)}
@@ -50,8 +51,8 @@ def _arrays(case: Case) -> dict[str, Array]:
 
 def _keywords(problem: Problem) -> dict[str, Any]:
     """As JSON, which has no infinity: a number that is not finite is a string."""
-    kernel = problem.kernel
-    described = asdict(kernel) | {"accumulate": kernel.accumulate and kernel.accumulate.name}
+    kernel = asdict(problem.kernel)
+    described = {name: kernel[name] for name in kernel_keywords(problem.op)}
 
     def plain(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -59,14 +60,20 @@ def _keywords(problem: Problem) -> dict[str, Any]:
         is_endless = isinstance(value, float) and not math.isfinite(value)
         return str(value) if is_endless or isinstance(value, np.dtype) else value
 
-    return described | {name: plain(value) for name, value in problem.args.items()}
+    return {name: plain(value) for name, value in (described | problem.args).items()}
 
 
 def _entry(case: Case, folder: Path) -> dict[str, Any]:
     problem, arrays = case._problem, _arrays(case)
     entry = {"id": case.id, "family": case.family, "op": problem.op, "dtype": problem.x.dtype.name}
     layout: dict[str, Any] = {}
-    if case.x is not None:
+    if isinstance(problem, Composite):
+        layout["inputs"] = [
+            {"name": name, "dtype": x.dtype.name, "shape": x.shape}
+            for name, x in problem.named_inputs.items()
+        ]
+        arrays = {name: np.asarray(x, order="C") for name, x in arrays.items()}
+    elif case.x is not None:
         layout = {"shape": case.x.shape, "axes": problem.axes}
         if not case.x.flags.c_contiguous:
             _, arrays["memory"], offset = laid_out(case.x, case.x.strides)
@@ -99,6 +106,18 @@ def _case(entry: dict[str, Any], folder: Path) -> Case:
             float(v) if isinstance(v, str) else v for v in np.array(keywords[name], object).flat
         ]
         keywords[name] = numbers[0] if len(numbers) == 1 else tuple(numbers)
+    if entry["op"] in SIGNATURES:
+        first, *others = inputs = tuple(
+            _as_type(np.load(folder / entry["files"][x["name"]]), np.dtype(x["dtype"]))
+            for x in entry["inputs"]
+        )
+        names, problem = (
+            (entry["id"], entry["family"]),
+            make_problem(entry["op"], inputs, None, keywords),
+        )
+        return Case(
+            *names, first, None, {}, _keywords=keywords, _problem=problem, _others=(*others,)
+        )
     x = axis = None
     if entry["op"] != "arange":
         x = _as_type(np.load(folder / entry["files"]["x"]), np.dtype(entry["dtype"]))

@@ -18,6 +18,7 @@ from tensorstats.testing._cases.case import Case, call, candidates, usability
 from tensorstats.testing._cases.layout import strided_copy
 from tensorstats.testing._causes.diagnosis import kind_of
 from tensorstats.testing._causes.explanation import Explanation, explain
+from tensorstats.testing._problems.composite import Composite
 from tensorstats.testing._problems.problem import Problem
 from tensorstats.testing._problems.types import Array
 from tensorstats.testing._reports.shrink import Shrinker, array_source, keyword_source
@@ -115,6 +116,13 @@ class Finding:
             if case.args:
                 given = '{start}, {stop}, {step}, dtype="{dtype}"'.format(**case.args)
             lines.append(f"testing.assert_reduction(fn({given}), {op}, None{keywords})")
+            return "\n".join(lines)
+        if isinstance(problem, Composite):
+            lines += [
+                f'cases = testing.cases({op}, "{problem.x.dtype}", seed={self._seed}{keywords})',
+                f'inputs = next(case.inputs for case in cases if case.id == "{case.id}")',
+                f"testing.assert_op(fn(*inputs), {op}, *inputs{keywords})",
+            ]
             return "\n".join(lines)
         small = Shrinker(problem.x, self._recurs).run(identity=int(problem.base == "prod"))
         lines += (None if small is None else array_source(small)) or [
@@ -241,7 +249,8 @@ def check(
     ----------
     fn : callable
         The kernel, which is called as `fn(x, axis)`. For "arange" the call is
-        `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range.
+        `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range. For the other
+        operations of `assert_op` it is `fn(*inputs)`.
     op, dtypes, seed, **keywords
         As for `cases`.
 

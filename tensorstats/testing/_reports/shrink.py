@@ -105,7 +105,9 @@ def keyword_source(keywords: dict[str, Any]) -> str:
     """Each keyword after a comma."""
 
     def source(name: str, value: Any) -> str:
-        if name in ("dtype", "accumulate") and value is not None:
+        if name in ("dtype", "accumulate", "intermediate", "operands") and not isinstance(
+            value, str | None
+        ):
             return f'"{as_dtype(name, value)}"'
         if isinstance(value, tuple):
             return f"({', '.join(source(name, part) for part in value)})"
