@@ -125,11 +125,20 @@ typedef struct {
 bool ts_quantized_mean(Reduction *reduction, const Quantization *quantization, void *results,
                        Fault *fault);
 
+// Cumulative sums, on the CPU and with no pager. Each runs over these axes in C order, and a masked
+// element counts as 0. The output has the input's shape in C order; only its type and data count.
+bool ts_cumsum(const Input *input, uint64_t axes, const Output *output, bool wrap, Fault *fault);
+
 // Products of two arrays. `name` stands for the operation in messages.
 
 // The type that a result has by default: that of a sum, once the operands are promoted as in
 // PyTorch. A pair that it refuses has none.
 bool ts_product_dtype(const char *name, DType a, DType b, DType *result, Fault *fault);
+
+// A matrix product by NumPy's rules, on the CPU, of inputs with no mask or pager. The output has
+// the shape that the first function gives, in C order; only its type and data count.
+bool ts_matmul_shape(const Input *a, const Input *b, int *ndim, int64_t *shape, Fault *fault);
+bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, Fault *fault);
 
 // Whether the result may have this type.
 bool ts_check_product(const char *name, DType a, DType b, DType result, Fault *fault);

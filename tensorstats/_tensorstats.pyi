@@ -154,6 +154,22 @@ nanargmax: _Index
 norm: _Norm
 minmax: _Extrema
 
+def cumsum(
+    x: object,
+    axis: SupportsIndex | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: _Array | None = None,
+    overflow: Literal["raise", "wrap"] = "raise",
+) -> _Array: ...
+def matmul(
+    a: object,
+    b: object,
+    *,
+    dtype: DTypeLike | None = None,
+    out: _Array | None = None,
+    overflow: Literal["raise", "wrap"] = "raise",
+) -> Any: ...
 def stats(
     x: object,
     axis: _Axis = None,

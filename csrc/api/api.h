@@ -68,7 +68,17 @@ INLINE bool check_pager(const Input *input, Fault *fault) {
     return !input->pager || input->pager->end >= 0 || stop(fault, STATUS_INTERRUPTED);
 }
 
+typedef struct {
+    char text[160];
+} ShapeText;
+
+// As Python writes a tuple, and cut short if it is very long.
+ShapeText shape_text(const Input *input);
+
 bool check_same_shape(const Input *actual, const Input *reference, Fault *fault);
+
+// For an operation that only the CPU has, and that takes no pager.
+bool check_on_host(const Input *input, const char *operation, Fault *fault);
 
 // Finds a name among the choices for a setting.
 bool find_choice(const char *setting, const char *name, const char *const choices[], int count,

@@ -41,12 +41,7 @@ bool ts_check_input(const Input *input, Fault *fault) {
     return check_device(input->device, fault);
 }
 
-typedef struct {
-    char text[160];
-} ShapeText;
-
-// As Python writes a tuple, and cut short if it is very long.
-static ShapeText shape_text(const Input *input) {
+ShapeText shape_text(const Input *input) {
     ShapeText shape = {"("};
     size_t length = 1;
     for (int axis = 0; axis < input->ndim && length < sizeof shape.text - 32; axis++)
@@ -61,6 +56,12 @@ bool check_same_shape(const Input *actual, const Input *reference, Fault *fault)
             memcmp(actual->shape, reference->shape, actual->ndim * sizeof(int64_t)) == 0) ||
            BAD_VALUE("actual has shape %s, but reference has shape %s", shape_text(actual).text,
                      shape_text(reference).text);
+}
+
+bool check_on_host(const Input *input, const char *operation, Fault *fault) {
+    return ts_check_input(input, fault) &&
+           ((input->device == CPU_DEVICE && !input->pager) ||
+            BAD_VALUE("%s runs only on the CPU, and takes no pager", operation));
 }
 
 bool ts_add_mask(Input *input, const Input *mask, bool hides, Fault *fault) {

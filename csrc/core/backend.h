@@ -4,7 +4,9 @@
 #pragma once
 
 #include "core/ops/arange.h"
+#include "core/ops/cumsum.h"
 #include "core/ops/error_metrics.h"
+#include "core/ops/matmul.h"
 #include "core/ops/radix_select.h"
 #include "core/parallel_for.h"
 
@@ -31,6 +33,8 @@ typedef struct {
     // Optional operations. Without the first, quantiles are found by radix select on `histogram`.
     bool (*quantiles)(const Quantiles *quantiles, Fault *fault);
     bool (*quantize)(const Input *input, const Quantizer *quantizer, float *results, Fault *fault);
+    bool (*matmul)(const Matmul *matmul, Fault *fault);
+    bool (*cumsum)(const Cumsum *cumsum, Fault *fault);
 
     // Device memory, which the CPU does not have. A device accumulator is memory that calls add to
     // without waiting. It starts as zeros, and has 4 bytes to MAX_ACCUMULATOR_BYTES.

@@ -53,6 +53,14 @@ static bool quantize(const Input *input, const Quantizer *quantizer, float *resu
     return stop(fault, cpu_quantize(input, quantizer, results));
 }
 
+static bool matmul(const Matmul *request, Fault *fault) {
+    return stop(fault, cpu_matmul(request));
+}
+
+static bool cumsum(const Cumsum *request, Fault *fault) {
+    return stop(fault, cpu_cumsum(request));
+}
+
 static bool call_out(bool (*callback)(void)) {
     Scratch *scratch = set_scratch_aside();
     bool answer = callback();
@@ -130,6 +138,8 @@ const Backend CPU_BACKEND = {
     .quantiles = quantiles,
     .measure = measure,
     .quantize = quantize,
+    .matmul = matmul,
+    .cumsum = cumsum,
     .start = start,
     .call_out = call_out,
     .get_threads = tensorstats_get_num_threads,

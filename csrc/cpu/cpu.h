@@ -2,7 +2,9 @@
 #pragma once
 
 #include "core/ops/arange.h"
+#include "core/ops/cumsum.h"
 #include "core/ops/error_metrics.h"
+#include "core/ops/matmul.h"
 #include "core/ops/radix_select.h"
 #include "core/ops/reduction.h"
 
@@ -19,6 +21,9 @@ Status cpu_select(const Quantiles *quantiles);
 // These two need it too, and at least one element.
 Status cpu_measure(const Measurement *measurement);
 Status cpu_quantize(const Input *input, const Quantizer *quantizer, float *results);
+Status cpu_matmul(const Matmul *matmul);
+Status cpu_cumsum(const Cumsum *cumsum);
 
 // For tests: with shortcuts off, every sum is taken again exactly and rounded in integers.
 void cpu_allow_shortcuts(bool allow);
+bool cpu_allows_shortcuts(void);

@@ -4,6 +4,8 @@
 #define QUOTE_EXPANDED(isa) QUOTE(isa)
 
 extern const struct DotKernels PER_ISA(dot_kernels);
+extern const struct MatmulKernels PER_ISA(matmul_kernels);
+extern const struct ScanKernels PER_ISA(scan_kernels);
 
 const Kernels PER_ISA(kernels) = {
     .name = QUOTE_EXPANDED(ISA),
@@ -19,4 +21,6 @@ const Kernels PER_ISA(kernels) = {
     .find_bins = PER_ISA(find_bins),
     .errors = &PER_ISA(error_kernels),
     .dots = &PER_ISA(dot_kernels),
+    .matmul = &PER_ISA(matmul_kernels),
+    .scans = &PER_ISA(scan_kernels),
 };

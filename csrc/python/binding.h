@@ -180,6 +180,10 @@ int to_wrap(PyObject *overflow, void *wrap);
 // The type that `dtype` names, or else that of `out`, or else DTYPE_COUNT.
 bool read_result_dtype(PyObject *dtype, PyObject *out, DType *result);
 
+// The same for a product of two arrays, with its default and its checks.
+bool read_product_dtype(const char *name, const Input *a, const Input *b, PyObject *dtype,
+                        PyObject *out, DType *result);
+
 // Whether the type of `out` holds every result.
 bool check_room(PyObject *out, DType result);
 
@@ -255,6 +259,11 @@ typedef struct {
 bool intern_argument_names(void);
 PyObject *call_reduction(const Function *function, PyObject *const *values, Py_ssize_t positional,
                          PyObject *keywords);
+
+// matmul.c and cumsum.c
+
+PyObject *call_matmul(PyObject *module, PyObject *arguments, PyObject *keywords);
+PyObject *call_cumsum(PyObject *module, PyObject *arguments, PyObject *keywords);
 
 // functions.c, operations.c and error_metrics.c
 

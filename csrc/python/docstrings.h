@@ -51,6 +51,34 @@
 #define DOC_sum                                                              \
     DOCSTRING("The exact sum, rounded once.", ABOUT_OVERFLOW, RETURNS_TOTAL, \
               "sum(np.float32([1e30, 1, -1e30]))", "np.float32(1.0)")
+#define DOC_cumsum                                                                        \
+    "cumsum($module, /, x, axis=None, *, dtype=None, out=None, overflow='raise')\n--\n\n" \
+    "The sum up to each element: exact, and rounded once. It runs on the CPU.\n\n"        \
+    "Parameters\n----------\n"                                                            \
+    "x : array or tensor\n"                                                               \
+    "    As for `sum`, but not from Dask. A masked element counts as 0.\n"                \
+    "axis : int, optional\n"                                                              \
+    "    The axis along which sums run. By default x is flattened in C order.\n"          \
+    "dtype, out, overflow\n"                                                              \
+    "    As for `sum`, but out may overlap x.\n\n"                                        \
+    "Returns\n-------\n"                                                                  \
+    "numpy.ndarray\n" RETURNS_TOTAL "\nExamples\n--------\n"                              \
+    ">>> ts.cumsum(np.float32([1e30, 1, -1e30]))\n"                                       \
+    "array([1.e+30, 1.e+30, 1.e+00], dtype=float32)"
+#define DOC_matmul                                                                          \
+    "matmul($module, /, a, b, *, dtype=None, out=None, overflow='raise')\n--\n\n"           \
+    "The matrix product, with each element exact and rounded once. It runs on the CPU.\n\n" \
+    "Parameters\n----------\n"                                                              \
+    "a, b : arrays or tensors\n"                                                            \
+    "    Of any two types, but not masked or from Dask. Shapes are as in numpy.matmul.\n"   \
+    "dtype, out, overflow\n"                                                                \
+    "    As for `sum`, but out may overlap a or b.\n\n"                                     \
+    "Returns\n-------\n"                                                                    \
+    "NumPy scalar or numpy.ndarray\n"                                                       \
+    "    Its type is as for `vecdot`.\n\n"                                                  \
+    "Examples\n--------\n"                                                                  \
+    ">>> ts.matmul(np.float32([[1e30, 3, -1e30], [1, 2, 3]]), np.float32([1, 5, 1]))\n"     \
+    "array([15., 14.], dtype=float32)"
 #define DOC_prod                                                                                \
     DOCSTRING("The product: exact for integers, within one unit in the last place for floats.", \
               ABOUT_OVERFLOW, RETURNS_TOTAL, "prod([[1, 2], [3, 4]], axis=1)", "array([ 2, 12])")

@@ -64,4 +64,9 @@ FOR_EACH_FUNCTION(DEFINE_FUNCTION)
     {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL | METH_KEYWORDS,    \
      #name "($module, /, x, axis=None, *, keepdims=False, where=None, " kind##_KEYWORDS \
      ")\n--\n\n" DOC_##name},
-PyMethodDef reduction_methods[] = {FOR_EACH_FUNCTION(DESCRIBE_FUNCTION){NULL}};
+PyMethodDef reduction_methods[] = {
+    FOR_EACH_FUNCTION(DESCRIBE_FUNCTION) // and those that parse their own arguments:
+    {"matmul", (PyCFunction)(void (*)(void))call_matmul, METH_VARARGS | METH_KEYWORDS, DOC_matmul},
+    {"cumsum", (PyCFunction)(void (*)(void))call_cumsum, METH_VARARGS | METH_KEYWORDS, DOC_cumsum},
+    {NULL},
+};

@@ -22,6 +22,14 @@ bool read_result_dtype(PyObject *dtype, PyObject *out, DType *result) {
     return is_given(dtype) ? to_dtype(dtype, result) : !is_given(out) || dtype_of_out(out, result);
 }
 
+bool read_product_dtype(const char *name, const Input *a, const Input *b, PyObject *dtype,
+                        PyObject *out, DType *result) {
+    return read_result_dtype(dtype, out, result) &&
+           CHECK(*result == DTYPE_COUNT
+                     ? ts_product_dtype(name, given_dtype(a), given_dtype(b), result, &fault)
+                     : ts_check_product(name, given_dtype(a), given_dtype(b), *result, &fault));
+}
+
 static bool holds_all_of(DType wide, DType narrow) {
     const DTypeInfo *to = &DTYPES[wide], *from = &DTYPES[widened_dtype(narrow)];
     return wide == narrow || wide == widened_dtype(narrow) ||

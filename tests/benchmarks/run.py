@@ -22,6 +22,7 @@ from contenders import PEERS, tensorstats_call
 from distributions import run_counting, run_distributions, run_real_updates
 from interrupts import run_interrupts
 from oracle_speed import run_oracle
+from products import run_products
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
@@ -117,8 +118,8 @@ def main():
         "-k",
         "--only",
         default="",
-        help="a regex for rows, or for arithmetic, sizes, ranges, quantized, distributions, "
-        "counting, updates, awkward, overhead, interrupts, watch or oracle",
+        help="a regex for rows, or for arithmetic, sizes, ranges, quantized, matmul, cumsum, "
+        "distributions, counting, updates, awkward, overhead, interrupts, watch or oracle",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -149,6 +150,8 @@ def main():
         run_ranges(options.rounds)
     if re.search(options.only, "quantized"):
         run_means(options.rounds)
+    if re.search(options.only, "matmul cumsum"):
+        run_products(options.rounds)
     if re.search(options.only, "distributions"):
         run_distributions(options.mebibytes, options.rounds)
     if re.search(options.only, "counting"):

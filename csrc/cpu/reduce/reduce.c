@@ -14,6 +14,10 @@ void cpu_allow_shortcuts(bool allow) {
     shortcuts_allowed = allow;
 }
 
+bool cpu_allows_shortcuts(void) {
+    return shortcuts_allowed;
+}
+
 static bool should_continue(Job *job) {
     if (is_interrupted())
         job->status = STATUS_INTERRUPTED;
