@@ -2,10 +2,13 @@
 
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +16,19 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, SetupError
 
+# isort: split
+from distutils.ccompiler import new_compiler  # setuptools supplies it
+
 sys.path.insert(0, "shaders/cuda")
 import to_ptx
+
+# Such as linux-x86_64, macosx-11.0-arm64 or win-amd64. A cross build sets _PYTHON_HOST_PLATFORM.
+TARGET = sysconfig.get_platform()
+FOR_WINDOWS = TARGET.startswith("win")
+MACHINE = TARGET.rpartition("-")[2]
+if MACHINE == "universal2":  # each processor has kernels of its own, so a build serves only one
+    MACHINE = platform.machine()
+    os.environ["ARCHFLAGS"] = f"-arch {MACHINE}"
 
 # The error bounds assume that each operation is rounded as written.
 FLAGS = [
@@ -32,22 +46,51 @@ FLAGS = [
     "-Wextra",
     "-Wno-missing-field-initializers",
 ]
+if FOR_WINDOWS:
+    FLAGS.append("-mno-ms-bitfields")  # stored structs are packed, as everywhere else
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 SPECIAL_ISAS = {
     "x86_64": {"avx512": AVX512, "avx2": AVX2},
+    "amd64": {"avx512": AVX512, "avx2": AVX2},
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
 }
-ISA_FLAGS = SPECIAL_ISAS.get(platform.machine(), {}) | {"generic": []}
+ISA_FLAGS = SPECIAL_ISAS.get(MACHINE, {}) | {"generic": []}
 
 
 def files(*patterns: str) -> list[str]:
-    return sorted(str(path) for pattern in patterns for path in Path().glob(pattern))
+    return sorted(path.as_posix() for pattern in patterns for path in Path().glob(pattern))
+
+
+def clang_for_windows() -> list[str]:
+    """MSVC has no vector types. Zig's Clang brings the headers, the linker and the helpers for
+    128-bit integers, and needs only the C runtime that Python itself uses."""
+    if command := os.environ.get("CC"):
+        return shlex.split(command, posix=os.name == "posix")
+    zig = Path(find_spec("ziglang").origin).with_name("zig")
+    return [str(zig), "cc", "-target", "x86_64-windows-gnu"]
 
 
 class BuildExtension(build_ext):
+    def build_extensions(self) -> None:
+        if FOR_WINDOWS:
+            self.compiler, clang = new_compiler(compiler="unix"), clang_for_windows()
+            self.compiler.set_executables(compiler_so=clang, linker_so=[*clang, "-shared", "-s"])
+            self.compiler.set_include_dirs(self.include_dirs)
+            self.compiler.set_library_dirs(self.library_dirs)
+        super().build_extensions()
+
+    def get_libraries(self, ext: Extension) -> list[str]:
+        """setuptools would link one release's DLL on Windows, and not that of the stable ABI."""
+        return ["python3"] if FOR_WINDOWS else super().get_libraries(ext)
+
+    def get_ext_filename(self, name: str) -> str:
+        if FOR_WINDOWS:
+            return f"{Path(*name.split('.'))}.pyd"
+        return super().get_ext_filename(name)
+
     def build_extension(self, ext: Extension) -> None:
         self.prepare(ext)
         self.force = True  # timestamps cannot tell that the SDK has come or gone
@@ -160,7 +203,7 @@ setup(
             include_dirs=["csrc", np.get_include()],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=[*FLAGS, "-O3"],
-            extra_link_args=["-pthread"],
+            extra_link_args=[] if FOR_WINDOWS else ["-pthread"],
             libraries=["m", "dl"],
             py_limited_api=True,
         )

@@ -22,6 +22,12 @@ void ts_shut_down(void);
 // Long calls ask `should_stop` every 50 ms, on the thread that made them. It may make calls itself.
 void ts_set_interrupt_check(bool (*should_stop)(void));
 
+// The handler runs in the child of each fork, on systems that have forks.
+void ts_after_fork(void (*handler)(void));
+
+// In bytes.
+int64_t ts_physical_memory(void);
+
 // The most threads that one call uses, for the whole process.
 int ts_get_num_threads(void);
 bool ts_set_num_threads(int64_t count, Fault *fault);
@@ -145,11 +151,18 @@ bool ts_check_product(const char *name, DType a, DType b, DType result, Fault *f
 
 // Histograms and quantiles.
 
+// NumPy's longdouble. On Windows that is Microsoft's, whatever this compiler's is.
+#ifdef _WIN32
+typedef double Edge;
+#else
+typedef long double Edge;
+#endif
+
 // A bin holds its left edge, and the last bin its right edge too.
 typedef struct {
-    int64_t bins;              // up to 2^21
-    const long double *values; // one more than the bins, in rising order
-    bool span_all; // they are the data's own range, so no element is lost to their rounding
+    int64_t bins;       // up to 2^21
+    const Edge *values; // one more than the bins, in rising order
+    bool span_all;      // they are the data's own range, so no element is lost to their rounding
 } Edges;
 
 bool ts_check_bin_count(int64_t bins, Fault *fault);

@@ -217,6 +217,7 @@ COMPILER: str
 CPU_DEVICE: int
 DTYPE_NAMES: tuple[str, ...]
 MAX_DEVICES: int
+PHYSICAL_MEMORY: int
 WIDENED_NAMES: tuple[str, ...]
 
 def register_adapter(unpack: Callable[..., object], page_at: Callable[..., object], /) -> None: ...

@@ -21,14 +21,22 @@ void ts_set_interrupt_check(bool (*should_stop)(void)) {
     interrupt_check = should_stop;
 }
 
+void ts_after_fork(void (*handler)(void)) {
+    after_fork(handler);
+}
+
+int64_t ts_physical_memory(void) {
+    return physical_memory();
+}
+
 static bool should_stop(void) {
     bool (*check)(void) = interrupt_check;
     return check && backend_of(CPU_DEVICE)->call_out(check);
 }
 
 void enter_scope(Scope *scope, bool may_stop) {
-    *scope =
-        (Scope){{should_stop, pthread_self()}, current_cancel_token(), enter_default_float_mode()};
+    *scope = (Scope){
+        {should_stop, current_thread()}, current_cancel_token(), enter_default_float_mode()};
     set_cancel_token(may_stop ? &scope->token : NULL);
 }
 

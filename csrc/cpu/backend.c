@@ -1,13 +1,9 @@
 // The CPU's table of functions, and its settings from the environment.
-#define _GNU_SOURCE // NOLINT(*-reserved-identifier, cert-dcl*): for the affinity mask
 #include "core/backend.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 #include "core/base/cancel.h"
 #include "cpu/cpu.h"
@@ -18,11 +14,11 @@
 #define UNUSED __attribute__((unused))
 
 static int list_devices(DeviceInfo devices[MAX_DEVICES], UNUSED Fault *fault) {
-    struct utsname system;
-    uname(&system);
+    char machine[64];
+    name_machine(machine);
     devices[0].kind = "cpu";
-    (void)snprintf(devices[0].description, sizeof devices[0].description, "%.64s, %s kernels",
-                   system.machine, active_kernels()->name);
+    (void)snprintf(devices[0].description, sizeof devices[0].description, "%s, %s kernels", machine,
+                   active_kernels()->name);
     return 1;
 }
 
@@ -101,15 +97,6 @@ static bool set_threads(int64_t count, Fault *fault) {
     return true;
 }
 
-static long usable_processors(void) {
-#ifdef __linux__
-    cpu_set_t allowed[64]; // room for 65,536 processors
-    if (sched_getaffinity(0, sizeof allowed, allowed) == 0)
-        return CPU_COUNT_S(sizeof allowed, allowed);
-#endif
-    return sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 // An environment variable without the spaces around it. Empty if it is not set.
 static void read_variable(const char *name, char value[64]) {
     const char *text = getenv(name) ?: "";
@@ -121,7 +108,8 @@ static void read_variable(const char *name, char value[64]) {
 static bool start(Fault *fault) {
     char value[64], *end = value;
     read_variable("TENSORSTATS_NUM_THREADS", value);
-    long threads = *value ? strtol(value, &end, 10) : clamp(usable_processors(), 1, MAX_THREADS);
+    int64_t threads =
+        *value ? strtoll(value, &end, 10) : clamp(usable_processors(), 1, MAX_THREADS);
     if (*end || !set_threads(threads, fault))
         return refuse(fault, STATUS_BAD_VALUE, "TENSORSTATS_NUM_THREADS must be 1 to %d, not '%s'",
                       MAX_THREADS, value);

@@ -1,9 +1,9 @@
 // Runs the kernels of compare, cast_report and fake_quantize.
 #include "kernels/error_metrics.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "core/platform/platform.h"
 #include "cpu/cpu.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/tiles.h"
@@ -27,7 +27,7 @@ static Visit visit_in_blocks(const Plan *plan, const Quantizer *quantizer) {
 typedef struct {
     Visit visit;
     Measurement of_parts;
-    pthread_mutex_t *lock; // if they are added to something shared
+    Mutex *lock; // if they are added to something shared
 } MeasuringJob;
 
 // A thread has totals for each of the outputs that it may be reading side by side.
@@ -46,10 +46,10 @@ static void measure_tile(const Visit *visit, void *state, const Tile *tile) {
     if (end < length && end % visit->part_length != 0)
         return;
     if (job->lock)
-        pthread_mutex_lock(job->lock);
+        lock_mutex(job->lock);
     deliver_errors(&job->of_parts, tile->output, totals);
     if (job->lock)
-        pthread_mutex_unlock(job->lock);
+        unlock_mutex(job->lock);
     *totals = (ErrorTotals){0};
 }
 
@@ -72,7 +72,7 @@ Status cpu_measure(const Measurement *measurement) {
         job.of_parts = (Measurement){measurement->reference, measurement->actual,
                                      measurement->quantizer, .states = states};
     }
-    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    Mutex lock = MUTEX_INITIALIZER;
     job.lock = states || measurement->pool ? &lock : NULL;
     Status status = visit_tiles(&job.visit);
     for (int64_t i = 0; states && status == STATUS_OK && i < outputs; i++)

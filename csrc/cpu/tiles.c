@@ -1,11 +1,11 @@
 #include "cpu/tiles.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "core/base/cancel.h"
 #include "core/base/float_mode.h"
 #include "core/layout/gather.h"
+#include "core/platform/platform.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/pool.h"
 
@@ -36,14 +36,14 @@ typedef struct {
     _Atomic int64_t next;
     char *workers;
     int64_t worker_bytes;
-    pthread_mutex_t lock;
+    Mutex lock;
 } TileJob;
 
 static void flush(TileJob *job, Worker *worker) {
     if (job->visit->flush && worker->unflushed > 0) {
-        pthread_mutex_lock(&job->lock);
+        lock_mutex(&job->lock);
         job->visit->flush(job->visit, worker->state);
-        pthread_mutex_unlock(&job->lock);
+        unlock_mutex(&job->lock);
     }
     worker->unflushed = 0;
 }
@@ -190,19 +190,19 @@ Status visit_tiles(const Visit *visit) {
     const Plan *plan = visit->plan;
     bool paged = plan->input->pager || (visit->other && visit->other->input->pager);
     int64_t length = larger(plan->reduced.size, 1), parts = divide_up(length, visit->part_length);
-    TileJob job = {visit, lies_in_columns(plan) && !paged, .lock = PTHREAD_MUTEX_INITIALIZER};
+    TileJob job = {visit, lies_in_columns(plan) && !paged, .lock = MUTEX_INITIALIZER};
     job.group = round_up(divide_up(TASK_ELEMENTS, length + 32), job.in_columns ? TILE_COLUMNS : 1);
     job.groups = divide_up(visit->outputs, job.group);
     job.tasks = job.groups * parts;
     job.worker_bytes = round_up((int64_t)(sizeof(Worker) + visit->state_bytes), MAX_VECTOR_BYTES);
     int64_t threads = smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
     threads = paged ? 1 : clamp(smaller(job.tasks, MEMORY_BYTES / job.worker_bytes), 1, threads);
-    job.workers = aligned_alloc(MAX_VECTOR_BYTES, threads * job.worker_bytes);
+    job.workers = allocate_aligned(MAX_VECTOR_BYTES, threads * job.worker_bytes);
     if (!job.workers)
         return STATUS_NO_MEMORY;
     FloatMode mode = enter_default_float_mode();
     pool_run(work, &job, threads, (int)threads);
     restore_float_mode(mode);
-    free(job.workers);
+    free_aligned(job.workers);
     return is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
 }

@@ -1,22 +1,22 @@
 // Starts drivers, opens devices, and lets one call at a time use them.
 #include "gpu/backend.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "core/base/float_mode.h"
+#include "core/platform/platform.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex lock = MUTEX_INITIALIZER;
 static _Thread_local bool holds_lock;
 static _Thread_local FloatMode callers_float_mode;
-static _Atomic pid_t owner; // the process that first used a GPU
+static _Atomic int64_t owner; // the process that first used a GPU
 
 // A forked child inherits handles, and perhaps a lock, without the threads behind them. Any call
 // to a driver there could hang.
 static bool is_owner(void) {
-    pid_t first = 0;
-    return atomic_compare_exchange_strong(&owner, &first, getpid()) || first == getpid();
+    int64_t first = 0;
+    return atomic_compare_exchange_strong(&owner, &first, current_process()) ||
+           first == current_process();
 }
 
 bool gpu_is_in_call(void) {
@@ -26,7 +26,7 @@ bool gpu_is_in_call(void) {
 static void unlock(void) {
     restore_float_mode(callers_float_mode);
     holds_lock = false;
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }
 
 // Holds the lock if it returns true.
@@ -42,7 +42,7 @@ static bool take_lock(const Driver *driver, Fault *fault) {
                     "a signal handler cannot use %s while the call that it interrupted does; use "
                     "device=\"cpu\"",
                     driver->name);
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     holds_lock = true;
     callers_float_mode = enter_default_float_mode();
     return check_open_to_work(driver, fault) || (unlock(), false);
@@ -217,11 +217,11 @@ void gpu_shut_down(Gpus *gpus) {
     if (!is_owner() || holds_lock)
         return;
     refuse_further_work();
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     for (Device *device = gpus->devices; device < gpus->devices + gpus->count; device++)
         close_device(device);
     if (gpus->count > 0)
         gpus->driver->stop();
     gpus->count = 0;
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }

@@ -1,15 +1,15 @@
 #include "gpu/resident.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "core/base/counters.h"
 #include "core/layout/gather.h"
+#include "core/platform/platform.h"
 
 enum { OWN_ALLOCATIONS = BATCH_COUNT + 1 }; // the staging buffers and the records
 
 // Apart from the back end's lock, since a garbage collection may free an array during a call.
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static Mutex lock = MUTEX_INITIALIZER;
 static Resident *residents; // a list
 
 static void count_usage(const Resident *resident, int sign) {
@@ -32,13 +32,13 @@ static bool has_room(const Device *device, int64_t bytes, int64_t blocks, Fault 
 }
 
 static void enlist(Resident *resident) {
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     resident->next = residents;
     if (residents)
         residents->previous = resident;
     residents = resident;
     count_usage(resident, 1);
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }
 
 static Resident *allocate_blocks(Device *device, int64_t bytes, int64_t block_bytes, Fault *fault) {
@@ -138,7 +138,7 @@ void free_resident(Resident *resident) {
         free(resident);
         return;
     }
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     device->unreaped++; // first, so that a call that ends now does not miss it
     resident->last_batch = device->submitted;
     if (resident->block_count == 0 || device->driver->is_eager ||
@@ -146,13 +146,13 @@ void free_resident(Resident *resident) {
         device->unreaped--;
         destroy(resident);
     }
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }
 
 void reap_residents(Device *device) {
     if (device->unreaped == 0)
         return;
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     for (Resident *resident = residents, *next; resident; resident = next) {
         next = resident->next;
         if (resident->device == device && resident->last_batch > 0 &&
@@ -161,15 +161,15 @@ void reap_residents(Device *device) {
             destroy(resident);
         }
     }
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }
 
 void evict_residents(const Device *device) {
-    pthread_mutex_lock(&lock);
+    lock_mutex(&lock);
     for (Resident *resident = residents; resident; resident = resident->next)
         if (resident->device == device)
             evict(resident);
-    pthread_mutex_unlock(&lock);
+    unlock_mutex(&lock);
 }
 
 Region block_at(const Resident *resident, int64_t byte) {

@@ -16,7 +16,9 @@ bool load_dtypes(void) {
         if (descriptors[dtype]->type_num < NPY_NTYPES_LEGACY)
             by_number[descriptors[dtype]->type_num] = dtype + 1;
     }
-    // C's long and long long are separate NumPy types of one width.
+    // C's long is a NumPy type of its own, as wide as long long or, on Windows, as int.
+    by_number[NPY_INT] = by_number[NPY_INT32];
+    by_number[NPY_UINT] = by_number[NPY_UINT32];
     by_number[NPY_LONGLONG] = by_number[NPY_INT64];
     by_number[NPY_ULONGLONG] = by_number[NPY_UINT64];
     return ml_dtypes;

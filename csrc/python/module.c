@@ -136,6 +136,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
         !CHECK(ts_start(&fault)))
         return NULL;
     OWNED PyObject *module = PyModule_Create(&definition);
+    OWNED PyObject *memory = PyLong_FromLongLong(ts_physical_memory());
     PyMethodDef *groups[] = {setting_methods,   input_methods,        device_methods,
                              operation_methods, error_metric_methods, NULL};
     for (int i = 0; module && groups[i]; i++)
@@ -148,6 +149,7 @@ PyMODINIT_FUNC PyInit__tensorstats(void) {
                          add_names(module, "CAST_TARGETS", cast_target_name) &&
                          add_names(module, "BLOCK_FORMATS", ts_block_format_name) &&
                          add_names(module, "BACKENDS", ts_backend_name) &&
+                         PyModule_AddObjectRef(module, "PHYSICAL_MEMORY", memory) == 0 &&
                          PyModule_AddIntMacro(module, CPU_DEVICE) == 0 &&
                          PyModule_AddIntMacro(module, ANY_CUDA) == 0 &&
                          PyModule_AddIntMacro(module, MAX_DEVICES) == 0 &&

@@ -1,22 +1,21 @@
 // Python runs signal handlers on its main thread only, so only that thread asks about them.
 #include "python/binding.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
-static pthread_t main_thread;
+static unsigned long main_thread;
+static int forks;
 
 static void become_main_thread(void) {
-    main_thread = pthread_self();
+    main_thread = PyThread_get_thread_ident();
+    forks++;
 }
 
 static bool has_signal_raised(void) {
-    if (!pthread_equal(main_thread, pthread_self()))
+    if (PyThread_get_thread_ident() != main_thread)
         return false;
     PyGILState_STATE lock = PyGILState_Ensure();
-    pid_t process = getpid();
+    int forks_before = forks;
     bool raised = PyErr_CheckSignals() < 0;
-    if (!raised && getpid() != process) // the other threads' work did not come along
+    if (!raised && forks != forks_before) // the other threads' work did not come along
         raised = !RAISE(PyExc_RuntimeError, "a signal handler forked in the middle of a call");
     PyGILState_Release(lock);
     return raised;
@@ -28,8 +27,8 @@ bool watch_signals(void) {
     OWNED PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
     if (!ident)
         return false;
-    main_thread = (pthread_t)PyLong_AsUnsignedLong(ident); // NOLINT(performance-no-int-to-ptr)
+    main_thread = PyLong_AsUnsignedLong(ident);
     ts_set_interrupt_check(has_signal_raised);
-    pthread_atfork(NULL, NULL, become_main_thread);
+    ts_after_fork(become_main_thread);
     return true;
 }

@@ -70,11 +70,11 @@ uint uaddCarry(uint a, uint b, uint &carry) {
     return a + b;
 }
 void umulExtended(uint a, uint b, uint &high, uint &low) {
-    high = (unsigned long)a * b >> 32;
+    high = (unsigned long long)a * b >> 32;
     low = a * b;
 }
 void imulExtended(int a, int b, int &high, int &low) {
-    high = (long)a * b >> 32;
+    high = (long long)a * b >> 32;
     low = a * b;
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -164,7 +163,7 @@ def _on_cpu(request: Arange, out: Any) -> NDArray[Any]:
     is_new = out is None or not out.flags.c_contiguous or not out.dtype.isnative
     if is_new:
         needed = request.length * dtype.itemsize
-        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        if needed > _tensorstats.PHYSICAL_MEMORY:
             raise MemoryError(f"the range needs {needed:,} bytes, more than this machine has")
         out = np.empty(request.length, dtype)
     _tensorstats.arange(request, out, is_new)

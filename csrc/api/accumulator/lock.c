@@ -1,7 +1,6 @@
 // An accumulator's recursive lock. A mutex would not do: a waiter must stay open to interrupts, and
 // a forked child must notice a holder that did not come along.
 #include <stdatomic.h>
-#include <time.h>
 
 #include "api/accumulator/accumulator.h"
 
@@ -17,7 +16,7 @@ static void note_fork(void) {
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
+    after_fork(note_fork);
 }
 
 bool is_orphaned(const Accumulator *accumulator) {
@@ -32,7 +31,7 @@ static bool wait_a_little(const Accumulator *accumulator, Fault *fault) {
     if (is_in_device_call()) // for which the holder may be waiting
         return refuse(fault, STATUS_IN_USE,
                       "a signal handler cannot wait for an accumulator during a call on a device");
-    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    sleep_briefly();
     return !is_interrupted() || stop(fault, STATUS_INTERRUPTED);
 }
 

@@ -1,7 +1,5 @@
 #include "core/base/cancel.h"
 
-#include <time.h>
-
 static _Thread_local CancelToken *current;
 
 void set_cancel_token(CancelToken *token) {
@@ -10,12 +8,6 @@ void set_cancel_token(CancelToken *token) {
 
 CancelToken *current_cancel_token(void) {
     return current;
-}
-
-static int64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
 // A handler may make a call of its own, which must not find this one's token.
@@ -29,11 +21,11 @@ bool is_interrupted(void) {
     CancelToken *token = current;
     if (!token)
         return false;
-    if (!token->interrupted && pthread_equal(token->caller, pthread_self()) &&
-        now() >= token->next_poll) {
+    if (!token->interrupted && token->caller == current_thread() &&
+        monotonic_nanoseconds() >= token->next_poll) {
         if (token->next_poll > 0)
             ask(token);
-        token->next_poll = now() + POLL_NANOSECONDS;
+        token->next_poll = monotonic_nanoseconds() + POLL_NANOSECONDS;
     }
     return token->interrupted;
 }

@@ -2,16 +2,14 @@
 // the pool's threads see the answer. What an interrupted call wrote must be discarded.
 #pragma once
 
-#include <pthread.h>
-
-#include "core/base/common.h"
+#include "core/platform/platform.h"
 
 enum { POLL_NANOSECONDS = 50 * 1000 * 1000 }; // asking may have to wait for the GIL
 
 typedef struct {
     bool (*should_stop)(void); // it may call the library again
-    pthread_t caller;
-    int64_t next_poll; // 0 at first
+    uintptr_t caller;          // its thread
+    int64_t next_poll;         // 0 at first
     _Atomic bool interrupted;
 } CancelToken;
 

@@ -1,7 +1,5 @@
 #include "core/number/codes.h"
 
-#include <pthread.h>
-
 #include "core/number/round.h"
 
 // A coded float has at most 3 fraction bits, so its bfloat16 ends in 4 zeros.
@@ -33,7 +31,7 @@ static uint16_t decode(uint64_t code, DType dtype) {
 }
 
 // Codes are taken in falling order, so that the one with no unused bit set wins its slot.
-static void fill_tables(void) {
+__attribute__((constructor)) static void fill_tables(void) {
     for (int i = 0; i < CODED_DTYPE_COUNT; i++) {
         DType dtype = NATIVE_DTYPE_COUNT + i;
         for (int code = CODE_COUNT - 1; code >= 0; code--) {
@@ -44,8 +42,6 @@ static void fill_tables(void) {
 }
 
 const uint16_t *decoding_table(DType dtype) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_tables);
     return tables[dtype - NATIVE_DTYPE_COUNT].elements;
 }
 

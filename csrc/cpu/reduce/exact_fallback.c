@@ -29,7 +29,7 @@ typedef struct {
     const Job *job;
     const Offsets *bases;
     int count;
-    pthread_mutex_t lock;
+    Mutex lock;
     _Atomic Status status;
     Sums totals[FALLBACK_LANES];
 } Fallback;
@@ -43,12 +43,12 @@ static void sum_part(void *context, int64_t part) {
     }
     sum_elements(shared->job, scratch, shared->bases, shared->count,
                  part_elements(shared->job, part));
-    pthread_mutex_lock(&shared->lock);
+    lock_mutex(&shared->lock);
     for (int i = 0; i < shared->count; i++) {
         long_accumulator_merge(&shared->totals[i].values, &scratch->sums[i].values);
         long_accumulator_merge(&shared->totals[i].squares, &scratch->sums[i].squares);
     }
-    pthread_mutex_unlock(&shared->lock);
+    unlock_mutex(&shared->lock);
 }
 
 Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, int count) {
@@ -59,7 +59,7 @@ Status exact_fallback(const Job *job, Scratch *scratch, const Offsets *bases, in
     Fallback *shared = malloc(sizeof *shared);
     if (!shared)
         return STATUS_NO_MEMORY;
-    *shared = (Fallback){job, bases, count, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *shared = (Fallback){job, bases, count, .lock = MUTEX_INITIALIZER};
     pool_run(sum_part, shared, job->schedule.parts, job->schedule.threads);
     memcpy(scratch->sums, shared->totals, count * sizeof(Sums));
     Status status = is_interrupted() ? STATUS_INTERRUPTED : shared->status;

@@ -3,11 +3,11 @@
 // and a complete strip is finalized into results.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "core/base/cancel.h"
 #include "core/layout/plan.h"
+#include "core/platform/platform.h"
 #include "cpu/runtime/scratch.h"
 
 typedef enum {

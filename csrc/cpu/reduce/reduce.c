@@ -72,7 +72,7 @@ static void reduce_whole_strips(void *context, int64_t task) {
 
 // A strip that its parts merge into.
 typedef struct {
-    pthread_mutex_t lock;
+    Mutex lock;
     int64_t parts_merged;
     Strip strip;
 } SharedStrip;
@@ -103,14 +103,14 @@ static void reduce_part(void *context, int64_t task) {
     Strip strip = feed(job, scratch, outputs, task / job->schedule.strips);
     if (!should_continue(job))
         return;
-    pthread_mutex_lock(&shared->lock);
+    lock_mutex(&shared->lock);
     if (shared->parts_merged++ == 0)
         copy_strip(&shared->strip, &strip);
     else
         merge_strips(job, &shared->strip, &strip, 0, 0);
     if (shared->parts_merged == job->schedule.parts)
         finish_strip(job, scratch, &shared->strip, outputs.first);
-    pthread_mutex_unlock(&shared->lock);
+    unlock_mutex(&shared->lock);
 }
 
 // Merges the parts, and only then finalizes undecided lanes, when the pool is free to reread them.
@@ -118,11 +118,11 @@ static void reduce_in_parts(Job *job) {
     const Schedule *schedule = &job->schedule;
     size_t bytes = strip_bytes(schedule->lanes, keeps_states(job->reduction));
     Parts parts = {job, malloc(schedule->strips * sizeof(SharedStrip))};
-    char *columns = aligned_alloc(MAX_VECTOR_BYTES, schedule->strips * bytes);
+    char *columns = allocate_aligned(MAX_VECTOR_BYTES, schedule->strips * bytes);
     if (parts.strips && columns) {
         for (int64_t i = 0; i < schedule->strips; i++)
             parts.strips[i] =
-                (SharedStrip){PTHREAD_MUTEX_INITIALIZER, 0,
+                (SharedStrip){MUTEX_INITIALIZER, 0,
                               empty_strip(job->reduction, job->needs,
                                           (int)strip_outputs(job, i).count, columns + i * bytes)};
         pool_run(reduce_part, &parts, schedule->strips * schedule->parts, schedule->threads);
@@ -132,7 +132,7 @@ static void reduce_in_parts(Job *job) {
     } else {
         job->status = STATUS_NO_MEMORY;
     }
-    free(columns);
+    free_aligned(columns);
     free(parts.strips);
 }
 

@@ -1,9 +1,5 @@
 #include "cpu/runtime/pool.h"
 
-#include <pthread.h>
-#include <signal.h>
-#include <time.h>
-
 #include "core/base/cancel.h"
 #include "core/base/counters.h"
 #include "core/base/float_mode.h"
@@ -17,18 +13,18 @@ typedef struct {
 } Batch;
 
 typedef struct {
-    pthread_mutex_t lock;
-    pthread_cond_t work_available, workers_done;
+    Mutex lock;
+    Condition work_available, workers_done;
     Batch *batch; // NULL when the pool is free
     int workers;
     int openings;     // workers that may still join the batch
     _Atomic int busy; // workers inside the batch
 } Pool;
 
-#define IDLE_POOL                                \
-    {.lock = PTHREAD_MUTEX_INITIALIZER,          \
-     .work_available = PTHREAD_COND_INITIALIZER, \
-     .workers_done = PTHREAD_COND_INITIALIZER}
+#define IDLE_POOL                             \
+    {.lock = MUTEX_INITIALIZER,               \
+     .work_available = CONDITION_INITIALIZER, \
+     .workers_done = CONDITION_INITIALIZER}
 
 static Pool pool = IDLE_POOL;
 static _Atomic int thread_limit = 1;
@@ -49,7 +45,7 @@ static void forget_workers(void) {
 }
 
 __attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_workers);
+    after_fork(forget_workers);
 }
 
 static void take_tasks(Batch *batch) {
@@ -57,67 +53,48 @@ static void take_tasks(Batch *batch) {
         batch->task(batch->context, index);
 }
 
-static void *work(void *unused) {
+static void work(void) {
     enter_default_float_mode();
-    pthread_mutex_lock(&pool.lock);
+    lock_mutex(&pool.lock);
     for (;;) {
         while (pool.openings == 0)
-            pthread_cond_wait(&pool.work_available, &pool.lock);
+            await_condition(&pool.work_available, &pool.lock);
         pool.openings--;
         pool.busy++;
         Batch *batch = pool.batch;
-        pthread_mutex_unlock(&pool.lock);
+        unlock_mutex(&pool.lock);
         set_cancel_token(batch->token);
         take_tasks(batch);
-        pthread_mutex_lock(&pool.lock);
+        lock_mutex(&pool.lock);
         pool.openings = 0; // no task is left
         if (--pool.busy == 0)
-            pthread_cond_signal(&pool.workers_done);
+            signal_condition(&pool.workers_done);
     }
-    return unused;
-}
-
-// If the system refuses a thread, the batch makes do with fewer.
-static void start_workers(int wanted) {
-    sigset_t all, previous; // signals belong to the application's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    pthread_t thread;
-    while (pool.workers < wanted && pthread_create(&thread, NULL, work, NULL) == 0) {
-        pthread_detach(thread);
-        pool.workers++;
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 static bool open_batch(Batch *batch, int helpers) {
-    pthread_mutex_lock(&pool.lock);
+    lock_mutex(&pool.lock);
     bool was_free = !pool.batch;
     if (was_free) {
-        if (pool.workers < helpers)
-            start_workers(helpers);
+        while (pool.workers < helpers && start_thread(work)) // or the batch makes do with fewer
+            pool.workers++;
         pool.batch = batch;
         pool.openings = helpers;
         count_event(COUNTER_POOL_JOBS, 1);
     }
-    pthread_mutex_unlock(&pool.lock);
+    unlock_mutex(&pool.lock);
     for (int i = 0; was_free && i < helpers; i++)
-        pthread_cond_signal(&pool.work_available);
+        signal_condition(&pool.work_available);
     return was_free;
 }
 
 // Waits a while for the workers, then polls for interrupts, which only the caller's thread can do.
 static void await_workers(void) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += POLL_NANOSECONDS;
-    until =
-        (struct timespec){until.tv_sec + until.tv_nsec / 1000000000, until.tv_nsec % 1000000000};
-    if (pthread_cond_timedwait(&pool.workers_done, &pool.lock, &until) == 0)
+    if (await_condition_for(&pool.workers_done, &pool.lock, POLL_NANOSECONDS))
         return;
-    pthread_mutex_unlock(&pool.lock);
+    unlock_mutex(&pool.lock);
     is_interrupted();
-    pthread_mutex_lock(&pool.lock);
+    lock_mutex(&pool.lock);
 }
 
 // Waits for the workers that joined in time to take a task, and frees the pool.
@@ -125,12 +102,12 @@ static void close_batch(void) {
     // Spin first: the last tasks end microseconds apart, sooner than a sleeping thread would wake.
     for (int spins = 0; pool.busy > 0 && spins < 100000; spins++)
         ;
-    pthread_mutex_lock(&pool.lock);
+    lock_mutex(&pool.lock);
     pool.openings = 0;
     while (pool.busy > 0)
         await_workers();
     pool.batch = NULL;
-    pthread_mutex_unlock(&pool.lock);
+    unlock_mutex(&pool.lock);
 }
 
 void borrow_threads(ParallelFor *parallel_for) {

@@ -2,8 +2,8 @@
 // the child starts its own. (OpenMP's would hang there, and data loaders fork.)
 #pragma once
 
-#include "core/base/common.h"
 #include "core/parallel_for.h"
+#include "core/platform/platform.h"
 
 enum {
     MAX_THREADS = 1024,
@@ -11,8 +11,8 @@ enum {
 };
 
 // The most threads that one call may use, its own included. Exported for threadpoolctl.
-__attribute__((visibility("default"))) int tensorstats_get_num_threads(void);
-__attribute__((visibility("default"))) void tensorstats_set_num_threads(int count);
+EXPORTED int tensorstats_get_num_threads(void);
+EXPORTED void tensorstats_set_num_threads(int count);
 
 // Makes this thread's calls run on the application's threads, or with NULL on the pool's again.
 void borrow_threads(ParallelFor *parallel_for);

@@ -1,8 +1,14 @@
 // Opens libcuda, lists its devices, and puts its errors into words.
-#include <dlfcn.h>
 #include <stdio.h>
 
+#include "core/platform/platform.h"
 #include "gpu/cuda/context.h"
+
+#ifdef _WIN32
+#define LIBCUDA "nvcuda.dll"
+#else
+#define LIBCUDA "libcuda.so.1"
+#endif
 
 CudaFunctions cu;
 
@@ -61,7 +67,7 @@ static bool find_functions(void *library, Fault *fault) {
         void **address;
     } SYMBOLS[] = {FOR_EACH_CUDA_FUNCTION(SYMBOL)};
     for (int i = 0; i < LENGTH(SYMBOLS); i++) {
-        *SYMBOLS[i].address = dlsym(library, SYMBOLS[i].name);
+        *SYMBOLS[i].address = find_symbol(library, SYMBOLS[i].name);
         if (!*SYMBOLS[i].address)
             return fail(fault, "NVIDIA's driver has no %s; update it, or use device=\"cpu\"",
                         SYMBOLS[i].name);
@@ -71,12 +77,12 @@ static bool find_functions(void *library, Fault *fault) {
 
 // In CUDA's order, so that "cuda:N" means what it does in the frameworks.
 int open_library(Adapter adapters[MAX_DEVICES], Fault *fault) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = open_shared_library(LIBCUDA);
     if (!library)
         return fail(fault,
                     "libcuda could not be opened (%s); install NVIDIA's driver, or use "
                     "device=\"cpu\"",
-                    dlerror());
+                    library_error());
     int count;
     if (!find_functions(library, fault) || !CALL(fault, Init, 0) ||
         !CALL(fault, DeviceGetCount, &count))

@@ -53,7 +53,7 @@ static void mend_block(View *view, const ErrorJob *job, int operand) {
     const Axis *run = &job->axes[job->run];
     ptrdiff_t stride = operand_offset(run->strides, operand), size = view->size;
     view->region = (Region){job->device->records.handle,
-                            RECORD_BYTES - (operand + 1L) * MENDED_BYTES, MENDED_BYTES};
+                            RECORD_BYTES - (operand + 1LL) * MENDED_BYTES, MENDED_BYTES};
     view->strides[job->run] = 1;
     for (int64_t i = 0, count; i < run->extent; i += count) {
         int64_t byte = operand_offset(job->base, operand) + i * stride;

@@ -79,7 +79,7 @@ static Axis *axis_to_cut(ErrorJob *job, int goal) {
         Axis *axis = &job->axes[i];
         int64_t gain = goal < OUTPUTS    ? labs(operand_offset(axis->strides, goal))
                        : goal == OUTPUTS ? axis->kept * axis->place_stride
-                                         : (goal == ELEMENTS || !axis->kept) * (i + 1L);
+                                         : (goal == ELEMENTS || !axis->kept) * (i + 1LL);
         if (axis->extent > axis->grain && gain > most) {
             best = axis;
             most = gain;

@@ -1,8 +1,8 @@
 #include "gpu/vulkan/loader.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
-#include <unistd.h>
+
+#include "core/platform/platform.h"
 
 // Homebrew's folders are not among those that macOS searches.
 static const char *const LOADERS[] = {
@@ -10,6 +10,8 @@ static const char *const LOADERS[] = {
     "libvulkan.1.dylib",
     "/opt/homebrew/lib/libvulkan.1.dylib",
     "/usr/local/lib/libvulkan.1.dylib",
+#elif defined(_WIN32)
+    "vulkan-1.dll",
 #else
     "libvulkan.so.1",
 #endif
@@ -85,7 +87,7 @@ static bool find_compute_queue(PhysicalDevice *physical) {
 // A software driver's heap is a made-up figure, and its allocations fail only when first touched.
 static int64_t memory_bytes(VkPhysicalDevice handle, GpuKind kind) {
     if (kind == SOFTWARE_GPU)
-        return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+        return physical_memory();
     VkPhysicalDeviceMemoryProperties memory;
     vk.GetPhysicalDeviceMemoryProperties(handle, &memory);
     int64_t largest = 0;
@@ -140,14 +142,14 @@ static int find_adapters(Adapter adapters[MAX_DEVICES]) {
 int open_instance(Adapter adapters[MAX_DEVICES], Fault *fault) {
     void *library = NULL;
     for (int i = 0; i < LENGTH(LOADERS) && !library; i++)
-        library = dlopen(LOADERS[i], RTLD_NOW | RTLD_LOCAL);
+        library = open_shared_library(LOADERS[i]);
     PFN_vkGetInstanceProcAddr find =
-        library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
+        library ? (PFN_vkGetInstanceProcAddr)find_symbol(library, "vkGetInstanceProcAddr") : NULL;
     if (!find)
         return fail(fault,
                     "the Vulkan loader could not be opened (%s); install it (on Debian: "
                     "libvulkan1), or use device=\"cpu\"",
-                    dlerror());
+                    library_error());
     VkResult result = create_instance(find, &instance);
     if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
         return fail(fault, "no Vulkan driver was found; %s", driver_cure());
