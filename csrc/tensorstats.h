@@ -149,6 +149,15 @@ bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, 
 // Whether the result may have this type.
 bool ts_check_product(const char *name, DType a, DType b, DType result, Fault *fault);
 
+// Gives both inputs one shape, as NumPy's vecdot does: `axis` counts within each, and their other
+// axes broadcast. A mask of that shape can then be added to `a`.
+bool ts_broadcast_vectors(Input *a, Input *b, int64_t axis, Fault *fault);
+
+// The dot products along an axis of inputs with one shape and one device, and no pager. `b` may
+// have masks only if all of it is on the host. Of the output, only the type and the data count.
+bool ts_vecdot(const Input *a, const Input *b, int64_t axis, const Output *output, bool wrap,
+               Fault *fault);
+
 // Histograms and quantiles.
 
 // NumPy's longdouble. On Windows that is Microsoft's, whatever this compiler's is.

@@ -1,5 +1,6 @@
 // The exact totals of csrc/core/ops/error_metrics.h, for a box of pairs: of two inputs, or of one
-// and its cast. Everything is done in integers. pairs.h has the parameters and the records.
+// and its cast. Or those of vecdot.h there. Everything is done in integers. pairs.h has the
+// parameters and the records.
 #version 450
 #extension GL_GOOGLE_include_directive : require
 #include "prelude.glsl"
@@ -130,6 +131,21 @@ void compare_pair(Spot spot, out Term a, out Term b) {
     maxima = join_maxima(maxima, Maxima(pick(finite, own.worst, uvec4(0)), own.ulps));
 }
 
+void load_factors(Spot spot, out Term a, out Term b) {
+    uvec2 x = load_actual(spot), y = load_reference(spot);
+    bool selected = is_selected(spot);
+    uvec2 classes = uvec2(class_of(x, walk.actual_type), class_of(y, walk.reference_type));
+    bool finite = classes == uvec2(0);
+    bool nan = any(bvec4(classes.x == 1, classes.y == 1, is_zero(x, walk.actual_type),
+                         is_zero(y, walk.reference_type)));
+    bool negative = is_negative(x, walk.actual_type) != is_negative(y, walk.reference_type);
+    uint special = uint(selected) & uint(!finite);
+    counts[POSINF_PRODUCTS] += special & (uint(nan) | uint(!negative));
+    counts[NEGINF_PRODUCTS] += special & (uint(nan) | uint(negative));
+    a = counted_term(x, walk.actual_type, all(bvec2(selected, finite)));
+    b = counted_term(y, walk.reference_type, finite);
+}
+
 void cast_element(Spot spot, Channel channel, Scaling scaling, out Term a, out Term b) {
     b = load_finite(spot);
     Quantized y = quantize(aligned(b, walk.reference_type), channel, scaling);
@@ -171,11 +187,15 @@ void main() {
             Term a, b;
             if (HAS(PAIRS_ARE_CASTS))
                 cast_element(advance(run, walk.run, i), channel, scaling, a, b);
+            else if (HAS(PAIRS_ARE_FACTORS))
+                load_factors(advance(run, walk.run, i), a, b);
             else
                 compare_pair(advance(run, walk.run, i), a, b);
-            add_product(actual_squares, rows.x, a, a);
             add_product(products, rows.y, a, b);
-            add_product(reference_squares, rows.z, b, b);
+            if (!HAS(PAIRS_ARE_FACTORS)) {
+                add_product(actual_squares, rows.x, a, a);
+                add_product(reference_squares, rows.z, b, b);
+            }
             visited++;
         }
     }
@@ -183,7 +203,7 @@ void main() {
     deposit(rows.x, actual_squares);
     deposit(rows.y, products);
     deposit(rows.z, reference_squares);
-    if (!HAS(PAIRS_ARE_CASTS)) {
+    if (!HAS(PAIRS_ARE_CASTS | PAIRS_ARE_FACTORS)) {
         uint word = walk.maxima_word + (team * walk.strip_outputs + output_index) * MAXIMA_WORDS;
         write_maxima(word, join_maxima(maxima, read_maxima(word)));
     }

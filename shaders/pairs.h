@@ -16,9 +16,10 @@ typedef struct PairWalk PairWalk;
 typedef struct Fold Fold;
 #endif
 
-// The features of errors.comp. Types and formats are parameters, so it has only four variants.
+// The features of errors.comp. Types and formats are parameters, so it has only six variants.
 #define PAIRS_ARE_CASTS 1
-#define PAIRS_ARE_WIDE 2 // a type has 64 bits
+#define PAIRS_ARE_WIDE 2    // a type has 64 bits
+#define PAIRS_ARE_FACTORS 4 // of dot products, which need one sum and no maxima
 
 // The most elements that a thread takes in a dispatch. Each is under 100 passes of loops, so it
 // stays below the 65,535 at which lavapipe silently stops.
@@ -28,6 +29,10 @@ typedef struct Fold Fold;
 // visited elements, and then the digits of three sums.
 #define PAIR_COUNT_KINDS 4
 #define PAIR_SUMS_WORD (2 * PAIR_COUNT_KINDS + 2)
+
+// The two counts of a dot product. A NaN adds to both.
+#define POSINF_PRODUCTS 0
+#define NEGINF_PRODUCTS 1
 
 // A thread's maxima: the complement of a position and the gap there, then a gap in ulps. A gap is
 // a key: 0, or the bits of a float64 with no sign, no subnormals, and a bias of GAP_BIAS.

@@ -31,6 +31,7 @@ try:
         sum,
         sumsq,
         var,
+        vecdot,
     )
 except ModuleNotFoundError as error:
     if error.name != "tensorstats._tensorstats":
@@ -129,6 +130,7 @@ __all__ = [
     "sumsq",
     "to_device",
     "var",
+    "vecdot",
     "watch",
 ]
 

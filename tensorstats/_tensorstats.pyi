@@ -178,6 +178,18 @@ def stats(
     ddof: float = 0,
     **options: Unpack[_Options],
 ) -> object: ...
+def vecdot(
+    a: object,
+    b: object,
+    *,
+    axis: SupportsIndex = -1,
+    keepdims: bool = False,
+    where: object = None,
+    dtype: DTypeLike | None = None,
+    out: _Array | None = None,
+    device: str | Device | None = None,
+    overflow: Literal["raise", "wrap"] = "raise",
+) -> Any: ...
 
 class DeviceError(RuntimeError): ...
 

@@ -8,6 +8,7 @@
 #include "core/ops/error_metrics.h"
 #include "core/ops/matmul.h"
 #include "core/ops/radix_select.h"
+#include "core/ops/vecdot.h"
 #include "core/parallel_for.h"
 
 // The terms on which another library lends device memory. See ts_borrow().
@@ -27,6 +28,7 @@ typedef struct {
     bool (*reduce)(int device, const Reduction *reduction, Fault *fault);
     bool (*histogram)(int device, const Histogram *histogram, Fault *fault);
     bool (*measure)(int device, const Measurement *measurement, Fault *fault); // of some elements
+    bool (*vecdot)(int device, const Vecdot *vecdot, Fault *fault);
     // Into `data` on the CPU, and into `resident` on any other device. Every element fits.
     bool (*arange)(const Arange *range, char *data, const Resident *resident, Fault *fault);
 

@@ -45,6 +45,10 @@ static bool measure(int device, const Measurement *measurement, Fault *fault) {
     return stop(fault, cpu_measure(measurement));
 }
 
+static bool vecdot(UNUSED int device, const Vecdot *request, Fault *fault) {
+    return stop(fault, cpu_vecdot(request));
+}
+
 static bool quantize(const Input *input, const Quantizer *quantizer, float *results, Fault *fault) {
     return stop(fault, cpu_quantize(input, quantizer, results));
 }
@@ -125,6 +129,7 @@ const Backend CPU_BACKEND = {
     .arange = arange,
     .quantiles = quantiles,
     .measure = measure,
+    .vecdot = vecdot,
     .quantize = quantize,
     .matmul = matmul,
     .cumsum = cumsum,

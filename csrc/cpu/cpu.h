@@ -7,6 +7,7 @@
 #include "core/ops/matmul.h"
 #include "core/ops/radix_select.h"
 #include "core/ops/reduction.h"
+#include "core/ops/vecdot.h"
 
 // Writes the reduction's outputs. Safe to call from several threads at once.
 Status cpu_reduce(const Reduction *reduction);
@@ -18,8 +19,9 @@ void cpu_write_arange(const Arange *range, char *data);
 Status cpu_histogram(const Histogram *histogram);
 Status cpu_select(const Quantiles *quantiles);
 
-// These two need it too, and at least one element.
+// These need it too, and at least one element.
 Status cpu_measure(const Measurement *measurement);
+Status cpu_vecdot(const Vecdot *vecdot);
 Status cpu_quantize(const Input *input, const Quantizer *quantizer, float *results);
 Status cpu_matmul(const Matmul *matmul);
 Status cpu_cumsum(const Cumsum *cumsum);

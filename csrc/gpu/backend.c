@@ -142,6 +142,11 @@ bool gpu_measure(Gpus *gpus, int index, const Measurement *measurement, Fault *f
     return device && leave(device, measure_on_device(device, measurement, fault), fault);
 }
 
+bool gpu_vecdot(Gpus *gpus, int index, const Vecdot *vecdot, Fault *fault) {
+    Device *device = enter(gpus, index, fault);
+    return device && leave(device, vecdot_on_device(device, vecdot, fault), fault);
+}
+
 Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator, Fault *fault) {
     Device *device = enter(gpus, index, fault);
     Resident *resident =

@@ -17,6 +17,7 @@ int gpu_list_devices(Gpus *gpus, DeviceInfo *infos, Fault *fault);
 bool gpu_reduce(Gpus *gpus, int index, const Reduction *reduction, Fault *fault);
 bool gpu_histogram(Gpus *gpus, int index, const Histogram *histogram, Fault *fault);
 bool gpu_measure(Gpus *gpus, int index, const Measurement *measurement, Fault *fault);
+bool gpu_vecdot(Gpus *gpus, int index, const Vecdot *vecdot, Fault *fault);
 Resident *gpu_allocate(Gpus *gpus, int index, int64_t bytes, bool as_accumulator, Fault *fault);
 Resident *gpu_borrow(Gpus *gpus, int index, const Input *view, Loan loan, Fault *fault);
 bool gpu_set_limit(Gpus *gpus, const char *name, int64_t ceiling, Fault *fault);
@@ -45,6 +46,9 @@ bool gpu_is_in_call(void);
     static bool measure(int index, const Measurement *request, Fault *fault) {               \
         return gpu_measure(&gpus, index, request, fault);                                    \
     }                                                                                        \
+    static bool vecdot(int index, const Vecdot *request, Fault *fault) {                     \
+        return gpu_vecdot(&gpus, index, request, fault);                                     \
+    }                                                                                        \
     static Resident *allocate(int index, int64_t bytes, bool as_accumulator, Fault *fault) { \
         return gpu_allocate(&gpus, index, bytes, as_accumulator, fault);                     \
     }                                                                                        \
@@ -62,6 +66,7 @@ bool gpu_is_in_call(void);
                            .reduce = reduce,                                                 \
                            .histogram = histogram,                                           \
                            .measure = measure,                                               \
+                           .vecdot = vecdot,                                                 \
                            .arange = gpu_arange,                                             \
                            .allocate = allocate,                                             \
                            .borrow = borrow,                                                 \

@@ -6,6 +6,7 @@
 bool reduce_on_device(Device *device, const Reduction *reduction, Fault *fault);
 bool histogram_on_device(Device *device, const Histogram *histogram, Fault *fault);
 bool measure_on_device(Device *device, const Measurement *measurement, Fault *fault);
+bool vecdot_on_device(Device *device, const Vecdot *vecdot, Fault *fault);
 bool write_arange(const Resident *resident, const Arange *range, Fault *fault);
 
 // Only reads an array, or sums it inexactly, `steps` times 16 bytes for each thread.

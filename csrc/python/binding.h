@@ -260,8 +260,9 @@ bool intern_argument_names(void);
 PyObject *call_reduction(const Function *function, PyObject *const *values, Py_ssize_t positional,
                          PyObject *keywords);
 
-// matmul.c and cumsum.c
+// vecdot.c, matmul.c and cumsum.c
 
+PyObject *call_vecdot(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *call_matmul(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *call_cumsum(PyObject *module, PyObject *arguments, PyObject *keywords);
 

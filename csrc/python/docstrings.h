@@ -148,6 +148,29 @@
     DOCSTRING("As argmax, leaving NaNs out. If all are NaN, that is a ValueError.", "", \
               RETURNS_POSITION, "nanargmax([np.nan, 2, 4])", "np.int64(2)")
 
+#define DOC_vecdot                                                                            \
+    "vecdot($module, /, a, b, *, axis=-1, keepdims=False, where=None, dtype=None, out=None, " \
+    "device=None, overflow='raise')\n--\n\n"                                                  \
+    "The dot product of vectors along an axis: exact, and rounded once.\n\n"                  \
+    "Parameters\n----------\n"                                                                \
+    "a, b : arrays or tensors\n"                                                              \
+    "    Of any two types, but not from Dask. Their other axes broadcast together.\n"         \
+    "axis : int\n"                                                                            \
+    "    The axis along which each has its vectors, of one length, as in numpy.vecdot.\n"     \
+    "where : array of bool, optional\n"                                                       \
+    "    The pairs to include. It broadcasts to the shape that a and b have together.\n"      \
+    "keepdims, dtype, out, overflow\n"                                                        \
+    "    As for `sum`.\n"                                                                     \
+    "device : str or Device, optional\n"                                                      \
+    "    By default, the one that holds either array.\n\n"                                    \
+    "Returns\n-------\n"                                                                      \
+    "NumPy scalar or numpy.ndarray\n"                                                         \
+    "    Its type is that of a sum of the type to which PyTorch promotes a and b.\n"          \
+    "    A pair that PyTorch refuses needs `dtype`.\n\n"                                      \
+    "Examples\n--------\n"                                                                    \
+    ">>> ts.vecdot(np.float32([2**60, 3, -(2**60)]), np.float32([2**60, 5, 2**60]))\n"        \
+    "np.float32(15.0)"
+
 #define DOC_DeviceError                                                      \
     "A device is missing, or could not do the work.\n\nExamples\n--------\n" \
     ">>> ts.sum([1, 2], device='abacus')\n"                                  \

@@ -66,6 +66,7 @@ FOR_EACH_FUNCTION(DEFINE_FUNCTION)
      ")\n--\n\n" DOC_##name},
 PyMethodDef reduction_methods[] = {
     FOR_EACH_FUNCTION(DESCRIBE_FUNCTION) // and those that parse their own arguments:
+    {"vecdot", (PyCFunction)(void (*)(void))call_vecdot, METH_VARARGS | METH_KEYWORDS, DOC_vecdot},
     {"matmul", (PyCFunction)(void (*)(void))call_matmul, METH_VARARGS | METH_KEYWORDS, DOC_matmul},
     {"cumsum", (PyCFunction)(void (*)(void))call_cumsum, METH_VARARGS | METH_KEYWORDS, DOC_cumsum},
     {NULL},

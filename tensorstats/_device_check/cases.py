@@ -49,6 +49,11 @@ def _accumulate(x: Any, axis: Any, device: str, **options: Any) -> bytes:
     return accumulator.to_bytes()
 
 
+def _vecdot(x: Any, axis: Any, **options: Any) -> Any:
+    weights = np.linspace(-2, 2, math.prod(x.shape), dtype="f4").reshape(x.shape)
+    return ts.vecdot(x, weights, axis=axis[-1] if axis else -1, dtype="f8", **options)
+
+
 def _arange(x: Any, _: Any, device: str, **__: Any) -> NDArray[Any]:
     dtype = np.dtype(str(x.dtype).removeprefix("torch."))
     step = 0.001 if is_float(dtype) else 1
@@ -71,6 +76,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "histogram": lambda x, _, **options: ts.histogram(x, 37, (-3, 90), **options),
     "Accumulator": _accumulate,
     "arange": _arange,
+    "vecdot": _vecdot,
     "quantized_mean": lambda x, axis, where, device: ts.quantized_mean(
         x, axis, scale=0.3, zero_point=3, out_scale=0.1, device=device
     ),

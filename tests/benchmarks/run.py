@@ -20,6 +20,7 @@ from awkward import run_awkward
 from cases import MIB, chosen_cases, normal
 from contenders import PEERS, tensorstats_call
 from distributions import run_counting, run_distributions, run_real_updates
+from dots import run_dots
 from interrupts import run_interrupts
 from oracle_speed import run_oracle
 from products import run_products
@@ -119,7 +120,7 @@ def main():
         "--only",
         default="",
         help="a regex for rows, or for arithmetic, sizes, ranges, quantized, matmul, cumsum, "
-        "distributions, counting, updates, awkward, overhead, interrupts, watch or oracle",
+        "vecdot, distributions, counting, updates, awkward, overhead, interrupts, watch or oracle",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -158,6 +159,8 @@ def main():
         run_counting(options.mebibytes, options.rounds)
     if re.search(options.only, "updates"):
         run_real_updates(options.rounds)
+    if re.search(options.only, "vecdot"):
+        run_dots(options.mebibytes, options.rounds)
     if re.search(options.only, "awkward"):
         run_awkward(options.rounds)
     if re.search(options.only, "overhead"):

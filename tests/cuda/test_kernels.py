@@ -22,6 +22,7 @@ OTHER_CALLS = [
     "ts.prod(x)",
     "ts.histogram(x, 9)",
     "ts.compare(x, x)",
+    "ts.vecdot(x, x)",
     "ts.cast_report(x, 'int8')",
     "ts.arange(9, device='cuda')",
     "ts._tensorstats.run_baseline(x._memory, True, 4)",

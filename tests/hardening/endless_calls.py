@@ -19,5 +19,7 @@ ENDLESS_CALLS = {
     "quantile": lambda: ts.quantile(ROWS, 0.5, 0),
     "cast_report": lambda: ts.cast_report(ROWS[: 2**26], "float16"),
     "compare": lambda: ts.compare(ROWS[: 2**26], ROWS[: 2**26], 0),
+    "vecdot of rows": lambda: ts.vecdot(ROWS[: 2**26], ROW),
+    "vecdot of columns": lambda: ts.vecdot(ROWS, ROWS, axis=0),
     "calibrate": lambda: ts.calibrate(ROWS, channel_axis=1),
 }

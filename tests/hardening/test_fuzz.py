@@ -2,6 +2,7 @@
 
 import math
 
+import dot_reference
 import numpy as np
 import pytest
 import reference
@@ -101,3 +102,16 @@ def test_the_planner():
             if np.all(found.size) and all(x.shape[i] for i in axis or ()):
                 expected = reference.reduce("argmin", x, axis, where=where)
                 assert_same_bits(ts.argmin(x, axis, **options), expected, rng.round)
+
+
+def test_pairs_of_views():
+    for rng in seeded_rounds(200):
+        a = np.atleast_1d(random_array(rng))
+        axis, dtype = rng.randrange(a.ndim), rng.choice([a.dtype, rng.choice(reference.DTYPES)])
+        b = random_view(rng, dtype, a.shape, rng.choice(list(SAMPLES)))
+        where = rng.choice([None, random_view(rng, np.dtype(bool), a.shape, "ordinary")])
+        options = {"axis": axis, "where": where, "dtype": rng.choice(reference.FLOATS)}
+        if math.prod(np.delete(a.shape, axis)) <= 400:
+            with settings(rng.choice(ISAS), shortcuts=rng.random() < 0.8):
+                found = ts.vecdot(a, b, **options)
+            assert_same_bits(found, dot_reference.vecdot(a, b, **options), rng.round)

@@ -44,6 +44,7 @@ def workloads(x=X):
         "cast_report": lambda: ts.cast_report(x, "int8", channel_axis=1),
         "fake_quantize": lambda: ts.fake_quantize(x, "nvfp4"),
         "compare": lambda: ts.compare(x, x[::-1], 0),
+        "vecdot": lambda: ts.vecdot(x.ravel(), abs(x.ravel())),
         "arange": lambda: ts.arange(0, 3e6, dtype="f4")[::999],
     }
     return {name: lambda call=call: plain(call()) for name, call in calls.items()}

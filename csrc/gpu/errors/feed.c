@@ -244,7 +244,7 @@ bool feed_pairs(const ErrorJob *job, Fault *fault) {
                      {groups_for(outputs * walk.teams), 1},
                      quantizer ? stage_tables(job, quantizer) : views[2].region};
     work.variant.constants.features =
-        (quantizer ? PAIRS_ARE_CASTS : 0) |
+        (quantizer ? PAIRS_ARE_CASTS : 0) | (job->vecdot ? PAIRS_ARE_FACTORS : 0) |
         (views[0].size == 8 || views[2].size == 8 ? PAIRS_ARE_WIDE : 0);
     return dispatch(job->device, &work, fault);
 }

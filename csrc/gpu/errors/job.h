@@ -1,4 +1,5 @@
-// One measurement of errors on a device, with shaders/errors.comp.
+// One measurement of errors on a device, or one vecdot, with shaders/errors.comp. The factors of a
+// vecdot stand for the reference and the actual elements, and only their products are added up.
 //
 // The pairs are halved along their axes, first into strips of outputs, whose records fit the device
 // at once, and then into boxes. A box is one dispatch: it fits a batch, and one block of each
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
     Device *device;
     const Measurement *measurement;
+    const Vecdot *vecdot;       // or NULL
     const Input *inputs[SIDES]; // a cast has no actual one
     DType dtypes[SIDES];
     int64_t length;                      // of an output
@@ -45,6 +47,10 @@ typedef struct {
     Offsets base[SIDES];
     int64_t first_output, first_position;
 } ErrorJob;
+
+INLINE bool has_maxima(const ErrorJob *job) {
+    return job->inputs[ACTUAL] && !job->vecdot;
+}
 
 // The product of the extents of the box's kept axes, or of the others.
 INLINE int64_t box_extent(const ErrorJob *job, bool kept) {

@@ -128,11 +128,13 @@ static bool take_strip(ErrorJob *job, Fault *fault) {
     return begin_strip(job, fault) && take_box(job, fault) && end_strip(job, fault);
 }
 
-bool measure_on_device(Device *device, const Measurement *measurement, Fault *fault) {
+static bool take_pairs(Device *device, const Measurement *measurement, const Vecdot *vecdot,
+                       Fault *fault) {
     const Input *reference = measurement->reference, *actual = measurement->actual;
     DType cast = actual || !measurement->quantizer->has_shifts ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
     ErrorJob job = {device,
                     measurement,
+                    vecdot,
                     {reference, actual},
                     {reference->dtype, actual ? actual->dtype : cast}};
     list_axes(&job);
@@ -153,4 +155,13 @@ bool measure_on_device(Device *device, const Measurement *measurement, Fault *fa
     if (staged > 0)
         job.box_elements = smaller(job.box_elements, half_staging / staged);
     return take_strip(&job, fault) && finish_work(device, fault);
+}
+
+bool measure_on_device(Device *device, const Measurement *measurement, Fault *fault) {
+    return take_pairs(device, measurement, NULL, fault);
+}
+
+bool vecdot_on_device(Device *device, const Vecdot *vecdot, Fault *fault) {
+    Measurement pairs = {vecdot->a, vecdot->b, .reduced_axes = 1ULL << vecdot->axis};
+    return take_pairs(device, &pairs, vecdot, fault);
 }

@@ -104,12 +104,11 @@ INLINE Ball totals_of(Ball sums[REAL_LANES], Method method) {
 INLINE Ball sum_row(const char *a, const char *b, int length, Method method) {
     ptrdiff_t size = dtype_size(method.dtype), bytes = length * size, at = 0;
     Ball sum = {0};
-    while (at + TURN_BYTES <= bytes) {
-        prefetch_onward(a + at);
-        prefetch_onward(b + at);
-#pragma GCC unroll 2
-        for (int i = 0; i < TURN_BYTES / (STEP * size); i++, at += STEP * size)
-            sum = add_step(sum, load_step(a + at, b + at, method.dtype), method);
+    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
+        prefetch(a + at + AHEAD_BYTES);
+        prefetch(b + at + AHEAD_BYTES);
+        UNROLLED_FOR (int byte = 0; byte < CACHE_LINE; byte += STEP * size)
+            sum = add_step(sum, load_step(a + at + byte, b + at + byte, method.dtype), method);
     }
     for (; at < bytes; at += STEP * size) {
         prefetch(a + at + AHEAD_BYTES);
