@@ -62,6 +62,7 @@ if _typing.TYPE_CHECKING:
     from tensorstats._activations.comparison import ModelComparison
     from tensorstats._activations.findings.finding import Finding
     from tensorstats._activations.run import Run, watch
+    from tensorstats._activations.store.peaks import Peak
     from tensorstats._checkpoints.describe import Description, TensorSummary, describe
     from tensorstats._checkpoints.diff import Diff, diff
     from tensorstats._checkpoints.layer_error import LayerError
@@ -82,6 +83,7 @@ __all__ = [
     "Finding",
     "LayerError",
     "ModelComparison",
+    "Peak",
     "Run",
     "Stats",
     "TensorSummary",
@@ -143,6 +145,7 @@ _LAZY = {
     "_activations.comparison": ["ModelComparison"],
     "_activations.findings.finding": ["Finding"],
     "_activations.run": ["Run", "watch"],
+    "_activations.store.peaks": ["Peak"],
     "_checkpoints.describe": ["Description", "TensorSummary", "describe"],
     "_checkpoints.diff": ["Diff", "diff"],
     "_checkpoints.layer_error": ["LayerError"],

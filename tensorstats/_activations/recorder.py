@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from tensorstats import Accumulator, Stats
+from tensorstats._activations.capture.layout import Layout, span_along
 from tensorstats._activations.capture.outputs import Batch
 from tensorstats._activations.capture.relay import Reading
 from tensorstats._activations.findings import nonfinite
+from tensorstats._activations.store.peaks import Peak, Profile, index_of_peak, signed_peak
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series, Totals, Writes
 
@@ -16,13 +18,22 @@ def _no_totals() -> Totals:
     return Totals(Accumulator())
 
 
+def _index_of_peak(batch: Batch, reading: Reading, stats: Stats) -> Any:
+    """The first entry that needs it leaves it in the reading, after the totals and the profile."""
+    if not reading[2:]:
+        index = index_of_peak(batch.parts, stats)
+        reading.append(lambda: index)
+    return reading[2]()
+
+
 class Entry:
     """A batch on its way into a recording.
 
     With `blame`, the batch is itself the origin if it holds the first NaN or infinity, and a
     carrier if it holds a later one, but a `loss_scale` above 1 excuses a gradient. A parameter and
     its gradient have a `shard`. Entries of the same elements may share a `reading`. The batch is
-    read at once, but without waiting for a GPU.
+    read at once, but without waiting for a GPU. Outputs and their gradients have their pass's
+    `layout`.
     """
 
     def __init__(
@@ -37,6 +48,7 @@ class Entry:
         shard: str | None = None,
         loss_scale: SupportsFloat | None = None,
         reading: Reading | None = None,
+        layout: Layout | None = None,
     ) -> None:
         self._recording, self._name, self._module = recording, name, module
         self._batch, self._is_gradient, self._blame = batch, is_gradient, blame
@@ -44,8 +56,11 @@ class Entry:
         reading = [] if reading is None else reading
         if not reading:
             settings = recording.channel_axis, recording.distribution
-            reading.append(Totals.enqueue(batch.parts, *settings))
+            axis = recording.position_axis
+            span = layout.span_of(batch.shape) if layout else span_along(axis, batch.shape)
+            reading += [Totals.enqueue(batch.parts, *settings), Profile.enqueue(batch, span)]
         self._totals: Callable[[], Totals] = reading[0]
+        self._reading, self._layout = reading, layout
         self._stats: Stats | None = None  # once it is recorded
 
     def let_go(self) -> None:
@@ -59,17 +74,34 @@ class Entry:
             self._recording.try_change(partial(self._plan, totals, totals.pooled.stats()))
         return self._stats
 
+    def _locate(
+        self, series: Series, earlier: Series | None, reading: Reading, stats: Stats
+    ) -> None:
+        """Gives the batch's series the name's peak and positions. Only a new peak is looked for."""
+        count = earlier.batch_count if earlier else 0
+        number = self._layout.batch if self._layout else count
+        series.batch_count = None if count is None else count + 1
+        if profile := reading[1]():
+            series.positions = profile.after(earlier.positions if earlier else None, number)
+        series.peak = peak = earlier.peak if earlier else None
+        if stats.count and not (peak and stats.absmax <= abs(peak.value)):
+            index = _index_of_peak(self._batch, reading, stats)
+            position = profile.position_of_peak(index) if profile else None
+            series.peak = Peak(signed_peak(stats), index, self._recording.step, number, position)
+
     def _plan(self, totals: Totals, stats: Stats) -> Writes:
         recording, name, batch = self._recording, self._name, self._batch
+        reading = self._reading
         if self._stats is not None:  # a signal handler came first
             return []
         module, is_gradient = self._module, self._is_gradient
         series = Series(module, is_gradient, batch.shape, batch.dtype, current=totals)
         series.is_parameter, series.shard = self._shard is not None, self._shard
+        self._locate(series, recording.series.get(name), reading, stats)
         writes = recording.plan_batch(name, series)
         # It also lets go of the tensor or its totals, since the entry may outlast them.
         done = {"_stats": stats, "_batch": batch.emptied(), "_totals": _no_totals}
-        writes.append(partial(vars(self).update, done))
+        writes.append(partial(vars(self).update, done, _reading=[]))
         if note := batch.mask_note:
             writes.append(partial(recording.notes.setdefault, Note(note[0], name, note[1])))
         if stats.count < stats.size and float(self._loss_scale or 1) > 1:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import math
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from tensorstats import Accumulator, Stats
@@ -17,6 +18,7 @@ from tensorstats._activations.findings.finding import Finding
 from tensorstats._activations.recorder import Entry
 from tensorstats._activations.store import file_format
 from tensorstats._activations.store.merging import plan_merge
+from tensorstats._activations.store.peaks import Peak
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series
 from tensorstats._activations.training import Training, check_options
@@ -48,6 +50,8 @@ class Run:
         Also keeps statistics for each index of this axis.
     distribution : bool
         Also keeps a histogram for each name, for plots and for `calibrate`.
+    position_axis : int, optional
+        The axis of the sequence. Peaks and findings then name a position, and `plot` has a map.
 
     Examples
     --------
@@ -59,8 +63,14 @@ class Run:
     (3.0, 2.0)
     """
 
-    def __init__(self, *, channel_axis: int | None = None, distribution: bool = False) -> None:
-        self._contents = Recording(channel_axis, distribution)
+    def __init__(
+        self,
+        *,
+        channel_axis: int | None = None,
+        distribution: bool = False,
+        position_axis: int | None = None,
+    ) -> None:
+        self._contents = Recording(channel_axis, distribution, position_axis)
         self._padding = CurrentMask()
         self._watcher: Watcher | None = None
         self._training: Training | None = None
@@ -191,6 +201,10 @@ class Run:
             series, step = self._find(name), self._recording.step_from_start(operator.index(step))
             return self._recording.stats_of_step(series, step, pooled)
 
+    def peak(self, name: str) -> Peak:
+        """The finite element of the largest magnitude in all that was recorded as `name`."""
+        return self._find(name).peak or Peak(math.nan)
+
     def scalars(self, step: int = -1) -> dict[str, float]:
         """One step's statistics for a logger, such as {"blocks.0/rms": 0.7}. -1 is the last.
 
@@ -223,12 +237,18 @@ class Run:
         with self._recording.lock:
             return notes.sentences(self._recording, self._all_notes())
 
-    def plot(self, kind: str = "range", include: Include = None) -> Figure:
-        """A figure of one `kind`: "range" over depth, "channels", "histograms" or "steps".
+    def plot(
+        self,
+        kind: str = "range",
+        include: Include = None,
+        *,
+        labels: Iterable[object] | None = None,
+    ) -> Figure:
+        """A figure of one `kind`: "range", "positions", "channels", "histograms" or "steps".
 
-        `include` selects names, as for `watch`.
+        `include` selects names, as for `watch`. `labels` name the positions, as tokens do.
         """
-        figure: Figure = plots.draw(self._recording, kind, include, pyplot_figure)
+        figure: Figure = plots.draw(self._recording, kind, include, pyplot_figure, labels)
         return figure
 
     def to_dataframe(self, by: str = "name") -> DataFrame:
@@ -299,6 +319,7 @@ def watch(
     optimizer: Any = None,
     scaler: Any = None,
     every: int = 1,
+    position_axis: int | None = None,
 ) -> Run:
     """Records the outputs of a PyTorch model's modules, until the `with` block ends.
 
@@ -324,6 +345,9 @@ def watch(
         Gradients are recorded without its scale, and an overflow that it causes is no error.
     every : int
         Records only steps 0, `every`, 2 * `every`, and so on. In between there are no hooks.
+    position_axis : int, optional
+        The axis of the sequence, 1 for most transformers. Peaks and findings then name a position,
+        and `plot` has a map. Each tensor is read a second time.
 
     Returns
     -------
@@ -338,7 +362,7 @@ def watch(
     >>> run.names(), run.stats("0").mean
     (['0', ''], 1.5)
     """
-    run = Run(channel_axis=channel_axis, distribution=distribution)
+    run = Run(channel_axis=channel_axis, distribution=distribution, position_axis=position_axis)
     check_options(optimizer, scaler, every)
     run._watcher = watcher = Watcher(run._contents, run._padding, model, include, gradients)
     watcher.wants_inputs = inputs

@@ -1,6 +1,7 @@
 """Feeds a recording from a PyTorch model's hooks."""
 
 import contextlib
+import itertools
 import re
 import sys
 import threading
@@ -11,8 +12,10 @@ from functools import partial
 from typing import Any
 
 from tensorstats._activations.capture.backlog import Backlog
+from tensorstats._activations.capture.caches import Taps
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
+from tensorstats._activations.capture.layout import Layout
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import (
     UNREADABLE,
@@ -32,6 +35,7 @@ from tensorstats._activations.store.recording import Note, Origin, Recording
 from tensorstats._activations.store.series import channel_count
 from tensorstats._activations.views.notes import FORCE_EAGER, WORDS
 from tensorstats._checkpoints.include import Include
+from tensorstats._checkpoints.nesting import unique
 from tensorstats._display.words import all_named, printable
 from tensorstats._inputs.tensors import dtype_name, is_torch
 
@@ -44,6 +48,7 @@ class _Pass(threading.local):
     inputs: Inputs
     tracer: Tracer
     relay: Relay
+    layout = Layout()
     is_evaluation: bool
 
 
@@ -60,8 +65,9 @@ class Watcher(Observer):
         self.step_of_last_pass: int | None = None
         self._hooks = Hooks(model, include, "watch", padding)
         self._pass, self._sees_all = _Pass(), include is None
-        self.backlog = Backlog(run.lock)
-        self._checkpointed = CheckpointedCalls()
+        self.backlog = Backlog(lambda: run.lock)
+        self._checkpointed, self._taps = CheckpointedCalls(), Taps()
+        self._batches = itertools.count()
         self._awaiting: dict[str, None] = {}  # outputs that should get a gradient
         self._on_leaves: dict[str, Any] = {}  # these hooks would outlive the graph
 
@@ -71,6 +77,7 @@ class Watcher(Observer):
             self._hooks.attach(self)
         elif self.is_listening and not is_on:
             self._hooks.remove()
+            self._taps.leave()
         self.is_listening = is_on
 
     def notes(self) -> list[Note]:
@@ -84,6 +91,7 @@ class Watcher(Observer):
     def close(self) -> None:
         self.is_listening = False
         self._hooks.remove()
+        self._taps.leave()
         for handle in self._on_leaves.values():
             handle.remove()
         self.backlog.catch_up()
@@ -103,13 +111,16 @@ class Watcher(Observer):
         self._has_trained |= self._model.training
         return self._has_trained and not self._model.training
 
-    def begin_pass(self) -> None:
+    def begin_pass(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._taps.leave()
         self._pass.is_evaluation = self.skips_evaluation and self._is_evaluation()
         if self._pass.is_evaluation:
             return
         self.step_of_last_pass = self._recording.step
         self._pass.inputs, self._pass.tracer = Inputs(), Tracer(self._sees_all)
         self._pass.relay = Relay()
+        layout = Layout(next(self._batches), self._recording.position_axis)
+        self._pass.layout = layout.fitted(module, args, kwargs, previous=self._pass.layout)
         self._do("", self._recording.since_origin.clear, self.backlog.takes())
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -118,6 +129,8 @@ class Watcher(Observer):
             with self._recording.lock:
                 self._recording.notes[Note("evaluation", outermost.name)] = None
             return
+        if kwargs or len(args) > 1:
+            self._taps.enter(call, (*args, *kwargs.values()), partial(self._cached, call, set()))
         if self.wants_inputs:
             self._record_inputs(call, dict(enumerate(args)) | kwargs)
         if not (self._seeks_origin() or False in self._recording.since_origin):
@@ -136,26 +149,27 @@ class Watcher(Observer):
     def leave(self, call: Call, output: object) -> None:
         if self._pass.is_evaluation:
             return
-        mask, seen, recorded = call.mask, [], {}
+        self._taps.leave(call)
+        mask, layout, seen, recorded = call.mask, self._pass.layout, [], {}
         tensors = self._tensors(call.label, output)
         later = self.backlog.takes(tensors.values())
         reading = self._pass.relay.reading_of(call, output) if self._sees_all else None
         for name, tensor in tensors.items():
-            if each := self._record(name, call.name, tensor, mask, later, reading=reading):
+            if each := self._record(name, call.name, tensor, mask, later, layout, reading=reading):
                 self._pass.inputs.remember(tensor, each.find_stats)
                 seen.append(each)
                 recorded[name] = tensor
         call.inputs = {} if later else call.inputs  # the backlog must keep no tensor
         self._do(call.label, partial(self._follow, self._pass.tracer, call, seen), later)
         if self.wants_gradients and self._checkpointed.is_inside():
-            self._checkpointed.put(call.module, (call.name, call.label, mask))
+            self._checkpointed.put(call.module, (call.name, call.label, mask, layout))
         elif self.wants_gradients:
-            self._await_gradients(recorded, call.name, mask)
+            self._await_gradients(recorded, call.name, mask, layout)
 
     def recomputed(self, module: object, output: object) -> None:
         if first_call := self._checkpointed.take(module):
-            name, label, mask = first_call
-            self._await_gradients(self._tensors(label, output), name, mask)
+            name, label, mask, layout = first_call
+            self._await_gradients(self._tensors(label, output), name, mask, layout)
 
     def is_trained_by(self, optimizer: Any) -> bool:
         theirs = {id(each) for group in optimizer.param_groups for each in group["params"]}
@@ -166,12 +180,12 @@ class Watcher(Observer):
         for name, parameter in self._hooks.parameters():
             module, shard = name.rpartition(".")[0], shard_of(parameter)
             later = self.backlog.takes([parameter])
-            self._record(name, module, parameter, None, later, blame=True, shard=shard)
+            self._record(name, module, parameter, None, later, Layout(), blame=True, shard=shard)
             if parameter.requires_grad:
                 self._awaiting[name] = None
             if (gradient := parameter.grad) is not None:
                 shard = shard_of(gradient)
-                self._receive(f"{name}:grad", module, None, gradient, are_scaled, shard)
+                self._receive(f"{name}:grad", module, None, Layout(), gradient, are_scaled, shard)
 
     def _record_inputs(self, call: Call, arguments: object) -> None:
         tensors = self._tensors(f"{call.label}:in", arguments)
@@ -180,7 +194,13 @@ class Watcher(Observer):
             mask = call.mask
             if mask and not tensor.is_floating_point():  # an embedding's tokens have no channels
                 mask = replace(mask, channels=None)
-            self._record(name, call.name, tensor, mask, later)
+            self._record(name, call.name, tensor, mask, later, self._pass.layout)
+
+    def _cached(self, call: Call, names: set[str], kind: str, tensor: Any) -> None:
+        """Keys or values are entering a cache. `names` are those of the call's earlier ones."""
+        names.add(name := unique(f"{call.label}:{kind}", names))
+        later = self.backlog.takes([tensor])
+        self._record(name, call.name, tensor, call.mask, later, self._pass.layout)
 
     def _seeks_origin(self) -> bool:
         return self._recording.origins.get(False) is None
@@ -235,6 +255,7 @@ class Watcher(Observer):
         tensor: Any,
         mask: Mask | None,
         later: bool,
+        layout: Layout,
         is_gradient: bool = False,
         blame: bool = False,
         **options: Any,
@@ -246,25 +267,28 @@ class Watcher(Observer):
         run = self._recording
         try:
             batch = Batch.of(tensor, mask)
-            with TorchThreads():
-                entry = Entry(
-                    run, name, module, batch, is_gradient=is_gradient, blame=blame, **options
-                )
-            if later:
-                entry.let_go()
+            options |= {"is_gradient": is_gradient, "blame": blame, "layout": layout}
             channels = channel_count(batch.shape, run.channel_axis)
-            self._do(name, entry.record, later, channels + run.distribution * _SKETCH_IN_CHANNELS)
+            channels += run.distribution * _SKETCH_IN_CHANNELS
+            with TorchThreads():
+                entry = Entry(run, name, module, batch, **options)
+                if later:
+                    entry.let_go()
+                self._do(name, entry.record, later, channels)
         except UNREADABLE as error:
             self._skip(name, error)
             return None
         return Seen(name, batch.emptied() if later else batch, entry.record)
 
-    def _await_gradients(self, tensors: dict[str, Any], module: str, mask: Mask | None) -> None:
+    def _await_gradients(
+        self, tensors: dict[str, Any], module: str, mask: Mask | None, layout: Layout
+    ) -> None:
         for name, tensor in tensors.items():
             if not tensor.requires_grad:
                 continue
             self._awaiting[name] = None
-            handle = on_gradient(tensor, partial(self._receive, f"{name}:grad", module, mask))
+            receive = partial(self._receive, f"{name}:grad", module, mask, layout)
+            handle = on_gradient(tensor, receive)
             if tensor.is_leaf:
                 if earlier := self._on_leaves.get(name):
                     earlier.remove()
@@ -275,6 +299,7 @@ class Watcher(Observer):
         name: str,
         module: str,
         mask: Mask | None,
+        layout: Layout,
         gradient: Any,
         is_scaled: bool = True,
         shard: str | None = None,
@@ -287,5 +312,5 @@ class Watcher(Observer):
                 gradient = unscaled(plain(gradient), scale)
             except UNREADABLE as error:
                 return self._skip(name, error)
-        options = {"shard": shard, "loss_scale": scale}
-        self._record(name, module, gradient, mask, later, is_gradient=True, blame=True, **options)
+        options = {"is_gradient": True, "blame": True, "shard": shard, "loss_scale": scale}
+        self._record(name, module, gradient, mask, later, layout, **options)

@@ -1,15 +1,23 @@
 """What all the plots share."""
 
 import math
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tensorstats._display.words import printable, shown
 from tensorstats._inputs.optional import require
 
 BLUE, ORANGE, RED, GREY = "#2f6fb0", "#e08a00", "#d1343a", "#8a8f98"
 WIDTH = 10  # inches
+LARGEST = 1e150  # matplotlib's own arithmetic overflows near the ends of float64
+LEGEND = {"frameon": False, "fontsize": 8}
 _LONGEST_LABEL = 44
 _MOST_TICKS = 40
+
+NewFigure = Callable[[float], Any]  # of a height in inches
 
 
 def bare_figure(height: float) -> Any:
@@ -30,12 +38,28 @@ def pyplot_figure(height: float) -> Any:
     return figure
 
 
+def literal(text: str) -> str:
+    """Escaped: matplotlib reads text between dollar signs as a formula."""
+    return printable(text).replace("$", r"\$")
+
+
 def label(name: str) -> str:
-    """A name, shortened, and escaped: matplotlib reads text between dollar signs as a formula."""
+    """A name, shortened and escaped."""
     text = printable(shown(name))
     if len(text) > _LONGEST_LABEL:
         text = "…" + text[1 - _LONGEST_LABEL :]
-    return text.replace("$", r"\$")
+    return literal(text)
+
+
+def loggable(values: Any) -> NDArray[np.float64]:
+    """With NaN for what a logarithmic axis cannot show."""
+    values = np.asarray(values, np.float64)
+    return np.where(values > 0, values.clip(1 / LARGEST, LARGEST), np.nan)
+
+
+def log_axis(axes: Any, values: Any) -> None:
+    if np.isfinite(loggable(values)).any():
+        axes.set_yscale("log")
 
 
 def tidy(axes: Any, title: str) -> None:
@@ -62,7 +86,8 @@ def name_the_layers(axes: Any, names: list[str], marked: int | None = None) -> N
     longest = max(map(len, labels))
     slanted = {"rotation": 60, "ha": "right", "rotation_mode": "anchor", "fontsize": 7}
     axes.set_xticks(ticks, labels, **(slanted if longest * len(labels) > 90 else {}))
-    axes.figure.set_figheight(axes.figure.get_figheight() + longest / 20)
+    figure = axes.figure.figure  # the whole, if the axes are in a subfigure
+    figure.set_figheight(figure.get_figheight() + longest / 20)
     axes.set_xlim(-1, len(names))
     if marked is not None:
         axes.get_xticklabels()[ticks.index(marked)].set(color=RED, weight="bold")
@@ -81,4 +106,4 @@ def _shared_prefix(names: list[str]) -> str:
 
 
 def legend(axes: Any, **options: Any) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8, **options)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), **LEGEND, **options)

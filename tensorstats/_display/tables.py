@@ -23,6 +23,10 @@ border-bottom:1px solid #8884;font-variant-numeric:tabular-nums}
 .tensorstats th{position:sticky;top:0;background:#8883;backdrop-filter:blur(12px)}
 .tensorstats .ts-label{text-align:left}
 .tensorstats .ts-alarm td{background:#e5484d33}
+.tensorstats .ts-fold td{font-weight:600}
+.tensorstats .ts-fold summary{cursor:pointer;display:list-item}
+.tensorstats .ts-fold~tr td:first-child{padding-left:2.2em}
+.tensorstats .ts-fold:not(:has([open]))~tr{display:none}
 .tensorstats svg{fill:currentColor;opacity:.65;vertical-align:middle}
 .tensorstats .ts-finding{border-left:4px solid #888;padding:.1em .7em;max-width:70em}
 .tensorstats .ts-error{border-color:#e5484d}
@@ -66,6 +70,9 @@ class Bars(NamedTuple):
 class Row(NamedTuple):
     cells: Sequence[str | Bars]
     alarm: bool = False
+    inner: Sequence[Row] = ()
+    """In HTML they fold under this row. Where styles are stripped, they all show."""
+    is_open: bool = False
 
 
 def _width(text: str) -> int:
@@ -113,13 +120,21 @@ class Table(NamedTuple):
 
     def html(self) -> str:
         def line(row: Row, tag: str) -> str:
-            cells = (
+            texts = [cell.html() if isinstance(cell, Bars) else escape(cell) for cell in row.cells]
+            if row.inner:
+                texts[0] = (
+                    f"<details{' open' * row.is_open}><summary>{texts[0]}</summary></details>"
+                )
+            cells = "".join(
                 (f'<{tag} class="ts-label">' if column < self.labels else f"<{tag}>")
-                + (cell.html() if isinstance(cell, Bars) else escape(cell))
-                + f"</{tag}>"
-                for column, cell in enumerate(row.cells)
+                + f"{text}</{tag}>"
+                for column, text in enumerate(texts)
             )
-            return ('<tr class="ts-alarm">' if row.alarm else "<tr>") + "".join(cells) + "</tr>"
+            classes = " ".join(["ts-alarm"] * row.alarm + ["ts-fold"] * bool(row.inner))
+            own = f'<tr class="{classes}">{cells}</tr>' if classes else f"<tr>{cells}</tr>"
+            if not row.inner:
+                return own
+            return f"</tbody><tbody>{own}{''.join(line(r, tag) for r in row.inner)}</tbody><tbody>"
 
         body = "".join(line(row, "td") for row in self.rows)
         return (

@@ -234,6 +234,44 @@ def test_an_exception_spoils_no_later_pass_and_leaves_no_hook(error):
     assert hook_count(model) == 0
 
 
+@pytest.mark.parametrize("include", [None, "*.0"])
+@pytest.mark.parametrize("following", ["g", "d", "g.0"])
+def test_ctrl_c_in_a_submodule_that_is_called_directly_changes_no_name(following, include):
+    def interrupt_on_empty(x):
+        if not len(x):
+            raise KeyboardInterrupt
+        return x
+
+    gan = nn.ModuleDict({key: nn.Sequential(nn.ReLU(), Apply(interrupt_on_empty)) for key in "gd"})
+    with ts.watch(gan, include=include) as run:
+        with pytest.raises(KeyboardInterrupt):
+            gan["g"](randn(0))
+        for _ in range(3):
+            gan.get_submodule(following)(randn(3))
+    assert not [name for name in run.names() if "#" in name]
+    assert run.stats(f"{following[0]}.0").size == 9
+
+
+def test_no_python_runs_when_a_run_is_freed_since_it_would_swallow_ctrl_c():
+    def watch_and_record():
+        model = mlp()
+        with ts.watch(model, gradients=True, parameters=True, position_axis=1) as run:
+            model(randn(2, 3, 8)).sum().backward()
+            run.record("x", randn(3))
+            run.step()
+        return [run, model]
+
+    held, called = watch_and_record(), []
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
+    try:
+        held.clear()
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert [code for code in called if re.search("weakref|tensorstats", code.co_filename)] == []
+
+
 def test_results_gradients_and_random_numbers_do_not_change():
     def train(model):
         torch.manual_seed(1)

@@ -1,8 +1,11 @@
 """Recording from any framework, steps, and the stored form."""
 
+import copy
 import functools
 import os
+import re
 import struct
+import sys
 import zlib
 from pathlib import Path
 
@@ -17,7 +20,7 @@ from runs import sample_run
 import tensorstats as ts
 from tensorstats._activations.store import recording
 
-FIXTURES = [Path(__file__).parents[1] / "fixtures" / f"run_v{n}.tsrun" for n in (1, 2, 3)]
+FIXTURES = [Path(__file__).parents[1] / "fixtures" / f"run_v{n}.tsrun" for n in (1, 2, 3, 4)]
 FIXTURE = FIXTURES[-1]
 X = np.random.default_rng(0).standard_normal((3, 6, 4), np.float32)
 
@@ -118,6 +121,50 @@ def test_steps(channel_axis, axes):
         run.stats("rarer")
 
 
+def lines_run(function):
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += "_activations" in frame.f_code.co_filename
+        return trace
+
+    sys.settrace(trace)
+    try:
+        function()
+    finally:
+        sys.settrace(None)
+    return count
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_the_last_step_costs_the_same_however_many_steps_and_names_there_are(pooled):
+    counts = []
+    for size in (2, 200):
+        run = ts.Run(channel_axis=0)
+        for _ in range(size):
+            run.record("x", [1.0])
+            run.step()
+        for number in range(size):
+            run.record(f"other{number}", [1.0])
+        run.record("x", [1.0])
+        run.step()
+        run.stats("x", -1, pooled=pooled)
+        counts.append(lines_run(functools.partial(run.stats, "x", -1, pooled=pooled)))
+    assert counts[0] == counts[1] > 0
+
+
+@pytest.mark.parametrize("ndim", [33, 64])
+def test_a_nan_and_a_peak_among_many_axes(ndim):
+    run = ts.Run(channel_axis=-1, position_axis=0)
+    x = np.float32([[1, np.nan, 2], [np.inf, 3, 1]]).reshape(2, *[1] * (ndim - 2), 3)
+    with run.masked([1, 1]):
+        run.record("x", x, where=x != 2)
+    assert run.first_nonfinite().index == (*[0] * (ndim - 1), 1)
+    assert run.peak("x").index == (1, *[0] * (ndim - 2), 1)
+    assert copy.copy(run).findings() == run.findings()
+
+
 def test_old_steps_keep_only_pooled_statistics():
     run, x = ts.Run(channel_axis=0), np.arange(400_000, dtype=np.int8)
     for _ in range(4):
@@ -157,7 +204,7 @@ def contents(run):
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_each_version_loads_saves_as_the_latest_and_can_go_on(fixture, tmp_path):
-    loaded, run = ts.Run.load(fixture), sample_run()
+    loaded, run = ts.Run.load(fixture), sample_run(position_axis=1 if fixture == FIXTURE else None)
     loaded.save(tmp_path / "run")
     assert (tmp_path / "run").read_bytes()[:12] == FIXTURE.read_bytes()[:12]
     assert contents(loaded) == contents(ts.Run.load(tmp_path / "run")) == contents(run)
@@ -169,7 +216,7 @@ def test_each_version_loads_saves_as_the_latest_and_can_go_on(fixture, tmp_path)
 
 
 def test_saving_writes_the_fixtures_bytes(tmp_path):
-    sample_run().save(tmp_path / "run")
+    sample_run(position_axis=1).save(tmp_path / "run")
     assert (tmp_path / "run").read_bytes() == FIXTURE.read_bytes()
 
 
@@ -200,10 +247,20 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "old")]
 
 
+@pytest.mark.parametrize("name", ["file/run", "missing/run", "loop/run", "loop", "n" * 300, "."])
+@pytest.mark.parametrize("write", [ts.Run.save, ts.Run.to_html])
+def test_a_path_that_cannot_be_written_is_the_one_named(write, name, tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OSError, match=re.escape(f"'{tmp_path / name}'")):
+        write(ts.Run(), tmp_path / name)
+    assert {path.name for path in tmp_path.iterdir()} == {"file", "loop"}
+
+
 def test_saving_keeps_a_link_and_its_files_permissions(tmp_path):
     (target := tmp_path / "target").touch(0o600)
     (link := tmp_path / "link").symlink_to(target)
-    sample_run().save(link)
+    sample_run(position_axis=1).save(link)
     assert (target.read_bytes(), target.stat().st_mode & 0o777) == (FIXTURE.read_bytes(), 0o600)
 
 
@@ -218,7 +275,7 @@ def with_checksum(data):
         (lambda data: data[:-1], "cut short"),
         (lambda data: data + b"\0", "altered"),
         (lambda data: data.replace(b"hidden", b"Hidden"), "altered"),
-        (lambda data: data[:8] + b"\4" + data[9:], "format version 4"),
+        (lambda data: data[:8] + b"\5" + data[9:], "format version 5"),
         (lambda data: b"\x80\x04" + data, "not a saved run"),
         (lambda data: with_checksum(data.replace(b'"step":2', b'"step":1')), "damaged"),
         (lambda data: with_checksum(data.replace(b'"unmasked"', b'"whatever"')), "its notes"),

@@ -84,7 +84,7 @@ def check_training(model, inputs):
         expected = train(plain, inputs)
     with ts.watch(model, gradients=True) as run:
         assert_same(train(model, inputs), expected)
-    names = [name for name in run.names() if not name.endswith(":grad")]
+    names = [name for name in run.names() if ":" not in name]
     assert [modules[owner(name)] for name in names] == [module for module, _ in outputs]
     assert [run.stats(name) for name in names] == [ts.stats(output) for _, output in outputs]
     assert gradients
@@ -97,10 +97,10 @@ def check_generating(model, inputs):
     modules = dict(plain.named_modules(remove_duplicate=False))
     with plain_hooks(plain) as (outputs, _):
         expected = seeded(zoo.generate, plain, inputs)
-    with ts.watch(model) as run:
+    with ts.watch(model, position_axis=1) as run:
         assert_same(seeded(zoo.generate, model, inputs), expected)
     totals = Counter()
-    for name in run.names():
+    for name in (name for name in run.names() if ":" not in name):
         totals[modules[owner(name)]] += run.accumulator(name)
     for module, total in totals.items():
         joined = torch.cat([t.flatten().double() for each, t in outputs if each is module])
@@ -130,7 +130,7 @@ def check_planted_nan(model, inputs):
     found = run.first_nonfinite()
     assert (model.get_submodule(found.name), found.where) == (layer, "output")
     assert f"Its {weight} is not finite" in found.message
-    with_nan = [name for name in run.names() if run.stats(name).nan_count]
+    with_nan = [name for name in run.names() if run.stats(name).nan_count and ":" not in name]
     assert [found.tensor, *found.related] == with_nan
 
 

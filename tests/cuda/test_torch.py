@@ -1,5 +1,6 @@
 """PyTorch's tensors, and `watch`. A subclass poses as a CUDA tensor, and lends the stand-in's."""
 
+import dataclasses
 import types
 import weakref
 
@@ -91,6 +92,18 @@ def test_inputs_only_enqueue():
     with ts.watch(model, inputs=True) as run, no_waiting():
         model(on_gpu(X))
     assert (run.stats(":in"), run.stats("1:in")) == (ts.stats(X), ts.stats(model[0](X)))
+
+
+def test_a_peak_has_a_position_but_no_index():
+    peaks = []
+    for move in (on_gpu, torch.clone):
+        model = make_model()
+        with ts.watch(model, position_axis=1) as run, no_waiting():
+            for x in (X, 2 * X, X):
+                model(move(x))
+        peaks.append(run.peak("0"))
+    assert peaks[0] == dataclasses.replace(peaks[1], index=None)
+    assert (peaks[0].batch, peaks[0].position) == (1, peaks[1].index[1])
 
 
 def test_gradients_wait_their_turn():

@@ -112,6 +112,34 @@ def test_a_fork_while_another_thread_reads_an_accumulator():
     assert result.stdout == "7 0\n"
 
 
+def test_a_fork_while_another_thread_uses_a_run():
+    result = run_script("""
+        import os, pytest, signal, threading
+        busy, idle = ts.Run(), ts.Run()
+        inside, leave = threading.Event(), threading.Event()
+
+        class Step:
+            def __index__(self):
+                inside.set()
+                leave.wait()
+                return 0
+
+        busy.record("x", 1)
+        threading.Thread(target=busy.stats, args=["x", Step()]).start()
+        inside.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            idle.record("x", 1)
+            for use in (lambda: busy.record("x", 1), busy.step, busy.findings):
+                with pytest.raises(RuntimeError, match="when the process forked"):
+                    use()
+            os._exit(7)
+        leave.set()
+        print(os.waitstatus_to_exitcode(os.wait()[1]), busy.stats("x").size)
+    """)
+    assert result.stdout == "7 1\n"
+
+
 def test_exit_while_a_daemon_thread_computes():
     result = run_script("""
         import threading, time

@@ -230,7 +230,7 @@ def test_fuzzed_files_that_other_packages_read(kind, tmp_path):
 
 @pytest.mark.fuzz
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 @pytest.mark.slow
 def test_fuzzed_runs(version, tmp_path):
     def use(run):
@@ -239,6 +239,7 @@ def test_fuzzed_runs(version, tmp_path):
         run.step()
         for name in run.names():
             run.stats(name, -1)
+            run.peak(name)
 
     parts = split_run((Path(__file__).parents[1] / f"fixtures/run_v{version}.tsrun").read_bytes())
     fuzz(lambda rng: fuzzed_run(*parts, version, rng), ts.Run.load, use, tmp_path / "file", 250)

@@ -5,8 +5,8 @@ import numpy as np
 import tensorstats as ts
 
 
-def sample_run(name="hidden"):
-    run = ts.Run(channel_axis=-1, distribution=True)
+def sample_run(name="hidden", position_axis=None):
+    run = ts.Run(channel_axis=-1, distribution=True, position_axis=position_axis)
     x = np.arange(-12, 12, dtype=np.float32).reshape(2, 3, 4) / 8
     for step in range(3):
         if step:

@@ -47,7 +47,7 @@ def test_each_method_has_a_docstring():
         for name, owner in PUBLIC.items()
         if isinstance(owner, type)
         for key, member in vars(owner).items()
-        if not key.startswith("_")
+        if not key.startswith("_") and member is not None  # which is a field's default
     }
     assert [name for name, member in members.items() if not member.__doc__] == []
 

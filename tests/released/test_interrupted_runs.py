@@ -108,9 +108,14 @@ def test_ctrl_c_during_a_save_leaves_one_whole_file(tmp_path, saved):
     assert {path.read_bytes() for _ in attempts} == {b"old", saved(run)}
 
 
+def locate_nothing(entry, series, earlier, reading, stats):
+    series.batch_count = None
+
+
 @pytest.fixture
 def rounded_rows(monkeypatch):
-    """No step's exact state is kept, as in the release."""
+    """As in the release, no step's exact state is kept, and no peak's place."""
+    monkeypatch.setattr("tensorstats._activations.recorder.Entry._locate", locate_nothing)
     monkeypatch.setattr("tensorstats._activations.store.history._BODY", 0)
 
 

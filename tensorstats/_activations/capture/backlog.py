@@ -16,7 +16,7 @@ _OVERHEAD_IN_CHANNELS = 256  # of a job
 class Backlog:
     """Jobs, in order of time. Ctrl-C may make one run twice, and never makes one drop out."""
 
-    def __init__(self, lock: threading.RLock) -> None:
+    def __init__(self, lock: Callable[[], threading.RLock]) -> None:
         self._jobs, self._lock = deque[Callable[[], object]](), lock
         self._channels = 0
 
@@ -31,7 +31,7 @@ class Backlog:
             self.catch_up()
 
     def catch_up(self) -> None:
-        with self._lock:
+        with self._lock():
             while self._jobs:
                 (job := self._jobs[0])()
                 if self._jobs and self._jobs[0] is job:  # unless a signal handler has caught up

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorstats._activations.capture import registry
 from tensorstats._activations.capture.gradients import CALLS_KEPT, on_gradient
 from tensorstats._activations.capture.outputs import plain
-from tensorstats._activations.capture.registry import HOOKS
 from tensorstats._checkpoints.nesting import MAX_DEPTH, items_of_container
 
 # By name, or the type checker of every user would spend a minute reading PyTorch.
@@ -112,7 +112,7 @@ def _as_operator(name: str) -> Callable[[Any], Any]:
 @_as_operator("call_hook")
 def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) -> Tensor:
     """Returns a ticket, by which the backward graph finds this call."""
-    hook, call = HOOKS[int(key)], next(_calls)
+    hook, call = registry.find(int(key)), next(_calls)
     stand_ins = [tensor.detach() for tensor in tensors]
 
     def rebuilt(value: Any) -> Any:
@@ -142,7 +142,7 @@ def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) 
 @_as_operator("pass_gradient")
 def _pass_gradient(ticket: Tensor, position: int, gradient: Tensor) -> None:
     key, call = ticket.tolist()
-    if (hook := HOOKS.get(key)) and (receivers := hook.awaiting.get(call)):
+    if (hook := registry.find(key)) and (receivers := hook.awaiting.get(call)):
         for receive in receivers[position]:
             receive(gradient)
 

@@ -1,13 +1,10 @@
 """A forward hook that fires in eager code and in compiled graphs alike."""
 
-import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from tensorstats._activations.capture.registry import HOOKS
-
-_keys = itertools.count()
+from tensorstats._activations.capture import registry
 
 
 class Hook:
@@ -18,9 +15,8 @@ class Hook:
     ) -> None:
         self.function, self.module, self.gradients = function, module, gradients
         self._compiler, self._is_tracing = torch.compiler, torch.jit.is_tracing
-        HOOKS[key := next(_keys)] = self
         # As a tensor it is an input of the graph, which then serves other blocks and runs too.
-        self.key = torch.tensor(key, device="cpu")
+        self.key = torch.tensor(registry.register(self), device="cpu")
         self.awaiting = OrderedDict[int, list[list[Callable[[Any], object]]]]()
         """For each compiled call, what is to receive the gradient of each output."""
         # Dynamo may trace through the hook, but must not compile it or its callees on their own.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 import traceback
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from types import FrameType
 from typing import Any, Literal
 
 from tensorstats._activations.capture.copies import HiddenHooks
@@ -55,7 +57,7 @@ class Observer:
 
     wants_gradients = False
 
-    def begin_pass(self) -> None: ...
+    def begin_pass(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def leave(self, call: Call, output: object) -> None: ...
     def recomputed(self, module: object, output: object) -> None:
@@ -68,6 +70,8 @@ class _Pass(threading.local):
     def __init__(self) -> None:
         self.call: Call | None = None
         self.counts: Counter[str] = Counter()
+        self.outermost: object = None
+        self.frame: FrameType | None = None  # from which PyTorch runs that module and its hooks
 
 
 def _ignore(*arguments: object) -> None:
@@ -112,9 +116,19 @@ def _is_container(module: object, nn: Any) -> bool:
     return inspect.getattr_static(module, "forward") is nn.Module.forward
 
 
-def _is_running(module: object) -> bool:
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(f.f_code.co_name == "forward" and f.f_locals.get("self") is module for f in frames)
+def _was_interrupted(state: _Pass, module: object, frame: FrameType | None) -> bool:
+    """Whether the pass is over, though no hook said so: PyTorch calls none for Ctrl-C.
+
+    A graph's calls have no frames, so there it shows only when the outermost module is called anew.
+    """
+    if state.frame:
+        while frame and frame is not state.frame:
+            frame = frame.f_back
+        return frame is None
+    frames = (each for each, _ in traceback.walk_stack(frame))
+    return module is state.outermost and not any(
+        each.f_code.co_name == "forward" and each.f_locals.get("self") is module for each in frames
+    )
 
 
 class Hooks:
@@ -161,8 +175,13 @@ class Hooks:
 
     def _attach_to(self, names: list[str], module: Any) -> None:
         def before(module: Any, args: Any, kwargs: Any, in_graph: bool) -> None:
-            if not self._in_backward():
-                self._enter(_as_called(names, self._pass.call), module, args, kwargs)
+            if self._in_backward():
+                return
+            state, frame = self._pass, sys._getframe(2)  # that which called the Hook
+            if state.call is None or _was_interrupted(state, module, frame):
+                state.call, state.outermost = None, module
+                state.frame = None if in_graph else frame
+            self._enter(_as_called(names, state.call), module, args, kwargs)
 
         def after(module: Any, args: Any, kwargs: Any, output: Any, in_graph: bool) -> Any:
             if self._in_backward():
@@ -187,11 +206,9 @@ class Hooks:
 
     def _enter(self, name: str, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         state = self._pass
-        if state.call and not name and not _is_running(module):
-            state.call = None  # PyTorch calls no hook for a KeyboardInterrupt
         if state.call is None:
             state.counts.clear()
-            self._observer.begin_pass()
+            self._observer.begin_pass(module, args, kwargs)
         state.counts[name] += 1
         label = name if state.counts[name] == 1 else f"{name}#{state.counts[name]}"
         call = Call(module, name, label, state.call)
@@ -209,6 +226,8 @@ class Hooks:
             call = call.parent
         if call:
             self._pass.call = call.parent
+            if not call.parent:
+                self._pass.frame = None  # which holds the pass's inputs and outputs
             if call.name in self.included:
                 self._observer.leave(call, output)
 

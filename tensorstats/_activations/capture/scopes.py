@@ -46,7 +46,21 @@ def _has_axes(value: Any) -> bool:
     return is_torch(value) and not value.is_nested and value.ndim > 1
 
 
-def _sequences(arguments: dict[str, Any]) -> dict[str, Any]:
+def arguments_by_name(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    names = inspect.signature(module.forward).parameters if args else {}
+    keys = [*names, *map(str, range(len(names), len(args)))]
+    return dict(zip(keys, args, strict=False)) | dict(kwargs)
+
+
+def caches_in(arguments: dict[str, Any]) -> list[Any]:
+    return [
+        value
+        for name, value in arguments.items()
+        if re.search("past|cache(?!_position)", name) and not isinstance(value, bool | None)
+    ]
+
+
+def sequences_in(arguments: dict[str, Any]) -> dict[str, Any]:
     """Of a container, such as an encoder's outputs, the first value stands for all."""
     firsts = {
         name: next((item for _, item in items_of_container(value) or ()), value)
@@ -67,10 +81,7 @@ def _begins_with(mask: Mask, own: Any) -> bool:
 def _generated(mask: Mask, arguments: dict[str, Any], lengths: list[int], grows: bool) -> Mask:
     """The mask of a later pass of `generate`. Any other pass keeps the one given."""
     selected, own = mask.selected, arguments.get("attention_mask")
-    has_cache = any(
-        re.search("past|cache(?!_position)", name) and not isinstance(value, bool | None)
-        for name, value in arguments.items()
-    )
+    has_cache = bool(caches_in(arguments))
     may_differ = has_cache or getattr(own, "shape", None) != selected.shape
     if is_known := may_differ and _begins_with(mask, own):
         selected = view(own)[0].astype(np.bool)
@@ -99,9 +110,7 @@ class Scopes:
     ) -> tuple[Scope, Mask]:
         """The call's scope, and the mask for its own inputs and outputs."""
         if outer is None or outer.given is not given:
-            names = inspect.signature(module.forward).parameters if args else {}
-            keys = [*names, *map(str, range(len(names), len(args)))]
-            scope = self._outermost(given, module, dict(zip(keys, args, strict=False)) | kwargs)
+            scope = self._outermost(given, module, arguments_by_name(module, args, kwargs))
         else:
             scope = outer
         if not given.has_padding:
@@ -117,7 +126,7 @@ class Scopes:
         return scope, scope.variants[key]
 
     def _outermost(self, given: Mask, module: Any, arguments: dict[str, Any]) -> Scope:
-        sequences = _sequences(arguments)
+        sequences = sequences_in(arguments)
         if given.selected.ndim != 2 or not sequences:
             return Scope(given, given, {})
         lengths = [tensor.shape[1] for tensor in sequences.values()]

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorstats import Stats
-from tensorstats._activations.findings import nonfinite, spikes
+from tensorstats._activations.findings import cures, nonfinite, spikes
 from tensorstats._activations.findings.finding import SEVERITIES, Finding, Findings
+from tensorstats._activations.store.peaks import Peak
 from tensorstats._activations.store.recording import Recording
 from tensorstats._activations.store.series import Snapshot
 from tensorstats._display.words import all_named, counted, listed, named, number
@@ -31,7 +32,12 @@ DEAD_PER_RARE = 5  # with fewer, the silent units are just the tail of the rare 
 TREND_RATIO = 50
 NEAR_LIMIT = 0.5
 MOST_OF_A_KIND = 5  # the other rules have fewer keys than this
-_PLURALS = {"outliers": "outlier channels", "dead": "cases of dead units"}
+_PLURALS = {
+    "range": "risks of overflow",
+    "outliers": "outlier channels",
+    "dead": "cases of dead units",
+}
+_FLOAT16_KEYS = ("float16", "float16 gradient")
 
 
 class _Ranked(NamedTuple):
@@ -46,6 +52,17 @@ def _finding(kind: str, tensor: Snapshot, message: str, **fields: Any) -> Findin
     """A warning, unless the fields say otherwise."""
     warning = Finding(kind, "warning", tensor.module, tensor.name, message, None, None)
     return replace(warning, **fields)
+
+
+def _at_peak(kind: str, tensor: Snapshot, message: str, **fields: Any) -> Finding:
+    """A finding that says where the largest magnitude is."""
+    _, index, step, batch, position = astuple(tensor.peak or Peak(math.nan))
+    places = [f"at position {position}"] * (position is not None)
+    places += [f"at index {list(index)}"] if index else []
+    places += [f"in batch {batch:,}"] if batch else []
+    places += [f"in step {step:,}"] if step else []
+    message += f" The peak is {', '.join(places)}." * bool(places)
+    return _finding(kind, tensor, message, index=index, step=step, position=position, **fields)
 
 
 def _rounded(ratio: float) -> str:
@@ -76,8 +93,9 @@ def _near_limits(tensor: Snapshot) -> Iterator[_Ranked]:
                 severity, message = "warning", f"{message}, so float16 is not safe for it."
             else:
                 severity, message = "info", f"{message}, so float8 would need a scale."
-            finding = _finding("range", tensor, message, severity=severity)
-            yield _Ranked((dtype, severity), share, finding)
+            finding = _at_peak("range", tensor, message, severity=severity)
+            key = _FLOAT16_KEYS[tensor.is_gradient] if dtype == "float16" else (dtype, severity)
+            yield _Ranked(key, share, finding)
             return
 
 
@@ -118,7 +136,7 @@ def _outliers(tensors: list[Snapshot]) -> Iterator[_Ranked]:
         is_sure = tensor.pooled.zero_count <= size / 2 and size >= FEWEST_PEAK_SAMPLES * width
         severity = "warning" if is_sure and ratio >= SEVERE_OUTLIER_RATIO else "info"
         fields = {"severity": severity, "channels": tuple(outliers.tolist())}
-        yield _Ranked(key, ratio, _finding("outliers", tensor, message, **fields))
+        yield _Ranked(key, ratio, _at_peak("outliers", tensor, message, **fields))
 
 
 def dead_channels(tensor: Snapshot) -> NDArray[np.intp]:
@@ -230,9 +248,23 @@ def _merged(rule: Iterable[_Ranked]) -> Iterator[Finding]:
         also = f" Also in {all_named(related, 2)}." if related else ""
         yield replace(worst, message=worst.message + also, related=related)
     if rest:
-        names = [finding.tensor for group in rest for finding in group]
-        message = f"There are milder {_PLURALS[rest[0][0].kind]} in {all_named(names)}."
-        yield replace(rest[0][0], severity="info", message=message, related=tuple(names[1:]))
+        names, first = [finding.tensor for group in rest for finding in group], rest[0][0]
+        message = f"There are milder {_PLURALS[first.kind]} in {all_named(names)}."
+        yield replace(first, severity="info", message=message, related=tuple(names[1:]))
+
+
+def _ranges(tensors: list[Snapshot]) -> Iterator[Finding]:
+    """Those of float16 come with a cure."""
+    ranked = [each for tensor in tensors for each in _near_limits(tensor)]
+    keys = {each.finding.tensor: each.key for each in ranked}
+    for finding in _merged(ranked):
+        if finding.severity == "warning" and keys[finding.tensor] in _FLOAT16_KEYS:
+            names = {finding.tensor, *finding.related}
+            large = [tensor for tensor in tensors if tensor.name in names]
+            cure = cures.for_float16(large, tensors, NEAR_LIMIT * _limit("float16"))
+            yield replace(finding, message=finding.message + cure)
+        else:
+            yield finding
 
 
 def _caveat(recording: Recording, tensors: list[Snapshot]) -> str:
@@ -265,13 +297,13 @@ def findings(recording: Recording) -> Findings:
     activations = [tensor for tensor in tensors if not tensor.is_parameter]
     outputs = [tensor for tensor in activations if not tensor.is_gradient]
     rules = [
-        (ranked for tensor in tensors for ranked in _near_limits(tensor)),
         (ranked for tensor in activations for ranked in _over_steps(tensor)),
         _over_depth(activations),
         _dead([t for t in outputs if t.module or not t.is_input]),  # data has no units
         _outliers(outputs),
     ]
     found = nonfinite.findings(recording) + spikes.findings(tensors)
+    found += [*_ranges(tensors)]
     found += [each for rule in rules for each in _merged(rule)]
     ranked = Findings(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity)))
     ranked.caveat = _caveat(recording, snapshots)

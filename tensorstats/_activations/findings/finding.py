@@ -36,12 +36,14 @@ class Finding:
     message: str
     step: int | None
     index: tuple[int, ...] | None
-    """Of the first element that is not finite."""
+    """Of the first element that is not finite, or of the peak."""
     where: str = "output"
     """Or "input", for a value that arose before the module was called."""
     channels: tuple[int, ...] = ()
     related: tuple[str, ...] = ()
     """The other tensors that show the same thing, or that carried a NaN or an infinity on."""
+    position: int | None = None
+    """Of the peak in the sequence, if the run has a `position_axis`."""
 
     def __repr__(self) -> str:
         return printable(f"{self.severity}: {self.message}")

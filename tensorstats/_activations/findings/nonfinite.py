@@ -35,13 +35,15 @@ def first_index(batch: Batch, stats: Stats) -> tuple[int, ...] | None:
         )
         if (hidden := mask_of(part.x)) is not None:
             selected = selected & ~hidden
+        # `flat` takes at most 32 axes.
+        shape, stored, selected = stored.shape, stored.squeeze(), selected.squeeze()
         for start in range(0, stored.size, _SEARCH_ELEMENTS):  # it is often near the start
             piece = slice(start, start + _SEARCH_ELEMENTS)
             with np.errstate(invalid="ignore"):
                 values = -stored.flat[piece] if negated else stored.flat[piece]
                 bad = ~np.isfinite(values) & (np.isneginf(values) != is_faulty(stats))
             if (bad := bad & selected.flat[piece]).any():
-                index = tuple(map(int, np.unravel_index(start + bad.argmax(), stored.shape)))
+                index = tuple(map(int, np.unravel_index(start + bad.argmax(), shape)))
                 return index if len(batch.parts) == 1 else (position, *index[1:])
     return None
 

@@ -1,5 +1,6 @@
 """Replaces a file whole, or not at all."""
 
+import contextlib
 import os
 import secrets
 from collections.abc import Iterable
@@ -7,8 +8,8 @@ from pathlib import Path
 
 
 def write_atomically(path: str | os.PathLike[str], parts: Iterable[bytes]) -> None:
-    target = Path(path).resolve()  # a link keeps pointing at the file
-    if target.exists() and not target.is_file():
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the file
+    if os.path.lexists(target) and not os.path.isfile(target):  # noqa: PTH113 (it never raises)
         raise OSError(f"{str(path)!r} is not a regular file")
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -22,4 +23,5 @@ def write_atomically(path: str | os.PathLike[str], parts: Iterable[bytes]) -> No
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # it is gone, or could never be made
+            temporary.unlink()

@@ -15,6 +15,7 @@ import numpy as np
 from tensorstats import Accumulator
 from tensorstats._activations.store import history, version_1
 from tensorstats._activations.store.atomic import write_atomically
+from tensorstats._activations.store.peaks import Peak, Positions, signed_peak
 from tensorstats._activations.store.recording import (
     MAX_NAME_LENGTH,
     MAX_NAMES,
@@ -30,10 +31,18 @@ from tensorstats._checkpoints.readers import files, json_header
 from tensorstats._display.words import printable
 from tensorstats._tensorstats import DTYPE_NAMES
 
-MAGIC, VERSION = b"\x89TSRUN\r\n", 3
+MAGIC, VERSION = b"\x89TSRUN\r\n", 4
 _START = struct.Struct("<8sIQQ")  # the magic, the version, and the lengths of header and blocks
 _LENGTH = struct.Struct("<Q")
 _CHECKSUM = struct.Struct("<I")
+_MOST_PLACES = 8 * (7 + files.MAX_DIMENSIONS)  # bytes
+
+
+def _places(series: Series) -> bytes:
+    peak, index = series.peak or Peak(0), series.peak and series.peak.index
+    numbers = [series.batch_count, series.positions and series.positions.batch, peak.value < 0]
+    numbers += [peak.step, peak.batch, peak.position, index is not None, *(index or ())]
+    return np.array([-1 if number is None else number for number in numbers], "<i8").tobytes()
 
 
 def _blocks(series: Series) -> Iterator[bytes]:
@@ -43,6 +52,8 @@ def _blocks(series: Series) -> Iterator[bytes]:
         yield totals.pooled.to_bytes() if totals else b""
         yield totals.channels.to_bytes() if totals and totals.channels else b""
     yield from (channels.to_bytes() for channels in list(series.recent.values()))
+    yield _places(series)
+    yield series.positions.peaks.astype("<f8").tobytes() if series.positions else b""
 
 
 def _sharing(series: Series) -> tuple[object, ...]:
@@ -52,6 +63,7 @@ def _sharing(series: Series) -> tuple[object, ...]:
 def _encode(recording: Recording, notes: Iterable[Note]) -> list[bytes]:
     header = {
         "channel_axis": recording.channel_axis,
+        "position_axis": recording.position_axis,
         "distribution": recording.distribution,
         "step": recording.step,
         "tensors": [
@@ -160,6 +172,24 @@ def _read_series(entry: Any, blocks: _BlockReader, recording: Recording) -> None
     series.past, series.current = blocks.totals(), blocks.totals()
     for step in recent_steps:
         series.recent[step], series.recent_channel_count = blocks.channels(blocks.take())
+    series.batch_count = None
+    if blocks.version > 3:
+        _read_places(blocks.take(), blocks.take(), series, recording)
+
+
+def _read_places(places: bytes, positions: bytes, series: Series, recording: Recording) -> None:
+    _expect(len(places) % 8 == len(positions) % 8 == 0 and len(places) <= _MOST_PLACES, "peaks")
+    numbers: Any = [None if n < 0 else n for n in np.frombuffer(places, "<i8").tolist()]
+    _expect(len(numbers) >= 7 and None not in numbers[6:], "peaks")
+    series.batch_count, latest, is_negative, step, batch, position, has_index, *index = numbers
+    _expect((step or 0) <= recording.step and (series.batch_count or 0) < 2**62, "peaks")
+    if (found := series.total().pooled.stats()).count:
+        value = float(found.min if is_negative else found.max)
+        _expect(abs(value) == found.absmax, "peaks")
+        series.peak = Peak(value, tuple(index) if has_index else None, step, batch, position)
+    if positions:
+        _expect(recording.position_axis is not None, "positions")
+        series.positions = Positions(latest, np.frombuffer(positions, "<f8"))
 
 
 def _are_strings(values: object) -> TypeGuard[list[str]]:
@@ -196,8 +226,11 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
             "tensors": list(tensors),
             "origins": list(origins),
             "notes": list(notes),
+            **rest,
         } if not isinstance(axis, bool):
-            recording = Recording(axis, distribution)
+            position_axis: Any = rest.get("position_axis")
+            _expect(position_axis is None or type(position_axis) is int, "header")
+            recording = Recording(axis, distribution, position_axis)
         case _:
             raise ValueError("it is damaged in its header")
     if not 0 <= step <= MAX_STEPS:
@@ -219,6 +252,9 @@ def _read_recording(version: int, header: object, content: memoryview) -> Record
         _expect((past or each.current) and bool(past) == bool(each.history), "totals")
         steps = [*each.recent, *history.Steps(each.history.tobytes())["step"][-1:]]
         _expect(max(steps, default=-1) < recording.step <= MAX_STEPS, "steps")
+        if version < 4 and (found := each.total().pooled.stats()).count:
+            each.peak = Peak(signed_peak(found))
+        recording.has_batches |= bool(each.current)
     return recording
 
 

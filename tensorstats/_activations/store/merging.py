@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from tensorstats._activations.store import history
+from tensorstats._activations.store.peaks import higher
 from tensorstats._activations.store.recording import MAX_NAMES, Note, Recording
 from tensorstats._activations.store.series import Series, Writes, add
 from tensorstats._display.words import named
@@ -55,12 +56,15 @@ def _merged(name: str, a: Series, b: Series) -> tuple[Series, bool]:
         recent=recent,
         recent_channel_count=max(a.recent_channel_count, b.recent_channel_count),
         sources=tuple(sorted(mine | theirs)),
+        batch_count=a.batch_count and b.batch_count and max(a.batch_count, b.batch_count),
+        peak=higher(a.peak, b.peak),
+        positions=a.positions or b.positions,
     ), is_exact
 
 
 def plan_merge(recording: Recording, other: Recording) -> Writes:
     """Uses up `other`."""
-    for setting in ("channel_axis", "distribution", "step"):
+    for setting in ("channel_axis", "position_axis", "distribution", "step"):
         if (mine := getattr(recording, setting)) != (theirs := getattr(other, setting)):
             what = "count of ended steps" if setting == "step" else setting
             raise ValueError(f"cannot merge a run whose {what} is {theirs} into one with {mine}")
@@ -75,4 +79,5 @@ def plan_merge(recording: Recording, other: Recording) -> Writes:
     found = sorted([*recording.origins.items(), *other.origins.items()], key=lambda o: o[1].step)
     origins = {is_gradient: dict(reversed(found))[is_gradient] for is_gradient, _ in found}
     changes = {"series": series, "notes": notes, "origins": origins, "since_origin": {}}
-    return [partial(vars(recording).update, changes)]
+    has_batches = recording.has_batches or other.has_batches
+    return [partial(vars(recording).update, changes, has_batches=has_batches)]

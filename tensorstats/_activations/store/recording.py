@@ -1,6 +1,7 @@
 """All that a run holds. Each change to it is whole or absent, wherever Ctrl-C may land."""
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,6 +17,8 @@ MAX_NAME_LENGTH = 1_000
 MAX_STEPS = 1_000_000_000
 RECENT_CHANNELS = 1 << 20  # summed over names and past steps: about 200 MiB
 _OVERHEAD_IN_CHANNELS = 64  # what an accumulator takes besides its channels
+_PATIENCE = 0.25  # seconds, in case a new thread of the child holds the lock
+_OF_THE_LATEST_BATCH = ("shape", "dtype", "batch_count", "peak", "positions")
 
 # Saved runs hold these codes, so they never change. docs/formats.md explains them.
 NoteCode = Literal[
@@ -61,10 +64,23 @@ class Origin(NamedTuple):
     related: tuple[str, ...] = ()
 
 
+def _checked_position_axis(axis: int | None, channel_axis: int | None) -> int | None:
+    try:
+        axis = Accumulator(axis).channel_axis
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("channel_axis", "position_axis")) from None
+    if axis is not None and axis == channel_axis:
+        raise ValueError(f"position_axis and channel_axis must differ, but both are {axis}")
+    return axis
+
+
 class Recording:
-    def __init__(self, channel_axis: int | None, distribution: bool) -> None:
+    def __init__(
+        self, channel_axis: int | None, distribution: bool, position_axis: int | None = None
+    ) -> None:
         self.channel_axis = Accumulator(channel_axis).channel_axis  # which checks it
         self.distribution = bool(distribution)
+        self.position_axis = _checked_position_axis(position_axis, self.channel_axis)
         self.step = 0
         self.series: dict[str, Series] = {}
         self.notes: dict[Note, None] = {}
@@ -73,8 +89,19 @@ class Recording:
         self.origins: dict[bool, Origin] = {}
         # While an origin's pass lasts, the names that were recorded since. It is not saved.
         self.since_origin: dict[bool, set[str]] = {}
-        self.lock = threading.RLock()
+        self._lock, self._process = threading.RLock(), os.getpid()
+        self.has_batches = False  # in the step under way
         self.changes = 0  # how many were made
+
+    @property
+    def lock(self) -> threading.RLock:
+        """A fork leaves the other threads behind, and one of them would hold it for ever."""
+        if self._process != os.getpid():
+            if not self._lock.acquire(timeout=_PATIENCE):
+                raise RuntimeError("another thread was using this run when the process forked")
+            self._lock.release()
+            self._process = os.getpid()
+        return self._lock
 
     def try_change(self, plan: Callable[[], Writes]) -> bool:
         """Makes all the writes that `plan` returns, or none. `plan` itself must change nothing.
@@ -94,24 +121,27 @@ class Recording:
 
     def plan_batch(self, name: str, batch: Series) -> Writes:
         """Adds a series of one batch."""
+        begins = partial(setattr, self, "has_batches", True)
         if (series := self.series.get(name)) is None:
             if len(name) > MAX_NAME_LENGTH or len(self.series) == MAX_NAMES:
                 raise ValueError(
                     f"a run has at most {MAX_NAMES:,} names of {MAX_NAME_LENGTH:,} characters"
                 )
-            return [partial(operator.setitem, self.series, name, batch)]
+            return [partial(operator.setitem, self.series, name, batch), begins]
         totals = add(series.current, batch.current)
-        return [partial(vars(series).update, shape=batch.shape, dtype=batch.dtype, current=totals)]
+        latest = {key: getattr(batch, key) for key in _OF_THE_LATEST_BATCH}
+        return [partial(vars(series).update, latest, current=totals), begins]
 
     def _plan_end_of_step(self, following: int | None) -> Writes:
         if (following := following or self.step + 1) > MAX_STEPS:
             raise ValueError(f"a run has at most {MAX_STEPS:,} steps")
         writes = [w for series in self.series.values() for w in series.plan_end_of_step(self.step)]
-        return [*writes, self.since_origin.clear, partial(setattr, self, "step", following)]
+        ends = {"step": following, "has_batches": False}
+        return [*writes, self.since_origin.clear, partial(vars(self).update, ends)]
 
     def end_step(self, following: int | None = None) -> None:
         with self.lock:
-            has_batches = self.has_batches()
+            has_batches = self.has_batches
             self.change(partial(self._plan_end_of_step, following))
             if not has_batches:
                 return
@@ -124,13 +154,9 @@ class Recording:
                 while len(series.recent) > max(RECENT_CHANNELS // per_step, 1):
                     del series.recent[next(iter(series.recent))]
 
-    def has_batches(self) -> bool:
-        """Whether the step under way has."""
-        return any(series.current for series in self.series.values())
-
     def step_count(self) -> int:
         """With the step under way, if it has a batch."""
-        return self.step + self.has_batches()
+        return self.step + self.has_batches
 
     def step_from_start(self, step: int) -> int:
         count = self.step_count()
@@ -146,10 +172,8 @@ class Recording:
             return Accumulator().stats()
         if not pooled and (channels := series.recent.get(step)):
             return channels.stats()
-        if not pooled and series.recent and step < min(series.recent):
-            raise ValueError(
-                f"channels are kept only from step {min(series.recent):,} on; pass pooled=True"
-            )
+        if not pooled and step < (first := next(iter(series.recent), 0)):
+            raise ValueError(f"channels are kept only from step {first:,} on; pass pooled=True")
         return history.stats_of(row)
 
     def snapshots(self, include: Include = None) -> list[Snapshot]:

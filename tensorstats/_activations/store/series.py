@@ -16,6 +16,7 @@ import numpy as np
 from tensorstats import Accumulator, Stats
 from tensorstats._activations.capture.outputs import Part
 from tensorstats._activations.store.history import ROW, Steps, row
+from tensorstats._activations.store.peaks import Peak, Positions
 from tensorstats._inputs.types import is_float
 
 MAX_CHANNELS = 1 << 19  # twice the largest vocabularies
@@ -97,6 +98,10 @@ class Series:
     """The channels of the latest past steps."""
     recent_channel_count: int = 0
     """Of the last of those."""
+    batch_count: int | None = 1
+    """None if an older file did not tell."""
+    peak: Peak | None = None
+    positions: Positions | None = None
 
     def plan_end_of_step(self, step: int) -> Writes:
         if not (ended := self.current):
@@ -131,7 +136,8 @@ class Series:
         def step_at(start: int) -> int:
             return int.from_bytes(self.history[start : start + 4], "little")
 
-        start = bisect_left(starts, step, key=step_at) * ROW.itemsize
+        is_last = starts and step_at(starts[-1]) <= step  # as a training loop asks at each step
+        start = starts[-1] if is_last else bisect_left(starts, step, key=step_at) * ROW.itemsize
         is_found = start in starts and step_at(start) == step
         return self.history[start : start + ROW.itemsize].tobytes() if is_found else None
 
@@ -148,6 +154,8 @@ class Snapshot(NamedTuple):
     channels: Stats | None
     steps: Steps
     is_parameter: bool
+    peak: Peak | None
+    positions: Positions | None
 
     @classmethod
     def of(cls, name: str, series: Series, current_step: int) -> Snapshot:
@@ -155,7 +163,8 @@ class Snapshot(NamedTuple):
         channels = total.channels.stats() if total.channels else None
         steps = series.steps(current_step)
         kind = series.module, series.is_gradient, series.shape, series.dtype
-        return cls(name, *kind, total.pooled.stats(), channels, steps, series.is_parameter)
+        rest = series.is_parameter, series.peak, series.positions
+        return cls(name, *kind, total.pooled.stats(), channels, steps, *rest)
 
     @property
     def is_float(self) -> bool:

@@ -1,38 +1,31 @@
-"""The four pictures of a run."""
+"""The pictures of a run."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorstats._activations.findings import checks
-from tensorstats._activations.findings.nonfinite import is_faulty
 from tensorstats._activations.store.recording import Recording
 from tensorstats._activations.store.series import Snapshot
+from tensorstats._activations.views import depth, positions
 from tensorstats._checkpoints import summary
 from tensorstats._checkpoints.include import Include
-from tensorstats._display import figures
-from tensorstats._display.figures import BLUE, GREY, ORANGE, RED, label, legend, tidy
-from tensorstats._inputs.types import limits
+from tensorstats._display.figures import (
+    BLUE,
+    GREY,
+    LARGEST,
+    RED,
+    NewFigure,
+    label,
+    legend,
+    log_axis,
+    loggable,
+    tidy,
+)
 
-NewFigure = Callable[[float], Any]
-
-_LIMIT_COLOURS = {"float16": RED, "float8_e4m3fn": GREY}
 _MOST_CHOSEN = 24
-_LARGEST = 1e150  # matplotlib's own arithmetic overflows near the ends of float64
-
-
-def _loggable(values: Any) -> NDArray[np.float64]:
-    """With NaN for what a logarithmic axis cannot show."""
-    values = np.asarray(values, np.float64)
-    return np.where(values > 0, values.clip(1 / _LARGEST, _LARGEST), np.nan)
-
-
-def _log_axis(axes: Any, values: Any) -> None:
-    if np.isfinite(_loggable(values)).any():
-        axes.set_yscale("log")
 
 
 def _by_direction(tensors: list[Snapshot]) -> dict[str, list[Snapshot]]:
@@ -41,37 +34,6 @@ def _by_direction(tensors: list[Snapshot]) -> dict[str, list[Snapshot]]:
         "Gradients": [tensor for tensor in reversed(tensors) if tensor.is_gradient],
     }
     return {title: group for title, group in groups.items() if group}
-
-
-def _range(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFigure) -> Any:
-    groups = _by_direction(tensors)
-    figure = new_figure(3.4 * len(groups))
-    panels = figure.subplots(len(groups), squeeze=False).flat
-    for axes, (title, group) in zip(panels, groups.items(), strict=True):
-        peaks = _loggable([np.nan if checks.holds_sentinel(t) else t.pooled.absmax for t in group])
-        rms = np.where(np.isnan(peaks), np.nan, _loggable([t.pooled.rms for t in group]))
-        axes.vlines(range(len(group)), rms, peaks, color=BLUE, alpha=0.25)
-        size = 4 if len(group) < 120 else 2
-        axes.plot(peaks, "o", color=BLUE, markersize=size, label="largest magnitude")
-        axes.plot(rms, "o", color=ORANGE, markersize=size, label="RMS")
-        axes.margins(y=0.1)
-        _log_axis(axes, peaks)
-        for name, colour in _LIMIT_COLOURS.items():
-            limit, words = limits(np.dtype(name))[1], f"{name} limit"
-            if (peaks > limit / 30).any():
-                axes.axhline(limit, color=colour, linestyle="--", linewidth=0.9, label=words)
-        names = [tensor.name for tensor in group]
-        origin = run.origins.get(group[0].is_gradient)
-        marked = names.index(origin.tensor) if origin and origin.tensor in names else None
-        carriers = {origin.tensor, *origin.related} if origin else set()
-        spoiled = [i for i, t in enumerate(group) if is_faulty(t.pooled) or t.name in carriers]
-        figures.mark_above(axes, spoiled, "x", RED, "NaN or infinity", size + 1)
-        if marked is not None:
-            axes.axvline(marked, color=RED, linewidth=0.9, label="the first of those")
-        tidy(axes, f"{title}: range over depth\n")
-        figures.name_the_layers(axes, names, marked)
-        legend(axes)
-    return figure
 
 
 def _evenly_spaced(tensors: list[Snapshot], most: int) -> list[Snapshot]:
@@ -107,7 +69,7 @@ def _channels(run: Recording, tensors: list[Snapshot], most: int, new_figure: Ne
         tensors = _noteworthy(run, outputs_if_any, ("outliers", "dead"), most)
     figure, panels = _panels(len(tensors), 2, new_figure)
     for axes, tensor in zip(panels, tensors, strict=True):
-        peaks = _loggable(tensor.channels and tensor.channels.absmax)
+        peaks = loggable(tensor.channels and tensor.channels.absmax)
         outliers, dead = checks.outlier_channels(tensor)[0], checks.dead_channels(tensor)
         axes.plot(peaks, ".", color=BLUE, markersize=2.5 if peaks.size > 200 else 5)
         axes.plot(outliers, peaks[outliers], "o", color=RED, markersize=4)
@@ -116,7 +78,7 @@ def _channels(run: Recording, tensors: list[Snapshot], most: int, new_figure: Ne
             place = {"textcoords": "offset points", "va": "center", **side}
             axes.annotate(channel, (channel, peaks[channel]), color=RED, fontsize=8, **place)
         axes.plot(dead, [0.03] * dead.size, "|", color=GREY, transform=axes.get_xaxis_transform())
-        _log_axis(axes, peaks)
+        log_axis(axes, peaks)
         axes.margins(y=0.12)
         axes.locator_params("x", integer=True)
         tidy(axes, label(tensor.name) + f" ({dead.size:,} dead, in grey)" * bool(dead.size))
@@ -133,7 +95,7 @@ def _histograms(run: Recording, tensors: list[Snapshot], most: int, new_figure: 
     figure, panels = _panels(len(tensors), 3, new_figure)
     for axes, tensor in zip(panels, tensors, strict=True):
         low, high = tensor.pooled.min, tensor.pooled.max
-        if 1 / _LARGEST < high - low < _LARGEST:
+        if 1 / LARGEST < high - low < LARGEST:
             edges = summary.even_edges(low, high, 60)
             counts, _ = run.pooled(tensor.name).histogram(edges)
             axes.stairs(counts, edges, fill=True, color=BLUE)
@@ -160,13 +122,13 @@ def _steps(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFi
             group = _noteworthy(run, group, ("growth", "collapse"), most)
         marker = "." if run.step < 30 else ""
         lines = [
-            axes.plot(t.steps["step"], _loggable(t.steps["rms"]), marker=marker)[0] for t in group
+            axes.plot(t.steps["step"], loggable(t.steps["rms"]), marker=marker)[0] for t in group
         ]
         labels = [f" {label(tensor.name)}" for tensor in group]  # a leading "_" would hide one
         if origin := run.origins.get(group[0].is_gradient):
             lines.append(axes.axvline(origin.step, color=RED, linestyle="--", linewidth=0.9))
             labels.append(" first NaN or infinity")
-        _log_axis(axes, np.concatenate([tensor.steps["rms"] for tensor in group]))
+        log_axis(axes, np.concatenate([tensor.steps["rms"] for tensor in group]))
         axes.locator_params("x", integer=True)
         tidy(axes, f"{title}: RMS over steps")
         legend(axes, handles=lines, labels=labels)
@@ -174,19 +136,31 @@ def _steps(run: Recording, tensors: list[Snapshot], most: int, new_figure: NewFi
     return figure
 
 
-# How to draw each kind, and the most tensors that it shows unless `include` chooses them.
-KINDS = {
-    "range": (_range, 0),  # it shows them all
+# How to draw the kinds that show a few tensors, and how many unless `include` chooses them.
+_OF_A_FEW = {
     "channels": (_channels, 6),
     "histograms": (_histograms, 9),
     "steps": (_steps, 8),
 }
+KINDS = ("range", "positions", *_OF_A_FEW)
 
 
-def draw(run: Recording, kind: str, include: Include, new_figure: NewFigure) -> Any:
+def draw(
+    run: Recording,
+    kind: str,
+    include: Include,
+    new_figure: NewFigure,
+    labels: Iterable[object] | None = None,
+) -> Any:
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
     if not (tensors := run.snapshots(include)):
         raise ValueError("include selects no name" if run.series else "nothing was recorded")
-    plot, most = KINDS[kind]
+    if kind == "positions":
+        return positions.draw(run, tensors, new_figure, labels)
+    if labels is not None:
+        raise ValueError(f"labels are for the kind 'positions', not {kind!r}")
+    if kind == "range":
+        return depth.draw(run, tensors, new_figure)
+    plot, most = _OF_A_FEW[kind]
     return plot(run, tensors, most if include is None else _MOST_CHOSEN, new_figure)

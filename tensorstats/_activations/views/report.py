@@ -7,7 +7,7 @@ import os
 from tensorstats._activations.findings import checks
 from tensorstats._activations.store.atomic import write_atomically
 from tensorstats._activations.store.recording import Recording
-from tensorstats._activations.views import plots, tables
+from tensorstats._activations.views import plots, positions, tables
 from tensorstats._display.figures import bare_figure
 from tensorstats._display.tables import fragment, paragraph
 
@@ -44,11 +44,12 @@ def write(run: Recording, notes: list[str], path: str | os.PathLike[str]) -> Non
         parts += ["<h2>Notes</h2>", *map(paragraph, notes)]
     pictures = [
         ("range", "Range over depth", True),
+        ("positions", "Magnitude by position", positions.can_draw(tensors)),
         ("steps", "Change over steps", run.step > 0),
         ("channels", "Magnitude by channel", any(tensor.channels for tensor in tensors)),
         ("histograms", "Histograms", run.distribution),
     ]
     if tensors:
         parts += [_picture(run, kind, title) for kind, title, possible in pictures if possible]
-        parts += ["<h2>All tensors</h2>", tables.table(run).html()]
+        parts += ["<h2>All tensors</h2>", tables.folded(run, findings).html()]
     write_atomically(path, [f"{_HEAD}{fragment(*parts)}</body></html>\n".encode()])

@@ -1,0 +1,259 @@
+"""Peaks, positions in a sequence, and the keys and values of a cache."""
+
+import copy
+import functools
+import pickle
+from pathlib import Path
+
+import dask.array
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+import transformers
+import zoo
+from models import Apply, Transformer, Wired, mlp, padded_ids, randn
+from torch import nn
+
+import tensorstats as ts
+from tensorstats._activations import recorder
+
+X = np.random.default_rng(0).uniform(-1, 1, (3, 5, 4)).astype(np.float32)
+X[1, 3, 2] = -6
+IDS = torch.tensor([[0, 0, 5, 6, 7], [8, 9, 10, 11, 12]])
+build = functools.cache(lambda family: zoo.build(family).eval())
+
+
+def by_position(run, name):
+    return run._recording.series[name].positions.peaks
+
+
+def peak_of(x, where=None):
+    run = ts.Run()
+    run.record("x", x, where)
+    return run.peak("x")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.asfortranarray,
+        lambda x: x.astype(">f8"),
+        lambda x: x.astype(np.int8),
+        lambda x: x.astype(ml_dtypes.float4_e2m1fn),
+        lambda x: torch._neg_view(-torch.tensor(x).bfloat16()),
+        lambda x: np.where(x > 0.9, np.nan, np.where(abs(x) < 0.1, np.sign(x) * np.inf, x)),
+        lambda x: np.ma.array(np.where(x > 0.5, -99, x), mask=x > 0.5),
+        np.ndarray.tolist,
+        ts.to_device,
+    ],
+)
+def test_a_peak_is_the_largest_finite_element(convert):
+    assert peak_of(convert(X)) == ts.Peak(-6, (1, 3, 2), 0, 0)
+
+
+def test_odd_peaks():
+    assert peak_of([-2, 1, 2, 2]) == ts.Peak(2, (2,), 0, 0)
+    assert peak_of([-3.0, -3.0]).index == (0,)
+    assert peak_of([9, np.inf, 2, 1], np.array([False, True, True, True])).index == (2,)
+    assert peak_of(1.5).index == ()
+    assert peak_of(dask.array.from_array(X)) == ts.Peak(-6, None, 0, 0)
+    for empty in (peak_of([]), peak_of([np.nan, np.inf])):
+        assert np.isnan(empty.value)
+        assert empty.index is None
+
+
+def test_only_a_new_peak_is_looked_for_and_once_for_all_its_names(monkeypatch):
+    searches, search = [], recorder.index_of_peak
+    monkeypatch.setattr(recorder, "index_of_peak", lambda *a: searches.append(a) or search(*a))
+    model = nn.Sequential(nn.Sequential(nn.ReLU()))
+    with ts.watch(model) as run:
+        for factor in (1, 0.5, 1, 2, 2):
+            model(torch.tensor([0, 1.0]) * factor)
+            run.step()
+    assert len(searches) == 2
+    assert {run.peak(name) for name in ("0.0", "0", "")} == {ts.Peak(2, (1,), 3, 3)}
+
+
+def test_batches_count_passes_also_for_gradients_and_rare_modules():
+    model = Wired(lambda m, x: m.rare(x) if x.max() > 1 else x * 2, rare=nn.Linear(1, 1))
+    with ts.watch(model, gradients=True, parameters=True) as run:
+        outputs = [model(torch.tensor([x], requires_grad=True)) for x in (0.0, 1.0, 2.0)]
+        (outputs[0] + 5 * outputs[1] + outputs[2]).backward()
+    assert [run.peak(name).batch for name in ("rare", ":grad", "rare.bias")] == [2, 1, None]
+
+
+def test_a_nested_tensors_peak_is_in_its_row():
+    rows = [torch.ones(2, 3), torch.ones(4, 3)]
+    rows[1][3, 1] = -2
+    with ts.watch(model := Apply(lambda x: x), position_axis=1) as run:
+        model(torch.nested.nested_tensor(rows, layout=torch.jagged))
+    assert run.peak("").index == (1, 3, 1)
+
+
+def test_peaks_and_positions_survive_saving_pickling_and_merging(tmp_path):
+    ranks = [ts.Run(position_axis=1) for _ in range(2)]
+    for rank, run in enumerate(ranks):
+        run.record("tie", X / (2 - rank))
+        run.record("larger", X * (rank + 1))
+        run.step()
+        run.record("tie", X)
+    ranks[0].save(tmp_path / "run")
+    for run in (ts.Run.load(tmp_path / "run"), pickle.loads(pickle.dumps(ranks[0]))):
+        assert run.peak("tie") == ts.Peak(-6, (1, 3, 2), 1, 1, 3)
+        assert list(by_position(run, "tie")) == list(abs(X).max((0, 2)))
+        run.record("tie", -2 * X[:, ::-1])
+        assert run.peak("tie") == ts.Peak(12, (1, 1, 2), 1, 2, 1)
+    for first, second in (ranks, ranks[::-1]):
+        (total := copy.copy(first)).merge(second)
+        assert [total.peak(name) for name in total.names()] == [
+            ts.Peak(value, (1, 3, 2), 0, 0, 3) for value in (-6, -12)
+        ]
+    with pytest.raises(ValueError, match="position_axis is None into one with 1"):
+        ranks[0].merge(ts.Run())
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_an_older_file_knows_only_the_value(version):
+    run = ts.Run.load(Path(__file__).parents[1] / f"fixtures/run_v{version}.tsrun")
+    run.record("hidden", X / 2)
+    assert run.peak("hidden") == copy.copy(run).peak("hidden") == ts.Peak(-6)
+    run.record("hidden", 2 * X)
+    assert run.peak("hidden") == ts.Peak(-12, (1, 3, 2), 2, None)
+
+
+@pytest.mark.parametrize(
+    ("axis", "error", "words"),
+    [
+        (-1, ValueError, "must differ"),
+        (99, ValueError, "^position_axis"),
+        (1.0, TypeError, "float"),
+    ],
+)
+def test_a_bad_position_axis(axis, error, words):
+    with pytest.raises(error, match=words):
+        ts.watch(mlp(), channel_axis=-1, position_axis=axis)
+
+
+def test_findings_name_the_token_and_not_the_padding():
+    model, ids = Transformer(), padded_ids()
+    ids[2, 6] = ids[1, 20] = 499
+    model.embed.weight[499, 17] = 4e4
+    model.embed.weight[0, 17] = 5e4
+    mask = padded_ids() != 0
+    run = ts.watch(model, include="embed", channel_axis=-1, position_axis=1)
+    with run, run.masked(mask):
+        model(torch.ones_like(ids))
+        model(ids.masked_fill((ids == 499) & mask & (torch.arange(32) != 6), 1))
+    assert {(f.kind, f.position, f.index) for f in run.findings()} == {
+        (kind, 6, (2, 6, 17)) for kind in ("range", "outliers")
+    }
+    assert all("position 6, at index [2, 6, 17], in batch 1." in f.message for f in run.findings())
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((2, 5, 7), 1),
+        ((2, 5, 3, 7), 1),
+        ((2, 3, 5, 5), 2),  # attention weights
+        ((2, 5, 5, 5), None),  # with as many heads as tokens
+        ((2, 7, 5), None),  # a convolution's channels
+        ((10, 7), None),
+    ],
+)
+def test_heads_and_channels_are_not_taken_for_positions(shape, axis):
+    with ts.watch(model := Apply(lambda ids: randn(*shape)), position_axis=1) as run:
+        model(IDS)
+    assert run.peak("").position == (axis and run.peak("").index[axis])
+
+
+def generated(model, **options):
+    options |= {"min_new_tokens": 4, "max_new_tokens": 4, "pad_token_id": 0}
+    return model.generate(IDS, attention_mask=IDS != 0, **options)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("llama", {}),
+        ("llama", {"cache_implementation": "static"}),
+        ("llama", {"use_cache": False}),
+        ("mamba", {}),
+        ("t5", {"decoder_start_token_id": 0}),
+    ],
+)
+@pytest.mark.slow
+def test_positions_follow_the_sequence_under_generate(family, options):
+    """As in one pass over the finished sequence."""
+    model = build(family)
+    with ts.watch(model, position_axis=1) as run:
+        generated(model, **options)  # an earlier sequence leaves nothing behind
+        tokens = generated(model, **options)[:, :-1]
+    mask = nn.functional.pad(IDS != 0, (0, 3), value=True)
+    inputs = {"input_ids": tokens, "attention_mask": mask}
+    if family == "t5":
+        inputs = {"input_ids": IDS, "attention_mask": IDS != 0, "decoder_input_ids": tokens}
+    elif family == "llama":
+        inputs["position_ids"] = (mask.cumsum(1) - 1).clamp(min=0)
+    with ts.watch(model, position_axis=1) as whole, torch.no_grad():
+        model(**inputs)
+    names = [n for n in run.names() if n.endswith(("norm", "SelfAttention:keys", "attn:keys"))]
+    assert len(names) >= 2
+    for name in names:
+        real = slice(2 * (family == "llama"), None)  # what padding attends to is arbitrary
+        expected = by_position(whole, name)
+        np.testing.assert_allclose(by_position(run, name)[real], expected[real], rtol=1e-4)
+        assert by_position(run, name)[run.peak(name).position] == abs(run.peak(name).value)
+    kept = -4 if options.get("use_cache", True) else -1  # `generate` asks for no other logits
+    logits = [by_position(each, "lm_head")[kept:] for each in (run, whole)]
+    np.testing.assert_allclose(*logits, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["dynamic", "static", "sliding"])
+@pytest.mark.slow
+def test_each_key_and_value_is_recorded_once_without_the_padding(kind):
+    model = build("llama")
+    config = copy.deepcopy(model.config)
+    config.sliding_window = 3 if kind == "sliding" else None
+    cache = transformers.StaticCache(config, 20) if kind == "static" else None
+    cache = transformers.DynamicCache(config=config) if cache is None else cache
+    runs = [ts.watch(model, channel_axis=-1), ts.watch(model, include="model.layers.1")]
+    with runs[0] as run, runs[1] as outer, run.masked(IDS != 0):
+        generated(model, past_key_values=cache)
+    name = "model.layers.1.self_attn"
+    assert run.stats(f"{name}:values") == run.stats(f"{name}.v_proj")
+    assert set(run.stats(f"{name}:keys").size) == {8 + 2 * 3}
+    assert sum(":" in each for each in run.names()) == 2 * 2
+    assert outer.stats("model.layers.1:keys").size == (10 + 2 * 3) * 32
+    if kind == "dynamic":
+        assert outer.stats("model.layers.1:keys") == ts.stats(cache.layers[1].keys)
+    assert "update" not in vars(cache)
+
+
+@pytest.mark.slow
+def test_an_encoders_keys_are_recorded_once_for_the_whole_generation():
+    with ts.watch(model := build("t5")) as run:
+        generated(model, decoder_start_token_id=0)
+    for name, tokens in {"layer.0.SelfAttention": 4, "layer.1.EncDecAttention": 5}.items():
+        keys = run.stats(f"decoder.block.1.{name}:keys")
+        assert (keys, keys.size) == (run.stats(f"decoder.block.1.{name}.k"), 2 * tokens * 32)
+
+
+def test_ctrl_c_leaves_a_cache_as_it_was():
+    def interrupt(x, cache):
+        cache.update(x, x, 0)
+        raise KeyboardInterrupt
+
+    cache = transformers.DynamicCache()
+    with pytest.raises(KeyboardInterrupt), ts.watch(model := Apply(interrupt)) as run:
+        model(randn(1, 2, 3, 4), cache)
+    assert run.names() == [":keys", ":values"]
+    assert "update" not in vars(cache)
+
+
+def test_a_compiled_function_can_still_update_the_cache():
+    update = torch.compile(lambda x, c: c.update(x, x, 0)[0], backend="eager", fullgraph=True)
+    with ts.watch(model := Apply(update)) as run:
+        model(randn(1, 2, 3, 4), transformers.DynamicCache())
+    assert run.names() == [""]
