@@ -58,6 +58,18 @@ bool ts_matmul_shape(const Input *a, const Input *b, int *ndim, int64_t *shape, 
     return true;
 }
 
+// A product with one row or one column reads each element once, which vecdot does faster.
+static bool multiply_vectors(Input *left, Input *right, const Output *output, bool wrap,
+                             Fault *fault) {
+    int last = left->ndim - 1;
+    ptrdiff_t step = right->strides[last - 1];
+    right->strides[last - 1] = right->strides[last];
+    right->strides[last] = step;
+    left->shape[last - 1] = right->shape[last - 1] = left->shape[last - 1] * right->shape[last];
+    right->shape[last] = left->shape[last];
+    return ts_vecdot(left, right, last, output, wrap, fault);
+}
+
 bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, Fault *fault) {
     Input left, right;
     if (!broadcast(&left, &right, a, b, fault) ||
@@ -69,6 +81,9 @@ bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, 
                extent_of(&left, ~(1ULL << last)) * right.shape[last] * dtype_size(output->dtype));
         return true;
     }
+    bool b_repeats = extent_of(&right, ALL_AXES) > extent_of(b, ALL_AXES);
+    if (right.shape[last] == 1 || (left.shape[last - 1] == 1 && !b_repeats))
+        return multiply_vectors(&left, &right, output, wrap, fault);
     ENTER_SCOPE(true);
     return backend_of(CPU_DEVICE)->matmul(&(Matmul){&left, &right, *output, wrap}, fault);
 }

@@ -41,6 +41,7 @@ typedef struct {
 
 typedef struct {
     ScanTile tile;
+    char elements[8 * PADDED_SCAN_TILE], results[8 * PADDED_SCAN_TILE]; // unless they are in place
     Plan plan; // `kept` runs over the group's elements, row after row
     _Alignas(MAX_VECTOR_BYTES) char block[TILE_BYTES + MAX_VECTOR_BYTES];
     uint8_t selection[EXACT_BLOCK + MAX_VECTOR_BYTES];
@@ -70,10 +71,12 @@ static void plan_loops(Job *job) {
     merge_loops(&job->others, dtype_size(input->dtype));
 }
 
-// The lanes are the innermost other loop, unless it is short and another is longer.
+// The lanes are the innermost other loop, unless that makes small tiles and another is longer.
 static void plan_lanes(Job *job) {
+    int64_t length = job->steps.size;
+    int enough = length >= LONG_SCAN ? FEW_LANES : STRIDED_LANES / 2;
     Loop *chosen = job->others.loops;
-    for (int level = 1; level < job->others.depth && chosen->extent < STRIDED_LANES / 2; level++)
+    for (int level = 1; level < job->others.depth && chosen->extent < enough; level++)
         if (job->others.loops[level].extent > chosen->extent)
             chosen = &job->others.loops[level];
     job->lanes = *chosen;
@@ -83,7 +86,6 @@ static void plan_lanes(Job *job) {
     const ptrdiff_t *step = job->steps.loops[0].stride.of, *across = job->lanes.stride.of;
     bool input_runs_along = llabs(step[OPERAND_DATA]) < llabs(across[OPERAND_DATA]);
     bool output_runs_along = step[OPERAND_OUTPUT] < across[OPERAND_OUTPUT];
-    int64_t length = job->steps.size;
     if (length >= LONG_SCAN &&
         (job->lanes.extent < FEW_LANES || (input_runs_along && output_runs_along)))
         job->group_size = 1;
@@ -205,6 +207,42 @@ static Status settle_lane(const Job *job, Work *work, int lane, int64_t first) {
     return settled > 0 && is_interrupted() ? STATUS_INTERRUPTED : STATUS_OK;
 }
 
+static char *result_at(const Job *job, const Offsets *at) {
+    const Output *output = &job->cumsum->output;
+    return output->data + at->of[OPERAND_OUTPUT] * dtype_size(output->dtype);
+}
+
+// Describes the tile that begins at row `first`.
+static void open_tile(const Job *job, Work *work, int64_t first) {
+    const Plan *plan = &work->plan;
+    ScanTile *tile = &work->tile;
+    int count = tile->rows * tile->lanes;
+    Cursor cursor;
+    cursor_start(&cursor, &plan->kept, &plan->origin, first * tile->lanes);
+    int64_t spare = count % TILE_GRAIN == 0 ? cursor_run(&cursor) - count : -1;
+    bool reads_in_place = spare >= (tile->lanes % TILE_GRAIN == 0 ? 0 : TILE_GRAIN) &&
+                          is_dense(plan, &plan->kept) && plan->input->mask_count == 0;
+    bool writes_in_place = spare >= 0 && plan->kept.loops[0].stride.of[OPERAND_OUTPUT] == 1;
+    tile->results = writes_in_place ? result_at(job, &cursor.at) : work->results;
+    tile->elements = plan->input->data + cursor.at.of[OPERAND_DATA];
+    if (!reads_in_place) {
+        gather_terms(work, &plan->kept, &plan->origin, first * tile->lanes, count, work->elements);
+        tile->elements = work->elements;
+    }
+
+    // What comes next is further along the sums or, if they lie end to end, the next group.
+    const Offsets *step = &job->steps.loops[0].stride;
+    Offsets next = plan->origin;
+    if (tile->lanes > 1 && step->of[OPERAND_OUTPUT] < job->lanes.stride.of[OPERAND_OUTPUT]) {
+        offsets_advance(&next, &job->lanes.stride, tile->lanes);
+        offsets_advance(&next, step, first * tile->lanes);
+    } else {
+        offsets_advance(&next, step, first + tile->rows);
+    }
+    tile->next_elements = plan->input->data + next.of[OPERAND_DATA];
+    tile->next_results = result_at(job, &next);
+}
+
 static Status write_tile(const Job *job, Work *work, int64_t first) {
     ScanTile *tile = &work->tile;
     const Output *output = &job->cumsum->output;
@@ -214,8 +252,9 @@ static Status write_tile(const Job *job, Work *work, int64_t first) {
         if (status != STATUS_OK)
             return status;
     }
-    scatter_results(&work->plan, first * tile->lanes, tile->rows * tile->lanes, tile->results,
-                    dtype_size(output->dtype), output);
+    if (tile->results == work->results)
+        scatter_results(&work->plan, first * tile->lanes, tile->rows * tile->lanes, tile->results,
+                        dtype_size(output->dtype), output);
     return STATUS_OK;
 }
 
@@ -228,8 +267,7 @@ static Status take_piece(const Job *job, int64_t piece, Work *work, bool writes)
         if (is_interrupted_at(step))
             return STATUS_INTERRUPTED;
         tile->rows = (int)smaller(end - first, SCAN_TILE / tile->lanes);
-        gather_terms(work, &work->plan.kept, &work->plan.origin, first * tile->lanes,
-                     tile->rows * tile->lanes, tile->elements);
+        open_tile(job, work, first);
         if (writes)
             status = write_tile(job, work, first);
         else

@@ -14,6 +14,7 @@
 enum {
     THREAD_PRODUCTS = 1 << 21,
     DOT_COST = 32,   // of an exact dot product, in results of a compensated block
+    DOT_BATCH = 144, // exact dot products that are taken together, to share their lines
     HARD_STREAK = 7, // blocks that go straight to compensated sums, after one that needed them
 };
 
@@ -34,10 +35,17 @@ typedef struct {
     size_t column_panels, squares, slab, undecided;
 } Job;
 
+// Dense copies of the same steps of a few lines. Those of one panel have different places.
+typedef struct {
+    int lines[MAX_PANEL_LINES]; // -1 for an empty place
+    char runs[MAX_PANEL_LINES][8 * EXACT_BLOCK];
+} LineCache;
+
 typedef struct {
     int hard_blocks;
     ExactWork exact;
-    char runs[2][8 * EXACT_BLOCK];
+    DotTotal totals[DOT_BATCH];
+    LineCache caches[2];
     _Alignas(MAX_VECTOR_BYTES) double staging[STAGING_LENGTH];
     char memory[];
 } Work;
@@ -161,23 +169,42 @@ static int enclose_block(const Job *job, Work *work, const Part parts[2], char *
                            (BlockIndex *)(work->memory + job->undecided));
 }
 
+static const char *cached_run(LineCache *cache, const Part *part, int line, int64_t start,
+                              int depth) {
+    int place = line % MAX_PANEL_LINES;
+    if (cache->lines[place] != line)
+        gather_lines(part, line, 1, start, depth, cache->runs[place]);
+    cache->lines[place] = line;
+    return cache->runs[place];
+}
+
+// Takes up to DOT_BATCH results.
 static Status write_exactly(const Job *job, Work *work, const Part parts[2], char *corner,
-                            BlockIndex at) {
-    DotTotal total = {0};
+                            const BlockIndex *at, int count) {
+    const Matmul *matmul = job->matmul;
+    memset(work->totals, 0, count * sizeof *work->totals);
     for (int64_t start = 0; start < job->a.steps.extent; start += EXACT_BLOCK) {
         if (is_interrupted())
             return STATUS_INTERRUPTED;
         int depth = (int)smaller(job->a.steps.extent - start, EXACT_BLOCK);
-        Slab a = gather_lines(&parts[0], at.row, 1, start, depth, work->runs[0]);
-        Slab b = gather_lines(&parts[1], at.column, 1, start, depth, work->runs[1]);
-        job->kernels->dots->add_exactly(&total, &(Tile){a.data, b.data, .length = depth}, a.dtype,
-                                        b.dtype, &work->exact);
+        for (int i = 0; i < 2; i++)
+            memset(work->caches[i].lines, -1, sizeof work->caches[i].lines);
+        for (int i = 0; i < count; i++) {
+            Tile tile = {cached_run(&work->caches[0], &parts[0], at[i].row, start, depth),
+                         cached_run(&work->caches[1], &parts[1], at[i].column, start, depth),
+                         .length = depth};
+            job->kernels->dots->add_exactly(&work->totals[i], &tile, matmul->a->dtype,
+                                            matmul->b->dtype, &work->exact);
+        }
     }
-    uint64_t bits = 0;
-    DType dtype = job->matmul->output.dtype;
-    Status status = round_dot(&total, dtype, job->matmul->wrap, &bits);
-    store_element(result_at(job, corner, at), bits, dtype_size(dtype));
-    return status;
+    for (int i = 0; i < count; i++) {
+        uint64_t bits;
+        Status status = round_dot(&work->totals[i], matmul->output.dtype, matmul->wrap, &bits);
+        if (status != STATUS_OK)
+            return status;
+        store_element(result_at(job, corner, at[i]), bits, dtype_size(matmul->output.dtype));
+    }
+    return STATUS_OK;
 }
 
 // Writes what doubles can prove, and lists the rest as enclose_block() does.
@@ -213,8 +240,9 @@ static Status write_block(const void *context, int64_t task, void *memory) {
     int count = enclose_somehow(job, work, parts, corner);
     const BlockIndex *undecided = (const BlockIndex *)(work->memory + job->undecided);
     Status status = count < 0 ? STATUS_INTERRUPTED : STATUS_OK;
-    for (int i = 0; i < count && status == STATUS_OK; i++)
-        status = write_exactly(job, work, parts, corner, undecided[i]);
+    for (int i = 0; i < count && status == STATUS_OK; i += DOT_BATCH)
+        status = write_exactly(job, work, parts, corner, undecided + i,
+                               (int)smaller(count - i, DOT_BATCH));
     count_event(COUNTER_READ_AGAIN, count);
     return status;
 }

@@ -166,7 +166,6 @@ INLINE void multiply_compensated(Patch patch, int depth) {
     Reals high[PATCH_ROWS], low[PATCH_ROWS] = {0};
     UNROLLED_FOR (int r = 0; r < PATCH_ROWS; r++)
         high[r] = 4 * scale_at(patch, patch.row + r, patch.vector);
-#pragma GCC unroll 2
     for (ptrdiff_t step = 0; step < depth; step++) {
         UNROLLED_FOR (int r = 0; r < PATCH_ROWS; r++) {
             Reals a = splat_line(patch.rows->steps[step], patch.row + r), before = high[r];

@@ -63,6 +63,39 @@ INLINE Rounded round_ball(Ball x, DType dtype, bool wrap) {
                      rounded.decided | special};
 }
 
+// The fast paths, for the usual types, return a mask of the lanes that round_ball() must take. This
+// one decides what is far from a tie, or is one exact double.
+INLINE Bits store_narrow_float(Ball x, char *target, DType dtype) {
+    Reals centre = x.high + x.low;
+    Reals share = keep_where(((Bits)x.low | (Bits)x.radius) != 0, splat_real(0x1p-50));
+    Reals margin = multiply_add(share, absolute(centre), 2 * x.radius);
+    if (dtype != DTYPE_FLOAT32)
+        return store_estimate(&(Destination){NULL, dtype, target}, 0, (Ball){centre, {0}, margin})
+                   ? NO_LANES
+                   : ALL_LANES;
+    Singles lower = __builtin_convertvector(centre - margin, Singles);
+    Singles upper = __builtin_convertvector(centre + margin, Singles);
+    Words differ = (Words)(lower != upper) | ((Words)lower ^ (Words)upper); // NaNs and zeros too
+    memcpy(target, &lower, sizeof lower);
+    return load_widened(&differ, 4, 8, false);
+}
+
+INLINE Bits store_small_integer(Ball x, char *target) {
+    Reals centre = x.high + x.low;
+    store_bits(target, integers_from_reals(centre));
+    return (Bits)x.radius | (Bits)(absolute(centre) >= power_of_two(SMALL_INTEGER_BITS));
+}
+
+INLINE bool round_quickly(Balls balls, int count, char *results, DType dtype) {
+    Bits left = NO_LANES;
+    for (ptrdiff_t i = 0; i < count; i += REAL_LANES) {
+        char *target = results + i * dtype_size(dtype);
+        left |= is_float(dtype) ? store_narrow_float(ball_at(balls, i), target, dtype)
+                                : store_small_integer(ball_at(balls, i), target);
+    }
+    return !any_set(left);
+}
+
 INLINE bool round_all(Balls balls, int count, char *results, DType dtype, bool wrap) {
     Bits any = NO_LANES;
     for (ptrdiff_t i = 0; i < count; i += REAL_LANES) {
@@ -77,13 +110,18 @@ INLINE bool round_all(Balls balls, int count, char *results, DType dtype, bool w
     return any_set(any);
 }
 
+INLINE bool round_usual(Balls balls, int count, char *results, DType dtype, bool wrap) {
+    return !round_quickly(balls, count, results, dtype) &&
+           round_all(balls, count, results, dtype, wrap);
+}
+
 bool PER_ISA(round_balls)(Balls balls, int count, const Output *output, bool wrap) {
     switch (output->dtype) {
-    case DTYPE_FLOAT16: return round_all(balls, count, output->data, DTYPE_FLOAT16, wrap);
-    case DTYPE_BFLOAT16: return round_all(balls, count, output->data, DTYPE_BFLOAT16, wrap);
-    case DTYPE_FLOAT32: return round_all(balls, count, output->data, DTYPE_FLOAT32, wrap);
+    case DTYPE_FLOAT16: return round_usual(balls, count, output->data, DTYPE_FLOAT16, wrap);
+    case DTYPE_BFLOAT16: return round_usual(balls, count, output->data, DTYPE_BFLOAT16, wrap);
+    case DTYPE_FLOAT32: return round_usual(balls, count, output->data, DTYPE_FLOAT32, wrap);
+    case DTYPE_INT64: return round_usual(balls, count, output->data, DTYPE_INT64, wrap);
     case DTYPE_FLOAT64: return round_all(balls, count, output->data, DTYPE_FLOAT64, wrap);
-    case DTYPE_INT64: return round_all(balls, count, output->data, DTYPE_INT64, wrap);
     default: return round_all(balls, count, output->data, output->dtype, wrap);
     }
 }

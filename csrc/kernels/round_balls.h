@@ -20,7 +20,7 @@ INLINE void put_ball(Balls balls, ptrdiff_t i, Ball x) {
     store_bits(balls.radius + i, (Bits)x.radius);
 }
 
-// Writes whole vectors of results to the output, and returns whether any is undecided. Each radius
-// becomes 1 if its result is, and else 0. A high part that is not finite is the result. Any other
-// is below 2^900, or else its radius is not finite.
+// Writes whole vectors of results to the output, and returns whether any is undecided. If so, the
+// radius of those becomes 1, and that of the others 0. A high part that is not finite is the
+// result. Any other is below 2^900, or else its radius is not finite.
 bool PER_ISA(round_balls)(Balls balls, int count, const Output *output, bool wrap);

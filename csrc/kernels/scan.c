@@ -1,9 +1,10 @@
-// Cumulative sums in balls. Every error is measured, so a sum that lost nothing has radius 0 and
-// decides even a tie. That is so for most data.
+// Cumulative sums in balls. A sum that lost nothing has radius 0, and decides even a tie. That is
+// so for most data.
 #include "kernels/scan.h"
 
 #include <math.h>
 
+#include "core/base/float_mode.h"
 #include "kernels/quantize.h"
 #include "kernels/round_balls.h"
 
@@ -29,67 +30,47 @@ INLINE Ball load_terms(const char *elements, ptrdiff_t i, DType dtype) {
 INLINE Ball add_terms(Ball sum, Ball x, DType dtype) {
     if (is_wide_integer(dtype))
         return ball_add(sum, x);
-    return ball_join(two_sum(sum.high, x.high), (Ball){sum.low}, sum.radius + x.radius);
+    Ball high = two_sum(sum.high, x.high), low = two_sum(sum.low, high.low);
+    Reals radius = dtype == DTYPE_FLOAT64 ? sum.radius + x.radius : sum.radius;
+    return (Ball){high.high, low.high, radius + absolute(low.low)};
 }
 
-// A low part that stays small has bits to spare for what later sums round away.
-INLINE Ball as_carry(Ball sum) {
-    sum.low = keep_where(are_finite(sum.high), sum.low);
-    return ball_normalize(sum);
+// The work on a tile, with what is constant in its loops.
+typedef struct {
+    const char *elements;
+    DType dtype;
+    ptrdiff_t length;
+    Balls sums, carries;
+    const char *next_elements, *next_results;
+    ptrdiff_t element_size, result_size;
+} Pass;
+
+INLINE void prefetch_next(const Pass *pass, ptrdiff_t i) {
+    prefetch(pass->next_elements + i * pass->element_size);
+    prefetch(pass->next_results + i * pass->result_size);
 }
 
 // Takes the rows in turn. A vector that reaches past a row's end writes what the next row replaces.
-// So this serves for one lane too, though with one element a vector.
-INLINE void scan_across(ScanTile *tile, const char *elements, DType dtype) {
-    Balls sums = balls_of(&tile->sums), carries = balls_of(&tile->carries);
-    ptrdiff_t lanes = tile->lanes, last = (tile->rows - 1) * lanes;
-    for (ptrdiff_t first = 0; first <= last; first += lanes) {
+// So this serves for one lane too, though slowly.
+INLINE void scan_across(const Pass *pass, ptrdiff_t lanes) {
+    for (ptrdiff_t first = 0; first < pass->length; first += lanes) {
         for (ptrdiff_t lane = 0; lane < lanes; lane += REAL_LANES) {
-            Ball terms = load_terms(elements, first + lane, dtype);
-            Ball sum = add_terms(ball_at(carries, lane), terms, dtype);
-            put_ball(sums, first + lane, sum);
-            put_ball(carries, lane, first == last ? as_carry(sum) : sum);
+            Ball terms = load_terms(pass->elements, first + lane, pass->dtype);
+            Ball sum = add_terms(ball_at(pass->carries, lane), terms, pass->dtype);
+            put_ball(pass->sums, first + lane, sum);
+            put_ball(pass->carries, lane, sum);
+            prefetch_next(pass, first + lane);
         }
     }
 }
 
-// Along one lane, terms are cut into parts that add up exactly in any order.
-//
-// If some magnitudes total at most P / 4, each x + P lies within a binade of P. So (x + P) - P is
-// a multiple of half of P's last place, and so is any sum of those, which is below P / 2 and thus a
-// double. What is left of x is a double of at most 2^-52 P. Those of a tile and its carry are fewer
-// than 2^11, so the pivot 2^-39 P cuts them in the same way. What that leaves is the radius.
-_Static_assert(2 * (SCAN_TILE + 1) < 1 << 11, "the second pivot is large enough");
-
-INLINE Ball cut(Reals x, Reals pivot) {
-    Reals high = (x + pivot) - pivot, rest = x - high;
-    Reals low = (rest + 0x1p-39 * pivot) - 0x1p-39 * pivot;
-    return (Ball){high, low, absolute(rest - low)};
-}
-
-INLINE Ball add_parts(Ball a, Ball b) {
-    return (Ball){a.high + b.high, a.low + b.low, a.radius + b.radius};
-}
-
-INLINE Ball cut_ball(Ball x, Reals pivot, DType dtype) {
-    Ball parts = cut(x.high, pivot);
-    if (dtype == DTYPE_FLOAT64)
-        parts.radius += x.radius;
-    return is_wide_integer(dtype) ? add_parts(parts, cut(x.low, pivot)) : parts;
-}
-
-INLINE Reals finite_magnitude(Ball x) {
-    return keep_where(are_finite(x.high), absolute(x.high) + absolute(x.low));
-}
-
 // Adds to each lane the carry and the lanes before it, and adds all lanes to the carry.
 INLINE Reals prefix_sums(Reals x, Reals *carry) {
+    const Bits offsets = load_bits((const int64_t[]){0, 8, 16, 24, 32, 40, 48, 56});
     Reals total = x;
     UNROLLED_FOR (int distance = 8; distance < VECTOR_BYTES; distance *= 2) {
-        Bits is_later =
-            (load_bits((const int64_t[]){0, 8, 16, 24, 32, 40, 48, 56}) & distance) != 0;
         Reals other = (Reals)exchange((Bits)total, distance);
-        x += keep_where(is_later, other);
+        x += keep_where((offsets & distance) != 0, other);
         total += other;
     }
     x += *carry;
@@ -97,80 +78,146 @@ INLINE Reals prefix_sums(Reals x, Reals *carry) {
     return x;
 }
 
-INLINE void scan_along(ScanTile *tile, const char *elements, DType dtype, bool only_total) {
-    RunningSums *carries = &tile->carries;
-    Ball carry = {splat_real(carries->high[0]), splat_real(carries->low[0])}, total = {0};
-    Reals magnitudes = {0};
-    int length = tile->rows;
-    for (ptrdiff_t i = 0; i < length; i += REAL_LANES)
-        magnitudes += finite_magnitude(load_terms(elements, i, dtype));
-    Reals pivot = 4.5 * (reals_total(magnitudes) + finite_magnitude(carry));
-    carry = add_parts(cut(carry.high, pivot), cut(carry.low, pivot));
-    carry.radius += carries->radius[0];
-    for (ptrdiff_t i = 0; i < length; i += REAL_LANES) {
-        Ball x = cut_ball(load_terms(elements, i, dtype), pivot, dtype);
-        if (only_total)
-            total = add_parts(total, x);
-        else
-            put_ball(balls_of(&tile->sums), i,
-                     (Ball){prefix_sums(x.high, &carry.high), prefix_sums(x.low, &carry.low),
-                            prefix_sums(x.radius, &carry.radius)});
+INLINE Ball first_carry(const Pass *pass) {
+    Reals high = splat_real(pass->carries.high[0]);
+    return (Ball){high, keep_where(are_finite(high), splat_real(pass->carries.low[0])),
+                  splat_real(pass->carries.radius[0])};
+}
+
+// Normalized, so that its low part has bits to spare.
+INLINE void put_carry(const Pass *pass, Ball sum) {
+    sum.low = keep_where(are_finite(sum.high), sum.low);
+    put_ball(pass->carries, 0, ball_normalize(sum));
+}
+
+// The fast way along one lane, for elements of up to 32 bits: plain sums from the tile's start, to
+// go with the carry's high part. Returns false, and keeps the carry, if one of them was rounded.
+INLINE bool scan_plainly(const Pass *pass) {
+    Ball carry = first_carry(pass);
+    Reals base = keep_where(are_finite(carry.high), carry.high), total = carry.high - base;
+    Reals radius = carry.radius + absolute(carry.low);
+    clear_inexact_flag();
+    for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES) {
+        Reals x = load_reals(pass->elements + i * dtype_size(pass->dtype), pass->dtype);
+        put_ball(pass->sums, i, (Ball){prefix_sums(x, &total), base, radius});
+        prefetch_next(pass, i);
     }
-    total = (Ball){reals_total(total.high), reals_total(total.low), reals_total(total.radius)};
-    put_ball(balls_of(carries), 0, as_carry(add_parts(carry, total)));
+    if (may_have_rounded())
+        return false;
+    Reals last = splat_real(pass->sums.high[pass->length - 1]);
+    put_carry(pass, add_terms(carry, (Ball){last}, DTYPE_FLOAT64));
+    return true;
 }
 
-typedef enum { ACROSS, ALONG, TOTAL_ALONG } Method;
+INLINE Reals finite_magnitude(Reals x) {
+    return keep_where(are_finite(x), absolute(x));
+}
 
-INLINE void sum_elements(ScanTile *tile, const char *elements, DType dtype, Method method) {
-    if (method == ACROSS)
-        scan_across(tile, elements, dtype);
-    else if (method == ALONG)
-        scan_along(tile, elements, dtype, false);
+// Along one lane, with each term cut in two at a pivot P.
+//
+// If some magnitudes total under P / 4, each x + P lies within a binade of P. So (x + P) - P is a
+// multiple of half of P's last place, and so is any sum of those, which is below P / 2 and thus a
+// double. What is left of each x is a double too. The sums of these rests mostly are exact as well,
+// and in any case round each of them at most SCAN_TILE times.
+INLINE void scan_in_parts(const Pass *pass) {
+    Ball carry = first_carry(pass);
+    Reals magnitudes = {0}, rests = {0}, radius = {0};
+    for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES) {
+        Ball x = load_terms(pass->elements, i, pass->dtype);
+        magnitudes += finite_magnitude(x.high);
+        radius = (Reals)((Bits)radius | (Bits)x.radius); // 0 or infinite
+    }
+    Reals pivot = 5 * (reals_total(magnitudes) + finite_magnitude(carry.high));
+    Reals high = (carry.high + pivot) - pivot, carried_rest = carry.high - high;
+    for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES) {
+        Ball x = load_terms(pass->elements, i, pass->dtype);
+        Reals part = (x.high + pivot) - pivot;
+        rests += finite_magnitude(x.high - part) + x.low;
+        store_bits(pass->sums.high + i, (Bits)prefix_sums(part, &high));
+        store_bits(pass->sums.low + i, (Bits)(x.high - part));
+        prefetch_next(pass, i);
+    }
+    rests = reals_total(rests) + absolute(carried_rest) + absolute(carry.low);
+    put_ball(pass->carries, 0, (Ball){carried_rest, carry.low, rests});
+
+    clear_inexact_flag();
+    Reals low = (Reals)load_bits(pass->carries.high) + (Reals)load_bits(pass->carries.low);
+    for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES) {
+        Reals rest = (Reals)load_bits(pass->sums.low + i);
+        if (is_wide_integer(pass->dtype))
+            rest += load_terms(pass->elements, i, pass->dtype).low;
+        store_bits(pass->sums.low + i, (Bits)prefix_sums(rest, &low));
+    }
+    radius = reals_total(radius) + carry.radius;
+    if (may_have_rounded())
+        radius += SCAN_TILE * 0x1p-53 * rests + 0x1p-1070;
+    for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES)
+        store_bits(pass->sums.radius + i, (Bits)radius);
+    put_carry(pass, (Ball){high, splat_real(pass->sums.low[pass->length - 1]), radius});
+}
+
+typedef enum { PLAINLY, IN_PARTS, ACROSS } Method;
+
+INLINE bool sum_elements(Pass pass, DType dtype, Method method, int lanes) {
+    pass.dtype = dtype;
+    if (method == PLAINLY)
+        return !is_wide_integer(dtype) && scan_plainly(&pass);
+    if (method == IN_PARTS)
+        scan_in_parts(&pass);
     else
-        scan_along(tile, elements, dtype, true);
+        scan_across(&pass, lanes);
+    return true;
 }
 
-static void sum_tile(ScanTile *tile, DType dtype, Method method) {
-    const char *elements = tile->elements;
+static bool sum_tile(const Cumsum *cumsum, ScanTile *tile, Method method) {
+    DType dtype = cumsum->input->dtype;
+    Pass pass = {tile->elements,
+                 .length = tile->rows * tile->lanes,
+                 .sums = balls_of(&tile->sums),
+                 .carries = balls_of(&tile->carries),
+                 .next_elements = tile->next_elements,
+                 .next_results = tile->next_results,
+                 .element_size = dtype_size(dtype),
+                 .result_size = dtype_size(cumsum->output.dtype)};
     if (dtype != DTYPE_FLOAT32 && dtype_size(dtype) < 8) {
-        PER_ISA(widen)(tile->widened, elements, dtype, &(Tile){.length = tile->rows * tile->lanes});
-        elements = (const char *)tile->widened;
+        PER_ISA(widen)(tile->widened, tile->elements, dtype, &(Tile){.length = (int)pass.length});
+        pass.elements = (const char *)tile->widened;
     }
     switch (dtype) {
-    case DTYPE_FLOAT32: sum_elements(tile, elements, DTYPE_FLOAT32, method); break;
-    case DTYPE_INT64: sum_elements(tile, elements, DTYPE_INT64, method); break;
-    case DTYPE_UINT64: sum_elements(tile, elements, DTYPE_UINT64, method); break;
-    default: sum_elements(tile, elements, DTYPE_FLOAT64, method);
+    case DTYPE_FLOAT32: return sum_elements(pass, DTYPE_FLOAT32, method, tile->lanes);
+    case DTYPE_INT64: return sum_elements(pass, DTYPE_INT64, method, tile->lanes);
+    case DTYPE_UINT64: return sum_elements(pass, DTYPE_UINT64, method, tile->lanes);
+    default: return sum_elements(pass, DTYPE_FLOAT64, method, tile->lanes);
     }
+}
+
+static Method fastest_method(const Cumsum *cumsum, const ScanTile *tile) {
+    return tile->lanes > 1 ? ACROSS : dtype_size(cumsum->input->dtype) == 8 ? IN_PARTS : PLAINLY;
 }
 
 static void add(const Cumsum *cumsum, ScanTile *tile) {
-    sum_tile(tile, cumsum->input->dtype, tile->lanes == 1 ? TOTAL_ALONG : ACROSS);
+    if (!sum_tile(cumsum, tile, fastest_method(cumsum, tile)))
+        sum_tile(cumsum, tile, IN_PARTS);
 }
 
-static bool scan_by(Method method, const Cumsum *cumsum, ScanTile *tile) {
-    Output output = {.dtype = cumsum->output.dtype, .data = tile->results};
-    sum_tile(tile, cumsum->input->dtype, method);
-    return PER_ISA(round_balls)(balls_of(&tile->sums), tile->rows * tile->lanes, &output,
-                                cumsum->wrap);
-}
-
-// Cutting loses the terms that are far below the tile's largest, which early sums may need.
+// Each method has smaller radii than the one before.
 static bool scan(const Cumsum *cumsum, ScanTile *tile) {
-    if (tile->lanes == 1) {
-        Ball carry = ball_at(balls_of(&tile->carries), 0);
-        if (!scan_by(ALONG, cumsum, tile))
-            return false;
+    Output output = {.dtype = cumsum->output.dtype, .data = tile->results};
+    Ball carry = ball_at(balls_of(&tile->carries), 0);
+    for (Method method = fastest_method(cumsum, tile); method <= ACROSS; method++) {
         put_ball(balls_of(&tile->carries), 0, carry);
+        if (sum_tile(cumsum, tile, method) &&
+            !PER_ISA(round_balls)(balls_of(&tile->sums), tile->rows * tile->lanes, &output,
+                                  cumsum->wrap))
+            return false;
     }
-    return scan_by(ACROSS, cumsum, tile);
+    return true;
 }
 
 static void merge(RunningSums *sums, RunningSums *others, int lanes) {
     for (ptrdiff_t i = 0; i < lanes; i += REAL_LANES)
         put_ball(balls_of(sums), i,
-                 as_carry(ball_add(ball_at(balls_of(sums), i), ball_at(balls_of(others), i))));
+                 ball_add(ball_at(balls_of(sums), i), ball_at(balls_of(others), i)));
 }
 
 const ScanKernels PER_ISA(scan_kernels) = {add, scan, merge};

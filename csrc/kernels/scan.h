@@ -14,14 +14,17 @@ typedef struct {
     double high[PADDED_SCAN_TILE], low[PADDED_SCAN_TILE], radius[PADDED_SCAN_TILE];
 } RunningSums;
 
-// A tile has rows of `lanes` elements, one for each of as many sums.
+// A tile has rows of `lanes` elements, one for each of as many sums. Its elements and its results
+// are dense. Kernels read each row, and read and write the tile, in whole vectors; one that ends
+// the tile is filled with zeros.
 typedef struct {
-    _Alignas(MAX_VECTOR_BYTES) char elements[8 * PADDED_SCAN_TILE]; // and then a vector of zeros
-    char results[8 * PADDED_SCAN_TILE];
-    double widened[PADDED_SCAN_TILE];
+    const char *elements;
+    char *results;
+    _Alignas(MAX_VECTOR_BYTES) double widened[PADDED_SCAN_TILE];
     RunningSums sums;    // up to each element
     RunningSums carries; // of each lane, up to the tile
     int rows, lanes;
+    const char *next_elements, *next_results; // where to prefetch as many
 } ScanTile;
 
 typedef struct ScanKernels {

@@ -146,6 +146,12 @@ def test_out_may_be_the_input():
     assert_same_bits(x, exact)
 
 
+def test_a_new_result_lies_in_memory_as_the_input_does():
+    x = sample("ordinary", "f4", (3, 4, 5)).transpose(2, 0, 1)
+    assert ts.cumsum(x, 1).strides == x.strides
+    check(x, 1)
+
+
 def test_other_kinds_of_input():
     x = sample("ordinary", "f4", (6, 200))
     negated = torch.from_numpy(x).requires_grad_()._neg_view()

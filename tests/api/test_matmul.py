@@ -1,9 +1,9 @@
 """matmul against exact fractions, on every instruction set."""
 
 import math
-from fractions import Fraction
 
 import dask.array
+import dot_reference
 import ml_dtypes
 import numpy as np
 import pytest
@@ -18,27 +18,12 @@ from samples import SAMPLES, sample
 import tensorstats as ts
 
 
-def split(x):
-    """Whole multiples of a unit, for the finite elements; the unit; and all elements' signs."""
-    values = reference.numbers(x).tolist()
-    finite = [Fraction(v) if math.isfinite(v) else Fraction() for v in values]
-    common = max((value.denominator for value in finite), default=1)
-    whole = np.array([v.numerator * (common // v.denominator) for v in finite], object)
-    signs = np.array([(v > 0) - (v < 0) if math.isfinite(v) else v for v in values], object)
-    return whole.reshape(x.shape), Fraction(1, common), signs.reshape(x.shape)
-
-
 def expected(a, b, dtype=None, overflow="raise"):
-    dtype = np.dtype(dtype or reference.result_dtype("sum", a.dtype.newbyteorder("=")))
-    (a, a_unit, a_signs), (b, b_unit, b_signs) = split(a), split(b)
-    with np.errstate(invalid="ignore"):
-        sums, specials = np.asarray(a @ b, object), np.asarray(a_signs @ b_signs, float)
-    exact = [
-        total * a_unit * b_unit if math.isfinite(special) else special
-        for total, special in zip(sums.flat, specials.ravel().tolist(), strict=True)
-    ]
-    stored = [reference.store(value, dtype, overflow=overflow) for value in exact]
-    return np.array(stored, dtype).reshape(sums.shape)
+    dtype = dtype or reference.result_dtype("sum", a.dtype.newbyteorder("="))
+    rows, columns = np.atleast_2d(a), (b[:, None] if b.ndim == 1 else b).mT
+    pairs = rows[..., None, :], columns[..., None, :, :]
+    exact = dot_reference.vecdot(*pairs, dtype, overflow=overflow)
+    return exact.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
 def check(a, b, **args):
@@ -145,6 +130,16 @@ def test_results_at_and_beside_a_tie(dtype):
             ts.matmul(a, operand := np.vstack([b[:70], middle, b[70:]]))
         assert taken["read_again"] > 0
         check(a, operand)
+
+
+def test_exact_dot_products_of_many_long_lines():
+    """All but one product of each result cancel."""
+    a, b = sample("ordinary", "f8", (26, 600)), sample("ordinary", "f8", (600, 27), 1)
+    tiny = 2.0**-100 * a[:, :1]
+    with counting() as taken:
+        found = ts.matmul(np.hstack([a, -a, tiny]), np.vstack([b, b, b[:1]]))
+    assert_same_bits(found, tiny * b[:1])
+    assert taken["read_again"] == found.size
 
 
 def test_products_may_leave_the_range_of_doubles():

@@ -21,5 +21,6 @@ ENDLESS_CALLS = {
     "compare": lambda: ts.compare(ROWS[: 2**26], ROWS[: 2**26], 0),
     "vecdot of rows": lambda: ts.vecdot(ROWS[: 2**26], ROW),
     "vecdot of columns": lambda: ts.vecdot(ROWS, ROWS, axis=0),
+    "matmul": lambda: ts.matmul(ROWS[:, :30].T, ROWS[:, :30]),
     "calibrate": lambda: ts.calibrate(ROWS, channel_axis=1),
 }

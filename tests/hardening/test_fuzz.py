@@ -115,3 +115,16 @@ def test_pairs_of_views():
             with settings(rng.choice(ISAS), shortcuts=rng.random() < 0.8):
                 found = ts.vecdot(a, b, **options)
             assert_same_bits(found, dot_reference.vecdot(a, b, **options), rng.round)
+
+
+def test_matmul_and_cumsum_of_views():
+    for rng in seeded_rounds(100):
+        a = np.atleast_2d(random_array(rng))
+        shape = (*a.shape[:-2][rng.randrange(2) :], a.shape[-1], rng.choice([1, 2, 5, 13, 30]))
+        b = random_view(rng, rng.choice(reference.DTYPES), shape, rng.choice(list(SAMPLES)))
+        axis, dtype = rng.choice([None, *range(a.ndim)]), rng.choice(reference.FLOATS)
+        with settings(rng.choice(ISAS)):
+            found = ts.matmul(a, b, dtype=dtype), ts.cumsum(a, axis, dtype=dtype)
+        with settings(shortcuts=False):
+            assert_same_bits(found[0], ts.matmul(a.copy(), b.copy(), dtype=dtype), rng.round)
+            assert_same_bits(found[1], ts.cumsum(a.copy(), axis, dtype=dtype), rng.round)

@@ -39,6 +39,13 @@ def test_ctrl_c_ends_a_quantile_that_is_many_short_calls_on_vulkan():
     assert taken["shader_elements"] < 9 * 2**21  # which one of its passes would read
 
 
+def test_ctrl_c_ends_a_cumsum():
+    """Its result is as large as its work, but fresh pages cost nothing until they are written."""
+    x = np.broadcast_to(cancelling(np.float64, 2048), (2**18, 4096))
+    with settings(shortcuts=False), pytest.raises(KeyboardInterrupt), signals():
+        ts.cumsum(x, dtype="float8_e5m2")
+
+
 def test_nothing_is_left_half_done():
     out, accumulator = np.full(4096, 7, "f4"), ts.Accumulator(1, distribution=True)
     accumulator.update(ROWS[:2])

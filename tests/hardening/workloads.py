@@ -45,6 +45,8 @@ def workloads(x=X):
         "fake_quantize": lambda: ts.fake_quantize(x, "nvfp4"),
         "compare": lambda: ts.compare(x, x[::-1], 0),
         "vecdot": lambda: ts.vecdot(x.ravel(), abs(x.ravel())),
+        "matmul": lambda: ts.matmul(x[:4000].T, x[:4000]),
+        "cumsum": lambda: ts.cumsum(x)[::999],
         "arange": lambda: ts.arange(0, 3e6, dtype="f4")[::999],
     }
     return {name: lambda call=call: plain(call()) for name, call in calls.items()}

@@ -1,8 +1,7 @@
 #include "cpu/runtime/workers.h"
 
-#include <stdlib.h>
-
 #include "core/base/cancel.h"
+#include "core/platform/platform.h"
 #include "cpu/runtime/pool.h"
 #include "kernels/strip.h"
 
@@ -36,12 +35,12 @@ static Status take_tasks(Queue *queue, void *memory) {
 static void work(void *context, int64_t worker) {
     (void)worker;
     Queue *queue = context;
-    char *memory = malloc(queue->tasks.bytes + MAX_VECTOR_BYTES);
-    Status status = memory ? take_tasks(queue, memory + -(uintptr_t)memory % MAX_VECTOR_BYTES)
-                           : STATUS_NO_MEMORY;
+    void *memory =
+        allocate_aligned(MAX_VECTOR_BYTES, round_up((int64_t)queue->tasks.bytes, MAX_VECTOR_BYTES));
+    Status status = memory ? take_tasks(queue, memory) : STATUS_NO_MEMORY;
     if (status != STATUS_OK)
         queue->status = status;
-    free(memory);
+    free_aligned(memory);
 }
 
 Status run_tasks(Tasks tasks, int threads) {
