@@ -5,8 +5,7 @@
 #include "kernels/kernels.h"
 
 enum {
-    PAIR_PANEL = 8192,    // the most pairs in a panel, with each row rounded up to whole steps
-    WIDENED_PANEL = 2048, // the same, unless the kernels read them in place
+    WIDENED_PANEL = 2048, // the most pairs that are widened, with each row rounded up to a step
     MAX_STEP = MAX_VECTOR_BYTES / sizeof(float),
 };
 
@@ -29,15 +28,15 @@ typedef struct {
     const uint8_t *selection; // row after row, or NULL
     int rows, length;
     bool across;
+    bool in_balls;  // or else in plain sums, which take only products that doubles hold
     int first_lane; // of the strip. Lanes come in rising order.
     bool fresh;     // these lanes have no sums yet
 } PairPanel;
 
 // Whether the kernels read unmasked pairs as they are. Others are widened to doubles first.
-INLINE bool is_read_in_place(DType a, DType b, DType result) {
-    bool is_narrow =
-        a == DTYPE_FLOAT32 || a == DTYPE_FLOAT16 || a == DTYPE_BFLOAT16 || a == DTYPE_INT8;
-    return a == b && (a == DTYPE_FLOAT64 || (is_narrow && result != DTYPE_FLOAT64));
+INLINE bool is_read_in_place(DType a, DType b, bool in_balls) {
+    bool is_narrow = a == DTYPE_FLOAT16 || a == DTYPE_BFLOAT16 || a == DTYPE_INT8;
+    return a == b && (a == DTYPE_FLOAT64 || a == DTYPE_FLOAT32 || (is_narrow && !in_balls));
 }
 
 // A thread's working memory for a panel, and for an exact block.
@@ -54,7 +53,7 @@ typedef struct {
 typedef struct DotKernels {
     // Adds a panel to the balls of a strip's COLUMN_SUM, and overwrites its COLUMN_SQUARES. A sum
     // with a product that is not finite, or that doubles cannot hold, gets a radius that is not
-    // finite. The strip's reduction gives the result's type.
+    // finite.
     void (*enclose)(Strip *strip, const PairPanel *panel, PanelWork *work);
     // Adds a tile of up to EXACT_BLOCK pairs with no rounding at all.
     void (*add_exactly)(DotTotal *total, const Tile *tile, DType a, DType b, ExactWork *work);

@@ -1,66 +1,6 @@
 // Adds a tile of pairs to their exact totals. Both sides are widened to doubles first.
-#include "core/base/counters.h"
 #include "kernels/quantize.h"
 #include "kernels/sides.h"
-
-// Whether products are doubles, and are multiples of 2^-122 of their peak. Two levels of extraction
-// then leave remainders of 2^-80 of it, and a double holds any sum of EXACT_BLOCK of those.
-INLINE bool is_narrow(Span span) {
-    return span.precision <= 26 && span.peak * (1 << span.precision) <= span.least * 0x1p62;
-}
-
-// The first level of an extraction, for a product that is a double whether it is fused or not.
-INLINE Reals extract_product(Extractor *extractor, Reals a, Reals b) {
-    Reals before = extractor->chains[0];
-    extractor->chains[0] = multiply_add(a, b, before);
-    return multiply_add(a, b, before - extractor->chains[0]);
-}
-
-static void add_in_one_round(LongAccumulator *sums[3], const Side sides[2], int first, int end,
-                             const double peaks[3]) {
-    Extractor upper[3], lower[3];
-    Reals rests[3] = {0};
-    UNROLLED_FOR (int k = 0; k < 3; k++) {
-        upper[k] = start_extraction(1, peaks[k]);
-        lower[k] = start_extraction(1, 0x1p-40 * peaks[k]);
-    }
-    for (int i = first; i < end; i += REAL_LANES) {
-        Reals x[2];
-        UNROLLED_FOR (int k = 0; k < 2; k++) {
-            x[k] = (Reals)load_bits(sides[k].values + i);
-            __builtin_prefetch(sides[k].ahead + i * sides[k].size, 0, 2);
-        }
-        UNROLLED_FOR (int k = 0; k < 3; k++)
-            rests[k] += extract(&lower[k], extract_product(&upper[k], x[k / 2], x[(k + 1) / 2]));
-    }
-    UNROLLED_FOR (int k = 0; k < 3; k++) {
-        end_extraction(&(Total){sums[k]}, &upper[k]);
-        end_extraction(&(Total){sums[k]}, &lower[k]);
-        long_accumulator_add(sums[k], double_term(reals_total(rests[k])[0]));
-    }
-}
-
-// Adds up to EXACT_BLOCK pairs. Sum k is of side k / 2 times side (k + 1) / 2.
-static void add_block(ErrorTotals *totals, const Side sides[2], int first, int end, Reals *work) {
-    LongAccumulator *sums[] = {&totals->actual_squares, &totals->products,
-                               &totals->reference_squares};
-    const Reals *values[] = {(const Reals *)(sides[0].values + first),
-                             (const Reals *)(sides[1].values + first)};
-    int vectors = (int)divide_up(end - first, REAL_LANES);
-    Span a = span_of(values[0], vectors), b = span_of(values[1], vectors);
-    double peaks[] = {a.peak * a.peak, a.peak * b.peak, b.peak * b.peak};
-    if (!is_tame(sides[0], a) || !is_tame(sides[1], b)) {
-        count_event(COUNTER_SCALAR_BLOCKS, 1);
-        for (int k = 0; k < 3; k++)
-            add_one_by_one(sums[k], sides[k / 2], sides[(k + 1) / 2], first, end);
-    } else if (is_narrow(a) && is_narrow(b)) {
-        add_in_one_round(sums, sides, first, end, peaks);
-    } else {
-        for (int k = 0; k < 3; k++)
-            add_products(&(Total){sums[k]}, values[k / 2], values[(k + 1) / 2], vectors, peaks[k],
-                         work);
-    }
-}
 
 // |a - b|, rounded once, where one is an integer of over 53 bits. As in shaders/gap.glsl, a term
 // that lies wholly below the other's last bit only has to stay there.
@@ -149,8 +89,10 @@ static void measure(const Measurement *measurement, const Tile *tile, ErrorWork 
     } else {
         PER_ISA(cast_tile)(measurement->quantizer, dtype, tile, work, totals->counts);
     }
+    PairSums sums = {
+        {&totals->actual_squares, &totals->products, &totals->reference_squares}, 0, 3};
     for (int first = 0; first < tile->length; first += EXACT_BLOCK)
-        add_block(totals, sides, first, (int)smaller(first + EXACT_BLOCK, tile->length),
+        add_block(sums, sides, first, (int)smaller(first + EXACT_BLOCK, tile->length),
                   (Reals *)work->terms);
 }
 

@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
     LongAccumulator *sum;
     Place place;
+    const char *ahead[2]; // NULL, or what to prefetch meanwhile: a double of each for each term
 } Total;
 
 INLINE Extractor start_extraction(int levels, double peak) {
@@ -60,6 +61,8 @@ static inline void add_by_extraction(const Total *sum, Reals *terms, int vectors
         Extractor extractor = start_extraction(2, peak);
         Bits next_peak = NO_LANES;
         for (int i = 0; i < vectors; i++) {
+            for (int k = 0; k < 2 && sum->ahead[0]; k++)
+                prefetch(sum->ahead[k] + (ptrdiff_t)i * VECTOR_BYTES);
             terms[i] = extract(&extractor, terms[i]);
             // Half-lanes compare faster, and still give a bound.
             next_peak = unsigned_max(next_peak, (Bits)absolute(terms[i]), 4);

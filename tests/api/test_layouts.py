@@ -1,6 +1,7 @@
 """Shapes, axes, strides, byte orders and masks change no result."""
 
 import ctypes
+import itertools
 import mmap
 
 import numpy as np
@@ -192,6 +193,20 @@ def test_nothing_is_read_outside_an_array(fenced, dtype, isa):
                     assert_same_bits(
                         ts.prod(guarded, axis, dtype="f8"), ts.prod(x, axis, dtype="f8")
                     )
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("isa", ISAS)
+def test_no_dot_product_reads_outside_an_array(fenced, dtype, isa):
+    for shape in [(n, k) for n in (1, 3, 200, 601) for k in (1, 3, 16, 17)] + [(3, 4099)]:
+        x = sample("with_specials", dtype, shape)
+        for memory in (fenced[: x.nbytes], fenced[-x.nbytes :]):
+            guarded = memory.view(dtype).reshape(shape)
+            guarded[...] = x
+            for part, axis in itertools.product((..., np.s_[::-1], np.s_[:, 1:]), (0, 1)):
+                with settings(isa):
+                    a, b = guarded[part], x[part]
+                    assert_same_bits(ts.vecdot(a, a, axis=axis), ts.vecdot(b, b, axis=axis))
 
 
 @pytest.mark.parametrize("dtype", ["<i2", ">i2", "<f4", ">f4", "<f8", ">f8"])

@@ -48,7 +48,11 @@ def check(a, b, dtype=None, on_device=True, **options):
         assert_same_bits(result, expected, f"{a.dtype}{a.shape} by {b.dtype}{b.shape} on {path}")
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    [pytest.param(each, marks=[pytest.mark.every_driver] * (each == "f4")) for each in DTYPES],
+    ids=str,
+)
 def test_every_kind_of_data(dtype):
     """In rows and in columns. Wrapping shows the low bits of integers, and float64 the high."""
     a, b = (np.vstack([sample(kind, dtype, (2, 37), seed) for kind in SAMPLES]) for seed in (1, 2))
@@ -115,7 +119,7 @@ LARGE = {
     "long rows": ((3, 140_001), (140_001,), -1),
     "rows": ((301, 1001), (301, 1001), -1),
     "short rows": ((70_001, 5), (70_001, 5), -1),
-    "columns": ((277, 1103), (277, 1103), 0),
+    "columns": ((131, 4211), (131, 4211), 0),
     "few columns": ((90_001, 3), (90_001, 3), 0),
     "weighted columns": ((277,), (277, 1103), 0),
     "all pairs": ((70, 1, 67), (71, 67), -1),
@@ -149,6 +153,16 @@ def test_a_long_cancellation_leaves_its_last_term(dtype):
         with settings(isa, 3), counting() as taken:
             assert ts.vecdot(a, abs(a)) == 1
         assert taken["read_again"] == 1
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((200_000,), 0), ((2000, 50), 1), ((300, 200), 0)])
+def test_ordinary_values_that_cancel_need_no_exact_fallback(shape, axis):
+    a, b = (sample("ordinary", "f4", shape, seed) for seed in (1, 2))
+    for isa in ISAS:
+        with settings(isa, 3), counting() as taken:
+            result = ts.vecdot(np.concat([a, -a], axis), np.concat([b, b], axis), axis=axis)
+        assert not result.view("u4").any()
+        assert taken["read_again"] == 0
 
 
 @pytest.mark.parametrize("dtype", reference.FLOATS, ids=str)

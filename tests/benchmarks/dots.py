@@ -32,20 +32,22 @@ def layouts(pair):
 
 def hard_data(pair):
     """Each is written to `pair` in turn."""
-    rng, half = np.random.default_rng(0), pair.shape[1] // 2
-    pair[:, half:] = pair[:, :half]
-    pair[0, half:] *= -1
+    rng = np.random.default_rng(0)
+    pair[:, 1::2] = pair[:, ::2]
+    pair[0, ::2] *= -1
     yield "normal values that cancel", None
     for name, value in (("zeros", 0), ("ones", 1), ("0.1", 0.1)):
         pair[:] = value
         yield name, DATA_TARGET
+    pair[0, pair.shape[1] // 2 :] *= -1
+    yield "0.1, and then -0.1", DATA_TARGET
     pair[:] = rng.integers(-3, 4, pair.shape, np.int8)
     yield "small integers", DATA_TARGET
 
 
-def run_dots(mebibytes, rounds):
+def run_layouts(dtypes, mebibytes, rounds):
     print_header("`vecdot`", "Ratio", "L", "tensorstats", "NumPy")
-    for dtype in ("float32", "bfloat16", "float16", "float64", "int8"):
+    for dtype in dtypes:
         for name, a, b, keywords, read in layouts(operands(dtype, mebibytes)):
             limit, calls = readers(read), {"ours": partial(ts.vecdot, a, b, **keywords)}
             times = best_times(calls | limit, rounds)
@@ -63,12 +65,14 @@ def run_dots(mebibytes, rounds):
                 ),
             )
 
-    print_header("`vecdot`", "One vector", "Rows of 16")
-    for dtype in ("float32", "bfloat16", "float64"):
-        usual, pair = (operands(dtype, mebibytes // 2) for _ in range(2))
+
+def run_hard_data(dtypes, mebibytes, rounds):
+    print_header("`vecdot`", "One vector", "Rows of 1,024", "Rows of 16")
+    for dtype in dtypes:
+        usual, pair = (operands(dtype, mebibytes) for _ in range(2))
         for name, target in hard_data(pair):
             cells = []
-            for shape in ((2, -1), (2, -1, 16)):
+            for shape in ((2, -1), (2, -1, 1024), (2, -1, 16)):
                 calls = {
                     "usual": partial(ts.vecdot, *usual.reshape(shape)),
                     "hard": partial(ts.vecdot, *pair.reshape(shape)),
@@ -79,3 +83,8 @@ def run_dots(mebibytes, rounds):
                     verdict(cost, target, baseline, True) if target else f"{cost:.2f}x {baseline}"
                 )
             print_row(f"{dtype}, {name}", *cells)
+
+
+def run_dots(mebibytes, rounds):
+    run_layouts(("float32", "bfloat16", "float16", "float64", "int8"), mebibytes, rounds)
+    run_hard_data(("float32", "bfloat16", "float64"), mebibytes // 2, rounds)

@@ -23,6 +23,7 @@ EVERY_SHADER_AND_LAYOUT = [
     ("Accumulator", "bfloat16", "masked tokens"),
     ("compare", "bfloat16", "masked elements"),
     ("cast_report", "float32", "rows"),
+    ("vecdot", "float32", "masked tokens"),
 ]
 
 

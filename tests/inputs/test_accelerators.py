@@ -105,3 +105,12 @@ def test_a_failed_copy_is_raised_and_leaves_out_alone(device):
 def test_extra_memory_stays_under_256_mib():
     x = "from stand_ins import Accelerator; x = Accelerator(np.broadcast_to(1.0, (8192, 16384)))"
     assert extra_memory(x, "assert ts.sum(x, 0)[0] == 8192") < 256 * 2**20
+
+
+@every_device
+def test_vecdot_copies_its_operands_whole(device):
+    x = sample("ordinary", np.float32, (3, 2 * PAGE))
+    a, b, where = tensors = Accelerator(x), Accelerator(x[0]), Accelerator(x > 0)
+    result = ts.vecdot(a, b, where=where, device=device)
+    assert_same_bits(result, ts.vecdot(x, x[0], where=x > 0))
+    assert [tensor.copies for tensor in tensors] == [[x.size], [2 * PAGE], [x.size]]

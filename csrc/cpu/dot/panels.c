@@ -97,43 +97,61 @@ static void plan_walk(Walk *walk, const Plan *plan, Patch patch) {
     walk->first = patch.across ? 0 : patch.output * patch.positions;
 }
 
-// A patch's steps along one of its two directions, and how many more follow them.
+// A patch's steps along one of its two directions, and how many more follow them in line.
 typedef struct {
     const Nest *nest;
     int64_t count, following;
 } Segment;
 
+// A patch in one input.
+typedef struct {
+    ptrdiff_t start;
+    Segment row, rows;
+    bool in_line, is_in_place, repeats;
+} Placement;
+
 // Whether the last step of each row stays among the input's elements.
 static bool can_read_past(Segment row, Segment rows, int step) {
-    int64_t excess = round_up(row.count, step) - row.count, extent = row.nest->loops[0].extent;
+    int64_t excess = -row.count & (step - 1), extent = row.nest->loops[0].extent;
     return excess <= row.following || (data_stride(rows.nest) == extent * data_stride(row.nest) &&
                                        excess <= rows.following * extent);
 }
 
-static Rows find_rows(const PairLayout *layout, const Plan *plan, Patch patch, char *buffer) {
+static Placement place_patch(const PairLayout *layout, const Plan *plan, Patch patch) {
     Cursor cursor;
     cursor_start(&cursor, &plan->kept, &plan->origin, patch.output);
     Segment outputs = {&plan->kept, patch.outputs, cursor_run(&cursor) - patch.outputs};
     Segment positions = {&plan->reduced, patch.positions,
                          plan->reduced.size - patch.position - patch.positions};
-    Segment row = patch.across ? outputs : positions, rows = patch.across ? positions : outputs;
-    DType dtype = plan->input->dtype;
-    bool in_line = outputs.following >= 0;
-    if (in_line && is_dense(plan, row.nest) && can_read_past(row, rows, layout->step))
-        return (Rows){plan->input->data + cursor.at.of[OPERAND_DATA] +
-                          patch.position * data_stride(&plan->reduced),
-                      dtype, data_stride(rows.nest)};
+    Placement at = {cursor.at.of[OPERAND_DATA] + patch.position * data_stride(&plan->reduced),
+                    patch.across ? outputs : positions, patch.across ? positions : outputs,
+                    outputs.following >= 0};
+    at.is_in_place =
+        at.in_line && is_dense(plan, at.row.nest) && can_read_past(at.row, at.rows, layout->step);
+    at.repeats = patch.across && data_stride(at.row.nest) == 0 && !layout->is_masked;
+    return at;
+}
 
-    // What is broadcast is gathered once.
-    bool is_one_row = in_line && data_stride(rows.nest) == 0;
-    bool repeats = patch.across && data_stride(row.nest) == 0 && !layout->is_masked;
-    if (repeats)
-        row.count = patch.outputs = layout->step;
+bool needs_gathering(const PairLayout *layout, Patch patch) {
+    Placement a = place_patch(layout, &layout->plans[0], patch);
+    Placement b = place_patch(layout, &layout->plans[1], patch);
+    return !(a.is_in_place || a.repeats) || !(b.is_in_place || b.repeats);
+}
+
+// What is broadcast is gathered once.
+static Rows find_rows(const PairLayout *layout, const Plan *plan, Patch patch, char *buffer) {
+    Placement at = place_patch(layout, plan, patch);
+    DType dtype = plan->input->dtype;
+    if (at.is_in_place)
+        return (Rows){plan->input->data + at.start, dtype, data_stride(at.rows.nest)};
+    bool is_one_row = at.in_line && data_stride(at.rows.nest) == 0;
+    if (at.repeats)
+        at.row.count = patch.outputs = layout->step;
     Walk walk;
     plan_walk(&walk, plan, patch);
     gather_elements(plan, &walk.nest, &walk.base, walk.first,
-                    row.count * (is_one_row ? 1 : rows.count), buffer);
-    return (Rows){buffer, dtype, is_one_row ? 0 : row.count * dtype_size(dtype), repeats};
+                    at.row.count * (is_one_row ? 1 : at.rows.count), buffer);
+    return (Rows){buffer, dtype, is_one_row ? 0 : at.row.count * dtype_size(dtype), at.repeats};
 }
 
 // NULL if the input's masks select all of the patch.

@@ -4,6 +4,8 @@
 #include "core/layout/plan.h"
 #include "kernels/dot.h"
 
+enum { GATHERED_BYTES = 32768 }; // of one input's part of a panel, at most
+
 typedef struct {
     Plan plans[2]; // their outputs come in one order, that of memory
     bool across;   // neighbouring outputs lie closer together than an output's elements
@@ -19,8 +21,8 @@ typedef struct {
 } Patch;
 
 typedef struct {
-    _Alignas(MAX_VECTOR_BYTES) char elements[2][(PAIR_PANEL + MAX_STEP) * sizeof(double)];
-    uint8_t selections[2][PAIR_PANEL + MAX_STEP];
+    _Alignas(MAX_VECTOR_BYTES) char elements[2][GATHERED_BYTES + MAX_STEP * sizeof(double)];
+    uint8_t selections[2][WIDENED_PANEL + MAX_STEP];
 } PanelBuffers;
 
 void lay_out_pairs(PairLayout *layout, const Vecdot *vecdot, int step);
@@ -28,5 +30,8 @@ void lay_out_pairs(PairLayout *layout, const Vecdot *vecdot, int step);
 // How many outputs, from this one on, the kernels should take together at most. A *line* is a run
 // of outputs that are evenly spaced in both inputs. Only short lines are worth gathering.
 int64_t outputs_together(const PairLayout *layout, int64_t output);
+
+// Whether more is gathered than a step for each row.
+bool needs_gathering(const PairLayout *layout, Patch patch);
 
 PairPanel find_panel(const PairLayout *layout, Patch patch, PanelBuffers *buffers);

@@ -1,5 +1,6 @@
 // Dot products, a strip of outputs at a time. Their sums are enclosed in balls, and rounded as any
-// other sums are. The few that this leaves undecided are read again, exactly.
+// other sums are. If plain sums leave many undecided, the strip is summed again more closely. The
+// few that remain are read again, exactly.
 #include <math.h>
 
 #include "core/base/cancel.h"
@@ -13,9 +14,15 @@
 
 enum {
     TASK_PAIRS = 1 << 17, // roughly
-    PANEL_ROWS = 8,       // at least, across
-    STRIP_LANES = PAIR_PANEL / PANEL_ROWS,
-    COLUMNS_BYTES = (COLUMN_SQUARES_RADIUS + 1) * (8 * STRIP_LANES + 2 * MAX_VECTOR_BYTES),
+    STRIP_LANES = 1024,   // along, so that the sums stay in the L1 cache
+    FEWEST_ROWS = 8,      // of a panel across
+    TALL_ROWS = 128,      // of one that is read in place, and is as wide as a strip can be
+    UNDECIDED_SHARE = 16,
+
+    // A strip that is summed in parts does not need its own running sums, so a part's strip, whose
+    // columns begin so many later, overlaps those.
+    PART_SHIFT = COLUMN_SQUARES - COLUMN_SUM,
+    COLUMNS = PART_SHIFT + COLUMN_SQUARES_RADIUS + 1,
 };
 
 // It lies in the columns of a thread's scratch.
@@ -25,8 +32,7 @@ typedef struct {
         PanelWork panel;
         ExactWork exact;
     };
-    _Alignas(MAX_VECTOR_BYTES) char strip_columns[COLUMNS_BYTES], part_columns[COLUMNS_BYTES];
-    char results[8 * STRIP_LANES + MAX_VECTOR_BYTES];
+    _Alignas(MAX_VECTOR_BYTES) char columns[COLUMNS * (8 * MAX_STRIP_LANES + MAX_VECTOR_BYTES)];
 } Workspace;
 
 _Static_assert(sizeof(Workspace) <= sizeof(double[COLUMN_COUNT][MAX_STRIP_LANES]), "it fits there");
@@ -39,9 +45,10 @@ typedef struct {
     int64_t length, task_outputs;
     int panel_pairs, strip_lanes;
     int part_threads; // that share one strip's positions, if the outputs are too few to share
-    bool shortcuts;
+    bool in_balls;    // from the first
+    bool widens, shortcuts;
     _Atomic Status status;
-    pthread_mutex_t lock; // for adding up parts
+    Mutex lock; // for adding up parts
 } DotJob;
 
 // Tasks, which end early once the job has failed. Each kind is a struct that begins with this.
@@ -95,14 +102,13 @@ static void reread_part(Tasks *tasks, Workspace *work, int64_t part) {
     Rereading *whole = (Rereading *)tasks;
     DotTotal own = {0};
     add_exactly(tasks->job, work, &own, whole->output, part * TASK_PAIRS);
-    pthread_mutex_lock(&tasks->job->lock);
+    lock_mutex(&tasks->job->lock);
     long_accumulator_merge(&whole->total->sum, &own.sum);
     whole->total->specials |= own.specials;
-    pthread_mutex_unlock(&tasks->job->lock);
+    unlock_mutex(&tasks->job->lock);
 }
 
 static void read_again(DotJob *job, Workspace *work, DotTotal *total, int64_t output) {
-    count_event(COUNTER_READ_AGAIN, 1);
     Rereading parts = {{job, reread_part, divide_up(job->length, TASK_PAIRS)}, output, total};
     if (parts.tasks.count == 1)
         add_exactly(job, work, total, output, 0);
@@ -128,28 +134,28 @@ static bool take_ball(const DotJob *job, DotTotal *total, const Strip *strip, in
     return total->specials;
 }
 
-static void finish_outputs(DotJob *job, Workspace *work, Strip *strip) {
-    const Plan *plan = &job->layout.plans[0];
-    const Output *output = &job->sum.outputs[0];
-    job->kernels->summary->finish(strip, output, work->results);
-    scatter_results(plan, strip->first_output, strip->lanes, work->results,
-                    dtype_size(output->dtype), output);
-    int finalized = 0;
-    for (int lane = 0; lane < strip->lanes && (strip->any_pending || !job->shortcuts); lane++) {
-        if (job->shortcuts && !integer_at(strip, COLUMN_PENDING, lane))
+static bool is_pending(const Strip *strip, int lane) {
+    return strip->any_pending && integer_at(strip, COLUMN_PENDING, lane);
+}
+
+static void finalize_outputs(DotJob *job, Workspace *work, const Strip *strip) {
+    int finalized = 0, reread = 0;
+    for (int lane = 0; lane < strip->lanes && job->status == STATUS_OK; lane++) {
+        if (job->shortcuts && !is_pending(strip, lane))
             continue;
-        int64_t index = strip->first_output + lane;
+        int64_t output = strip->first_output + lane;
         DotTotal total = {0};
-        if (!job->shortcuts || !take_ball(job, &total, strip, lane))
-            read_again(job, work, &total, index);
-        if (job->status != STATUS_OK)
-            return;
-        Status status =
-            write_dot(job->vecdot, locate_output(plan, index).of[OPERAND_OUTPUT], &total);
+        if (!job->shortcuts || !take_ball(job, &total, strip, lane)) {
+            read_again(job, work, &total, output);
+            reread++;
+        }
+        int64_t index = locate_output(&job->layout.plans[0], output).of[OPERAND_OUTPUT];
+        Status status = job->status ?: write_dot(job->vecdot, index, &total);
         if (status != STATUS_OK)
             job->status = status;
         finalized++;
     }
+    count_event(COUNTER_READ_AGAIN, reread);
     count_event(COUNTER_ROUNDED_EXACTLY, finalized);
 }
 
@@ -158,23 +164,32 @@ static void finish_outputs(DotJob *job, Workspace *work, Strip *strip) {
 typedef struct {
     Tasks tasks;
     Strip *strip;
-    int64_t part_length;
+    bool in_balls;
 } Enclosing;
 
-static void enclose(const DotJob *job, Workspace *work, Strip *strip, int64_t start, int64_t end) {
+static int64_t part_length(int64_t lanes) {
+    return round_up(divide_up(TASK_PAIRS, lanes), TALL_ROWS);
+}
+
+static void enclose(const DotJob *job, Workspace *work, Strip *strip, bool in_balls, int64_t start,
+                    int64_t end) {
     const PairLayout *layout = &job->layout;
     int64_t row = round_up(layout->across ? strip->lanes : end - start, layout->step);
     int64_t rows = larger(job->panel_pairs / row, 1);
     int64_t outputs = layout->across ? strip->lanes : rows;
     int64_t positions = layout->across ? rows : job->panel_pairs;
+    bool may_be_tall = layout->across && rows < TALL_ROWS && !job->widens;
     for (int64_t lane = 0; lane < strip->lanes; lane += outputs) {
-        for (int64_t position = start; position < end; position += positions) {
-            Patch patch = {strip->first_output + lane, position,
-                           (int)smaller(outputs, strip->lanes - lane),
-                           (int)smaller(positions, end - position), layout->across};
+        Patch patch = {strip->first_output + lane, start,
+                       (int)smaller(outputs, strip->lanes - lane), .across = layout->across};
+        for (; patch.position < end; patch.position += patch.positions) {
+            patch.positions = (int)smaller(end - patch.position, TALL_ROWS);
+            if (!may_be_tall || needs_gathering(layout, patch))
+                patch.positions = (int)smaller(end - patch.position, positions);
             PairPanel panel = find_panel(layout, patch, &work->buffers);
+            panel.in_balls = in_balls;
             panel.first_lane = (int)lane;
-            panel.fresh = position == start;
+            panel.fresh = patch.position == start;
             job->kernels->dots->enclose(strip, &panel, &work->panel);
         }
     }
@@ -184,61 +199,102 @@ static void enclose_part(Tasks *tasks, Workspace *work, int64_t part) {
     Enclosing *whole = (Enclosing *)tasks;
     DotJob *job = tasks->job;
     Strip own = *whole->strip;
-    own.columns = work->part_columns;
-    int64_t start = part * whole->part_length;
-    enclose(job, work, &own, start, smaller(start + whole->part_length, job->length));
-    pthread_mutex_lock(&job->lock);
+    own.columns = work->columns + PART_SHIFT * own.pitch;
+    int64_t length = part_length(own.lanes);
+    enclose(job, work, &own, whole->in_balls, part * length,
+            smaller((part + 1) * length, job->length));
+    lock_mutex(&job->lock);
     job->kernels->summary->merge(whole->strip, &own, 0, 0);
-    pthread_mutex_unlock(&job->lock);
+    unlock_mutex(&job->lock);
 }
 
-static void take_strip(DotJob *job, Workspace *work, int64_t first, int lanes) {
-    Strip strip = empty_strip(&job->sum, NEED_SUM, lanes, work->strip_columns);
-    strip.first_output = first;
-    strip.size = job->length;
-    int64_t part_length = round_up(divide_up(TASK_PAIRS, lanes), MAX_STEP);
-    Enclosing parts = {
-        {job, enclose_part, divide_up(job->length, part_length)}, &strip, part_length};
-    if (parts.tasks.count == 1) {
-        enclose(job, work, &strip, 0, job->length);
+// Writes the results that the balls decide.
+static void take_strip(DotJob *job, Workspace *work, Strip *strip, bool in_balls) {
+    int64_t count = divide_up(job->length, part_length(strip->lanes));
+    if (count == 1) {
+        enclose(job, work, strip, in_balls, 0, job->length);
     } else {
-        memset(cell(&strip, COLUMN_SUM, 0), 0, (COLUMN_SQUARES - COLUMN_SUM) * strip.pitch);
+        memset(cell(strip, COLUMN_SUM, 0), 0, PART_SHIFT * strip->pitch);
+        Enclosing parts = {{job, enclose_part, count}, strip, in_balls};
         run_tasks(&parts.tasks, job->part_threads);
     }
-    if (job->status == STATUS_OK)
-        finish_outputs(job, work, &strip);
+    const Output *output = &job->sum.outputs[0];
+    char *results = work->buffers.elements[0];
+    strip->any_pending = false;
+    job->kernels->summary->finish(strip, output, results);
+    scatter_results(&job->layout.plans[0], strip->first_output, strip->lanes, results,
+                    dtype_size(output->dtype), output);
 }
 
+// Whether plain sums left so many outputs undecided that balls are quicker than the exact fallback.
+// The panels must be of the same size.
+static bool is_worth_balls(const DotJob *job, const Strip *strip) {
+    int undecided = 0;
+    for (int lane = 0; strip->any_pending && lane < strip->lanes; lane++)
+        undecided += is_pending(strip, lane) && real_at(strip, COLUMN_SUM_RADIUS, lane) > 0;
+    return undecided * UNDECIDED_SHARE > strip->lanes &&
+           (job->widens || is_read_in_place(job->vecdot->a->dtype, job->vecdot->b->dtype, true));
+}
+
+// Once a strip has needed balls, the task's later ones begin with them.
 static void take_outputs(Tasks *tasks, Workspace *work, int64_t task) {
     DotJob *job = tasks->job;
+    bool in_balls = job->in_balls;
     int64_t output = task * job->task_outputs;
     int64_t end = smaller(output + job->task_outputs, job->layout.plans[0].kept.size);
-    for (int64_t lanes; output < end && job->status == STATUS_OK; output += lanes) {
-        lanes = smaller(end - output, outputs_together(&job->layout, output));
-        lanes = smaller(lanes, job->strip_lanes);
-        take_strip(job, work, output, (int)lanes);
+    while (output < end && job->status == STATUS_OK) {
+        int64_t lanes = smaller(end - output, outputs_together(&job->layout, output));
+        Strip strip =
+            empty_strip(&job->sum, NEED_SUM, (int)smaller(lanes, job->strip_lanes), work->columns);
+        strip.first_output = output;
+        strip.size = job->length;
+        take_strip(job, work, &strip, in_balls);
+        if (!in_balls && is_worth_balls(job, &strip)) {
+            in_balls = true;
+            continue;
+        }
+        if (strip.any_pending || !job->shortcuts)
+            finalize_outputs(job, work, &strip);
+        output += strip.lanes;
     }
+}
+
+// Whether plain sums will nearly always decide the result. Those of integers must be exact.
+static bool plain_sums_suffice(DType a, DType b, DType result) {
+    int bits = (DTYPES[a].precision ?: dtype_bits(a)) + (DTYPES[b].precision ?: dtype_bits(b));
+    return is_float(a) || is_float(b) ? bits <= 53 && result != DTYPE_FLOAT64 : bits <= 40;
+}
+
+// Long rows are read the fastest from end to end.
+static int lanes_across(const DotJob *job) {
+    int outputs = (int)smaller(outputs_together(&job->layout, 0), MAX_STRIP_LANES);
+    Patch first = {0, 0, outputs, 1, .across = true};
+    bool in_place = !job->widens && !needs_gathering(&job->layout, first);
+    return in_place ? MAX_STRIP_LANES : (int)smaller(job->panel_pairs / FEWEST_ROWS, STRIP_LANES);
 }
 
 Status cpu_vecdot(const Vecdot *vecdot) {
     DotJob job = {vecdot, active_kernels(), .shortcuts = cpu_allows_shortcuts(),
-                  .lock = PTHREAD_MUTEX_INITIALIZER};
+                  .lock = MUTEX_INITIALIZER};
     job.sum.output_count = 1;
     job.sum.outputs[0] = vecdot->output;
     PairLayout *layout = &job.layout;
     lay_out_pairs(layout, vecdot, dot_step(job.kernels->vector_bytes));
     job.length = layout->plans[0].reduced.size;
-    bool in_place = is_read_in_place(vecdot->a->dtype, vecdot->b->dtype, vecdot->output.dtype);
-    job.panel_pairs = in_place && !layout->is_masked ? PAIR_PANEL : WIDENED_PANEL;
-    job.strip_lanes = layout->across ? job.panel_pairs / PANEL_ROWS : STRIP_LANES;
+    DType a = vecdot->a->dtype, b = vecdot->b->dtype;
+    job.in_balls = !plain_sums_suffice(a, b, vecdot->output.dtype);
+    job.widens = layout->is_masked || !is_read_in_place(a, b, job.in_balls);
+    job.panel_pairs = job.widens ? WIDENED_PANEL : GATHERED_BYTES / dtype_size(a);
+    job.strip_lanes = layout->across ? lanes_across(&job) : STRIP_LANES;
     job.task_outputs = larger(TASK_PAIRS / round_up(job.length, layout->step), 1);
     if (layout->across)
         job.task_outputs = round_up(job.task_outputs, job.strip_lanes);
 
     Tasks tasks = {&job, take_outputs, divide_up(layout->plans[0].kept.size, job.task_outputs)};
     int threads = (int)smaller(tensorstats_get_num_threads(), MAX_JOB_THREADS);
-    int64_t strip_pairs = job.length * (layout->across ? job.strip_lanes : 1);
-    bool shares_strips = tasks.count < 4LL * threads && strip_pairs / TASK_PAIRS > tasks.count;
+    int64_t lanes = layout->across ? smaller(job.strip_lanes, outputs_together(layout, 0)) : 1;
+    int64_t parts = job.length / part_length(lanes);
+    bool shares_strips = tasks.count < 4LL * threads && parts > tasks.count;
     job.part_threads = shares_strips ? threads : 1;
     run_tasks(&tasks, shares_strips ? 1 : threads);
     return job.status;

@@ -3,8 +3,8 @@
 // Products that are doubles are added up plainly. A sum of n of them takes fewer than n roundings,
 // each of a running sum or of the difference between two. So each errs by at most 2^-52 of the
 // largest running sum, the *peak*; and not at all if the processor's inexact flag stays clear, as
-// it does for zeros and small integers. Any other products, and those for a float64 result, are
-// added up as balls, which measure their own errors.
+// it does for zeros and small integers. Or else products are added up in balls, which measure
+// their own errors.
 #include "core/base/float_mode.h"
 #include "kernels/ball.h"
 #include "kernels/dot.h"
@@ -12,7 +12,7 @@
 
 typedef VECTOR_OF(float, VECTOR_BYTES) Floats;
 
-enum { STEP = 2 * REAL_LANES, AHEAD_BYTES = 2048 };
+enum { STEP = 2 * REAL_LANES, AHEAD_BYTES = 2048, SHORT_ROW_BYTES = 256, GROUP_ROWS = 4 };
 
 // The type of the elements that a loop reads, and how it adds.
 typedef struct {
@@ -71,8 +71,12 @@ INLINE Ball plain_sum(Reals value, Reals peak) {
 }
 
 INLINE Ball add_product(Ball sum, Factors x, Method method) {
-    return method.in_balls ? ball_add(sum, two_product(x.a, x.b))
-                           : plain_sum(multiply_add(x.a, x.b, sum.high), sum.radius);
+    if (!method.in_balls)
+        return plain_sum(multiply_add(x.a, x.b, sum.high), sum.radius);
+    if (method.dtype == DTYPE_FLOAT64)
+        return ball_add(sum, two_product(x.a, x.b));
+    Ball head = two_sum(sum.high, x.a * x.b), tail = two_sum(sum.low, head.low);
+    return (Ball){head.high, tail.high, sum.radius + absolute(tail.low)};
 }
 
 INLINE Ball add_step(Ball sum, Step step, Method method) {
@@ -81,75 +85,119 @@ INLINE Ball add_step(Ball sum, Step step, Method method) {
                            : plain_sum(sum.high + multiply_add(y.a, y.b, x.a * x.b), sum.radius);
 }
 
-INLINE Ball unzip_sums(Ball a, Ball b, int odd) {
-    return (Ball){(Reals)unzip_lanes((Bits)a.high, (Bits)b.high, odd, 8),
-                  (Reals)unzip_lanes((Bits)a.low, (Bits)b.low, odd, 8),
-                  (Reals)unzip_lanes((Bits)a.radius, (Bits)b.radius, odd, 8)};
+// Of each two lanes that are `distance` apart, moves both of `a` to the first lane of the two
+// vectors, and both of `b` to the second.
+INLINE void trade_lanes(Reals *a, Reals *b, int distance) {
+    Bits second;
+    UNROLLED_FOR (int lane = 0; lane < REAL_LANES; lane++)
+        second[lane] = lane & distance ? -1 : 0;
+    Reals given = blend_reals(second, *a, *b);
+    *a = blend_reals(second, *b, *a);
+    *b = (Reals)exchange((Bits)given, 8 * distance);
 }
 
 // Lane i of the result is the total of sum i's lanes.
 INLINE Ball totals_of(Ball sums[REAL_LANES], Method method) {
-    UNROLLED_FOR (int count = REAL_LANES / 2; count > 0; count /= 2) {
-        for (ptrdiff_t i = 0; i < count; i++) {
-            Ball even = unzip_sums(sums[2 * i], sums[2 * i + 1], 0);
-            Ball odd = unzip_sums(sums[2 * i], sums[2 * i + 1], 1);
-            sums[i] = method.in_balls
-                          ? ball_add(even, odd)
-                          : plain_sum(even.high + odd.high, higher(even.radius, odd.radius));
+    UNROLLED_FOR (int round = 0; round < __builtin_ctz(REAL_LANES); round++) {
+        UNROLLED_FOR (int i = 0; i < REAL_LANES / 2; i++) {
+            if (i >= REAL_LANES / 2 >> round)
+                continue;
+            Ball x = sums[2 * i], y = sums[2 * i + 1];
+            trade_lanes(&x.high, &y.high, 1 << round);
+            trade_lanes(&x.low, &y.low, 1 << round);
+            trade_lanes(&x.radius, &y.radius, 1 << round);
+            sums[i] = method.in_balls ? ball_add(x, y)
+                                      : plain_sum(x.high + y.high, higher(x.radius, y.radius));
         }
     }
     return sums[0];
 }
 
-INLINE Ball sum_row(const char *a, const char *b, int length, Method method) {
-    ptrdiff_t size = dtype_size(method.dtype), bytes = length * size, at = 0;
-    Ball sum = {0};
-    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
-        prefetch(a + at + AHEAD_BYTES);
-        prefetch(b + at + AHEAD_BYTES);
-        UNROLLED_FOR (int byte = 0; byte < CACHE_LINE; byte += STEP * size)
-            sum = add_step(sum, load_step(a + at + byte, b + at + byte, method.dtype), method);
-    }
-    for (; at < bytes; at += STEP * size) {
-        prefetch(a + at + AHEAD_BYTES);
-        prefetch(b + at + AHEAD_BYTES);
-        Step step = load_step(a + at, b + at, method.dtype);
-        sum = add_step(sum, at + STEP * size <= bytes ? step : first_pairs(step, length % STEP),
-                       method);
-    }
-    return sum;
+// Where to prefetch in each operand, from what is being read.
+typedef struct {
+    ptrdiff_t a, b;
+} Ahead;
+
+// The step at a row and a byte. Those of rows that repeat all lie at their start.
+INLINE Step read_step(const PairPanel *panel, ptrdiff_t row, ptrdiff_t at, Ahead ahead,
+                      DType dtype) {
+    const char *a = panel->a.data + row * panel->a.pitch + (panel->a.repeats ? 0 : at);
+    const char *b = panel->b.data + row * panel->b.pitch + (panel->b.repeats ? 0 : at);
+    prefetch(a + ahead.a);
+    prefetch(b + ahead.b);
+    return load_step(a, b, dtype);
 }
 
-INLINE void sum_along(Strip *strip, PairPanel panel, Method method) {
-    for (ptrdiff_t first = 0; first < panel.rows; first += REAL_LANES) {
-        Ball sums[REAL_LANES];
-        for (ptrdiff_t i = 0, row = first; i < REAL_LANES; i++, row++)
-            sums[i] = row < panel.rows
-                          ? sum_row(panel.a.data + row * panel.a.pitch,
-                                    panel.b.data + row * panel.b.pitch, panel.length, method)
-                          : (Ball){0};
-        fold_ball(strip, COLUMN_SQUARES, (int)first, totals_of(sums, method), true);
-    }
-}
-
-// The next panel is likely to have the next rows.
-INLINE void sum_across(Strip *strip, PairPanel panel, Method method) {
-    ptrdiff_t size = dtype_size(method.dtype);
-    ptrdiff_t a_ahead = panel.rows * panel.a.pitch, b_ahead = panel.rows * panel.b.pitch;
-    for (int lane = 0; lane < panel.length; lane += STEP) {
-        const char *a = panel.a.data + (panel.a.repeats ? 0 : lane * size);
-        const char *b = panel.b.data + (panel.b.repeats ? 0 : lane * size);
-        Ball sums[2] = {0};
-        for (int row = 0; row < panel.rows; row++, a += panel.a.pitch, b += panel.b.pitch) {
-            prefetch(a + a_ahead);
-            prefetch(b + b_ahead);
-            Step step = load_step(a, b, method.dtype);
-            UNROLLED_FOR (int i = 0; i < 2; i++)
-                sums[i] = add_product(sums[i], step.halves[i], method);
+// Reads `count` rows side by side. Their totals are the first lanes of the result.
+INLINE Ball sum_rows(const PairPanel *panel, int first, int count, Ahead ahead, Method method) {
+    ptrdiff_t size = dtype_size(method.dtype), at = 0;
+    Ball sums[REAL_LANES];
+    UNROLLED_FOR (int i = 0; i < REAL_LANES; i++)
+        sums[i] = (Ball){0};
+    for (; at + STEP * size <= panel->length * size; at += STEP * size)
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            sums[i] =
+                add_step(sums[i], read_step(panel, first + i, at, ahead, method.dtype), method);
+    if (panel->length % STEP != 0) {
+        UNROLLED_FOR (int i = 0; i < count; i++) {
+            Step step = read_step(panel, first + i, at, ahead, method.dtype);
+            sums[i] = add_step(sums[i], first_pairs(step, panel->length % STEP), method);
         }
-        UNROLLED_FOR (int i = 0; i < 2; i++)
-            fold_ball(strip, COLUMN_SQUARES, lane + i * REAL_LANES, sums[i], true);
     }
+    return totals_of(sums, method);
+}
+
+// Short rows share the work of adding up their lanes. Others are read faster one by one.
+INLINE void sum_along(Strip *strip, PairPanel panel, Method method) {
+    panel.a.repeats = panel.b.repeats = false; // as constants
+    int row = 0, bytes = panel.length * dtype_size(method.dtype), rows_ahead = AHEAD_BYTES / bytes;
+    Ahead ahead = {rows_ahead * panel.a.pitch, rows_ahead * panel.b.pitch};
+    for (; bytes <= SHORT_ROW_BYTES && row + REAL_LANES <= panel.rows; row += REAL_LANES)
+        fold_ball(strip, COLUMN_SQUARES, row, sum_rows(&panel, row, REAL_LANES, ahead, method),
+                  true);
+    for (ahead = (Ahead){AHEAD_BYTES, AHEAD_BYTES}; row < panel.rows; row++)
+        fold_ball(strip, COLUMN_SQUARES, row, sum_rows(&panel, row, 1, ahead, method), true);
+}
+
+// Adds `count` rows to the running sums of all lanes, from end to end. Prefetches run along each
+// row, and on into the same row of the next group.
+INLINE void add_rows(Strip *strip, const PairPanel *panel, int first, int count, Method method) {
+    ptrdiff_t size = dtype_size(method.dtype), bytes = panel->length * size;
+    ptrdiff_t distance = AHEAD_BYTES / GROUP_ROWS, groups = distance / bytes;
+    Ahead to_next = {count * panel->a.pitch - bytes, count * panel->b.pitch - bytes};
+    Ahead ahead = {distance + groups * to_next.a, distance + groups * to_next.b};
+    int turn = (int)((bytes - distance % bytes) / size) & -STEP;
+    for (int lane = 0; lane < panel->length; lane += STEP) {
+        if (lane == turn)
+            ahead = (Ahead){ahead.a + to_next.a, ahead.b + to_next.b};
+        Step steps[GROUP_ROWS];
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            steps[i] = read_step(panel, first + i, lane * size, ahead, method.dtype);
+        UNROLLED_FOR (int half = 0; half < 2; half++) {
+            int at = lane + half * REAL_LANES;
+            Ball sum = load_ball(strip, COLUMN_SQUARES, at);
+            UNROLLED_FOR (int i = 0; i < count; i += 2)
+                sum =
+                    count == 1
+                        ? add_product(sum, steps[i].halves[half], method)
+                        : add_step(sum, (Step){{steps[i].halves[half], steps[i + 1].halves[half]}},
+                                   method);
+            store_column(strip, COLUMN_SQUARES, at, (Bits)sum.high);
+            if (method.in_balls)
+                store_column(strip, COLUMN_SQUARES_LOW, at, (Bits)sum.low);
+            store_column(strip, COLUMN_SQUARES_RADIUS, at, (Bits)sum.radius);
+        }
+    }
+}
+
+INLINE void sum_across(Strip *strip, PairPanel panel, Method method) {
+    for (Column column = COLUMN_SQUARES; column <= COLUMN_SQUARES_RADIUS; column++)
+        memset(cell(strip, column, 0), 0, round_up(panel.length, STEP) * sizeof(double));
+    int row = 0;
+    for (; row + GROUP_ROWS <= panel.rows; row += GROUP_ROWS)
+        add_rows(strip, &panel, row, GROUP_ROWS, method);
+    for (; row < panel.rows; row++)
+        add_rows(strip, &panel, row, 1, method);
 }
 
 INLINE void sum_panel(Strip strip, const PairPanel *panel, Method method) {
@@ -159,13 +207,20 @@ INLINE void sum_panel(Strip strip, const PairPanel *panel, Method method) {
         sum_along(&strip, *panel, method);
 }
 
+INLINE void sum_either_way(Strip strip, const PairPanel *panel, DType dtype) {
+    if (panel->in_balls)
+        sum_panel(strip, panel, (Method){dtype, true});
+    else
+        sum_panel(strip, panel, (Method){dtype, false});
+}
+
 // Turns a panel's running sums into balls, and adds those to the strip's.
-static void fold_panel(Strip strip, const PairPanel *panel, Method method) {
+static void fold_panel(Strip strip, const PairPanel *panel) {
     int terms = panel->across ? panel->rows : panel->length;
     int lanes = panel->across ? panel->length : panel->rows;
     bool rounded = may_have_rounded();
-    double scale = method.in_balls ? 1 : rounded ? terms * 0x1p-52 : 0;
-    double underflow = method.dtype == DTYPE_BFLOAT16 ? 0x1p-149 : 0x1p-1000; // of a product
+    double scale = panel->in_balls ? 1 : rounded ? terms * 0x1p-52 : 0;
+    double underflow = panel->a.dtype == DTYPE_BFLOAT16 ? 0x1p-149 : 0x1p-1000; // of a product
     double lost = may_have_underflowed() ? terms * underflow : 0;
     for (int lane = 0; lane < lanes; lane += REAL_LANES) {
         Ball sum = load_ball(&strip, COLUMN_SQUARES, lane);
@@ -196,28 +251,19 @@ static Rows widen_rows(double *values, Rows rows, const PairPanel *panel) {
     return (Rows){(char *)values, DTYPE_FLOAT64, count > 1 ? pitch * 8 : 0, rows.repeats};
 }
 
-// Whether plain sums will nearly always decide the result. Those of integers must be exact.
-static bool plain_sums_suffice(DType a, DType b, DType result) {
-    int bits = (DTYPES[a].precision ?: dtype_bits(a)) + (DTYPES[b].precision ?: dtype_bits(b));
-    return is_float(a) || is_float(b) ? bits <= 53 && result != DTYPE_FLOAT64 : bits <= 40;
-}
-
 void PER_ISA(enclose_pairs)(Strip *strip, const PairPanel *given, PanelWork *work) {
     PairPanel panel = *given;
-    DType a = panel.a.dtype, b = panel.b.dtype, result = strip->reduction->outputs[0].dtype;
-    if (panel.selection || !is_read_in_place(a, b, result)) {
+    if (panel.selection || !is_read_in_place(panel.a.dtype, panel.b.dtype, panel.in_balls)) {
         panel.a = widen_rows(work->widened[0], panel.a, &panel);
         panel.b = widen_rows(work->widened[1], panel.b, &panel);
     }
-    Method method = {panel.a.dtype, !plain_sums_suffice(a, b, result)};
     clear_inexact_flag();
-    switch (method.in_balls ? DTYPE_COUNT : method.dtype) {
+    switch (panel.a.dtype) {
     case DTYPE_INT8: sum_panel(*strip, &panel, (Method){DTYPE_INT8}); break;
     case DTYPE_FLOAT16: sum_panel(*strip, &panel, (Method){DTYPE_FLOAT16}); break;
     case DTYPE_BFLOAT16: sum_panel(*strip, &panel, (Method){DTYPE_BFLOAT16}); break;
-    case DTYPE_FLOAT32: sum_panel(*strip, &panel, (Method){DTYPE_FLOAT32}); break;
-    case DTYPE_FLOAT64: sum_panel(*strip, &panel, (Method){DTYPE_FLOAT64}); break;
-    default: sum_panel(*strip, &panel, (Method){DTYPE_FLOAT64, .in_balls = true});
+    case DTYPE_FLOAT32: sum_either_way(*strip, &panel, DTYPE_FLOAT32); break;
+    default: sum_either_way(*strip, &panel, DTYPE_FLOAT64);
     }
-    fold_panel(*strip, &panel, method);
+    fold_panel(*strip, &panel);
 }
