@@ -14,6 +14,10 @@ static void as_matrices(Input *stack, const Input *input, int ndim, bool is_left
     }
 }
 
+static int stack_ndim(const Input *a, const Input *b) {
+    return (int)clamp(larger(a->ndim, b->ndim), 2, MAX_DIMS);
+}
+
 static bool check_operand(const Input *input, const char *name, Fault *fault) {
     if (!check_on_host(input, "matmul", fault))
         return false;
@@ -26,7 +30,7 @@ static bool check_operand(const Input *input, const char *name, Fault *fault) {
 static bool broadcast(Input *left, Input *right, const Input *a, const Input *b, Fault *fault) {
     if (!check_operand(a, "a", fault) || !check_operand(b, "b", fault))
         return false;
-    int ndim = (int)larger(larger(a->ndim, b->ndim), 2);
+    int ndim = stack_ndim(a, b);
     as_matrices(left, a, ndim, true);
     as_matrices(right, b, ndim, false);
     if (left->shape[ndim - 1] != right->shape[ndim - 2])
@@ -59,9 +63,8 @@ bool ts_matmul_shape(const Input *a, const Input *b, int *ndim, int64_t *shape, 
 }
 
 // A product with one row or one column reads each element once, which vecdot does faster.
-static bool multiply_vectors(Input *left, Input *right, const Output *output, bool wrap,
+static bool multiply_vectors(Input *left, Input *right, int last, const Output *output, bool wrap,
                              Fault *fault) {
-    int last = left->ndim - 1;
     ptrdiff_t step = right->strides[last - 1];
     right->strides[last - 1] = right->strides[last];
     right->strides[last] = step;
@@ -75,7 +78,7 @@ bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, 
     if (!broadcast(&left, &right, a, b, fault) ||
         !ts_check_product("matmul", given_dtype(a), given_dtype(b), output->dtype, fault))
         return false;
-    int last = left.ndim - 1;
+    int last = stack_ndim(a, b) - 1;
     if (extent_of(&left, ALL_AXES) == 0 || right.shape[last] == 0) {
         memset(output->data, 0,
                extent_of(&left, ~(1ULL << last)) * right.shape[last] * dtype_size(output->dtype));
@@ -83,7 +86,7 @@ bool ts_matmul(const Input *a, const Input *b, const Output *output, bool wrap, 
     }
     bool b_repeats = extent_of(&right, ALL_AXES) > extent_of(b, ALL_AXES);
     if (right.shape[last] == 1 || (left.shape[last - 1] == 1 && !b_repeats))
-        return multiply_vectors(&left, &right, output, wrap, fault);
+        return multiply_vectors(&left, &right, last, output, wrap, fault);
     ENTER_SCOPE(true);
     return backend_of(CPU_DEVICE)->matmul(&(Matmul){&left, &right, *output, wrap}, fault);
 }

@@ -23,6 +23,7 @@
 
 #include "kernels/quantize.h"
 #include "kernels/round_balls.h"
+#include "kernels/table.h"
 
 enum {
     PATCH_ROWS = 4, // a patch is the part of a square that registers hold

@@ -7,6 +7,7 @@
 #include "core/base/float_mode.h"
 #include "kernels/quantize.h"
 #include "kernels/round_balls.h"
+#include "kernels/table.h"
 
 INLINE Balls balls_of(RunningSums *sums) {
     return (Balls){sums->high, sums->low, sums->radius};

@@ -18,12 +18,12 @@ typedef struct {
 // are dense. Kernels read each row, and read and write the tile, in whole vectors; one that ends
 // the tile is filled with zeros.
 typedef struct {
-    const char *elements;
-    char *results;
     _Alignas(MAX_VECTOR_BYTES) double widened[PADDED_SCAN_TILE];
     RunningSums sums;    // up to each element
     RunningSums carries; // of each lane, up to the tile
     int rows, lanes;
+    const char *elements;
+    char *results;
     const char *next_elements, *next_results; // where to prefetch as many
 } ScanTile;
 

@@ -1,11 +1,7 @@
-#include "kernels/build.h"
+#include "kernels/table.h"
 
 #define QUOTE(isa) #isa
 #define QUOTE_EXPANDED(isa) QUOTE(isa)
-
-extern const struct DotKernels PER_ISA(dot_kernels);
-extern const struct MatmulKernels PER_ISA(matmul_kernels);
-extern const struct ScanKernels PER_ISA(scan_kernels);
 
 const Kernels PER_ISA(kernels) = {
     .name = QUOTE_EXPANDED(ISA),

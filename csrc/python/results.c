@@ -31,6 +31,7 @@ bool read_product_dtype(const char *name, const Input *a, const Input *b, PyObje
 }
 
 static bool holds_all_of(DType wide, DType narrow) {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): both are known types
     const DTypeInfo *to = &DTYPES[wide], *from = &DTYPES[widened_dtype(narrow)];
     return wide == narrow || wide == widened_dtype(narrow) ||
            ((to->kind == KIND_FLOAT) == (from->kind == KIND_FLOAT) && to->size > from->size &&

@@ -209,6 +209,19 @@ def test_no_dot_product_reads_outside_an_array(fenced, dtype, isa):
                     assert_same_bits(ts.vecdot(a, a, axis=axis), ts.vecdot(b, b, axis=axis))
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8"])
+@pytest.mark.parametrize("isa", ISAS)
+def test_cumsum_and_matmul_stay_inside_an_array(fenced, dtype, isa):
+    for shape in [(1, 135), (1, 1024), (2, 136), (8, 5), (256, 4), (128, 8), (3, 520), (13, 13)]:
+        x = sample("finite_bits", dtype, shape)
+        guarded = fenced[-x.nbytes :].view(dtype).reshape(shape)
+        guarded[...] = x
+        with settings(isa):
+            for axis in (0, 1):
+                assert_same_bits(ts.cumsum(guarded, axis), ts.cumsum(x, axis))
+            assert_same_bits(ts.matmul(guarded[-9:], guarded[-9:].T), ts.matmul(x[-9:], x[-9:].T))
+
+
 @pytest.mark.parametrize("dtype", ["<i2", ">i2", "<f4", ">f4", "<f8", ">f8"])
 @pytest.mark.parametrize("step", [1, 2, 3, -2])
 def test_long_gathers_stay_inside_an_array(fenced, dtype, step):

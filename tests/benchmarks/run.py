@@ -23,7 +23,7 @@ from distributions import run_counting, run_distributions, run_real_updates
 from dots import run_dots
 from interrupts import run_interrupts
 from oracle_speed import run_oracle
-from products import run_products
+from products import run_cumsum, run_matmul
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
 from timing import best_times, readers
@@ -151,8 +151,10 @@ def main():
         run_ranges(options.rounds)
     if re.search(options.only, "quantized"):
         run_means(options.rounds)
-    if re.search(options.only, "matmul cumsum"):
-        run_products(options.rounds)
+    if re.search(options.only, "matmul"):
+        run_matmul(options.rounds)
+    if re.search(options.only, "cumsum"):
+        run_cumsum(options.rounds)
     if re.search(options.only, "distributions"):
         run_distributions(options.mebibytes, options.rounds)
     if re.search(options.only, "counting"):

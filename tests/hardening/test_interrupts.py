@@ -40,10 +40,12 @@ def test_ctrl_c_ends_a_quantile_that_is_many_short_calls_on_vulkan():
 
 
 def test_ctrl_c_ends_a_cumsum():
-    """Its result is as large as its work, but fresh pages cost nothing until they are written."""
-    x = np.broadcast_to(cancelling(np.float64, 2048), (2**18, 4096))
-    with settings(shortcuts=False), pytest.raises(KeyboardInterrupt), signals():
+    """None can take hours, since its result is as large as its work."""
+    x = ROWS[: 2**15]
+    stopped = pytest.raises(KeyboardInterrupt)
+    with settings(shortcuts=False), counting() as taken, stopped, signals():
         ts.cumsum(x, dtype="float8_e5m2")
+    assert taken["rounded_exactly"] < x.size
 
 
 def test_nothing_is_left_half_done():

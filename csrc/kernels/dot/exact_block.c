@@ -2,6 +2,7 @@
 #include "kernels/dot.h"
 #include "kernels/quantize.h"
 #include "kernels/sides.h"
+#include "kernels/table.h"
 
 // Finite factors count for nothing here, even if their product overflows a double.
 static unsigned find_specials(const double *a, const double *b, int length) {
