@@ -15,7 +15,7 @@
 enum {
     THREAD_ELEMENTS = 1 << 17,
     LONG_SCAN = 128,    // from here on, dense elements are best taken along one sum
-    FEW_LANES = 4,      // and so are any elements, if there are fewer sums side by side
+    FEW_LANES = 4,      // below this, so are any elements
     STRIDED_LANES = 32, // in a tile, if each lane has cache lines of its own
 };
 

@@ -208,7 +208,7 @@ static Status write_exactly(const Job *job, Work *work, const Part parts[2], cha
 }
 
 // Writes what doubles can prove, and lists the rest as enclose_block() does.
-static int enclose_somehow(const Job *job, Work *work, const Part parts[2], char *corner) {
+static int enclose_cheaply(const Job *job, Work *work, const Part parts[2], char *corner) {
     int results = parts[0].count * parts[1].count;
     if (!cpu_allows_shortcuts()) {
         for (int i = 0; i < results; i++)
@@ -237,7 +237,7 @@ static Status write_block(const void *context, int64_t task, void *memory) {
     int64_t row = matrix * job->a.lines.extent + parts[0].first;
     char *corner =
         output->data + (row * job->b.lines.extent + parts[1].first) * dtype_size(output->dtype);
-    int count = enclose_somehow(job, work, parts, corner);
+    int count = enclose_cheaply(job, work, parts, corner);
     const BlockIndex *undecided = (const BlockIndex *)(work->memory + job->undecided);
     Status status = count < 0 ? STATUS_INTERRUPTED : STATUS_OK;
     for (int i = 0; i < count && status == STATUS_OK; i += DOT_BATCH)
@@ -263,7 +263,7 @@ Status cpu_matmul(const Matmul *matmul) {
     plan_operand(&job.a, matmul->a, last - 1, last);
     plan_operand(&job.b, matmul->b, last, last - 1);
     join_matrices(&job.a, &job.b);
-    // A few lines or steps cost as much as this many.
+    // Fewer than 16 lines or steps save little.
     double products = (double)job.a.plan.kept.size * (double)larger(job.a.lines.extent, 16) *
                       (double)larger(job.b.lines.extent, 16) *
                       (double)larger(job.a.steps.extent, 16);

@@ -139,8 +139,9 @@ INLINE void scan_in_parts(const Pass *pass) {
         prefetch_next(pass, i);
     }
     rests = reals_total(rests) + absolute(carried_rest) + absolute(carry.low);
-    put_ball(pass->carries, 0, (Ball){carried_rest, carry.low, rests});
 
+    // The way through memory keeps each addition on its own side of the flag's clearing.
+    put_ball(pass->carries, 0, (Ball){carried_rest, carry.low, rests});
     clear_inexact_flag();
     Reals low = (Reals)load_bits(pass->carries.high) + (Reals)load_bits(pass->carries.low);
     for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES) {
@@ -150,7 +151,7 @@ INLINE void scan_in_parts(const Pass *pass) {
         store_bits(pass->sums.low + i, (Bits)prefix_sums(rest, &low));
     }
     radius = reals_total(radius) + carry.radius;
-    if (may_have_rounded())
+    if (may_have_rounded()) // the constant stands in for a bound that underflows
         radius += SCAN_TILE * 0x1p-53 * rests + 0x1p-1070;
     for (ptrdiff_t i = 0; i < pass->length; i += REAL_LANES)
         store_bits(pass->sums.radius + i, (Bits)radius);
@@ -201,7 +202,7 @@ static void add(const Cumsum *cumsum, ScanTile *tile) {
         sum_tile(cumsum, tile, IN_PARTS);
 }
 
-// Each method has smaller radii than the one before.
+// Each method is slower than the one before, and leaves smaller radii.
 static bool scan(const Cumsum *cumsum, ScanTile *tile) {
     Output output = {.dtype = cumsum->output.dtype, .data = tile->results};
     Ball carry = ball_at(balls_of(&tile->carries), 0);

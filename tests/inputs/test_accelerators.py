@@ -114,3 +114,9 @@ def test_vecdot_copies_its_operands_whole(device):
     result = ts.vecdot(a, b, where=where, device=device)
     assert_same_bits(result, ts.vecdot(x, x[0], where=x > 0))
     assert [tensor.copies for tensor in tensors] == [[x.size], [2 * PAGE], [x.size]]
+
+
+def test_matmul_and_cumsum_bring_their_inputs_to_the_host():
+    x = sample("ordinary", np.float32, (3, 2 * PAGE))
+    assert_same_bits(ts.matmul(Accelerator(x), ts.to_device(x.T)), ts.matmul(x, x.T))
+    assert_same_bits(ts.cumsum(Accelerator(x), 1), ts.cumsum(x, 1))
