@@ -35,7 +35,7 @@ def check_sums(x, channel_axis=None, where=None, threads=1, read_again=0):
     channels = [kept] if channel_axis is None else np.moveaxis(kept, channel_axis, 0)
     sums = [stored_sums(channel) for channel in channels]
     others = tuple(axis for axis in range(x.ndim) if axis != channel_axis)
-    with settings(shortcuts=False):  # a mask keeps the counts and extrema out of the windows
+    with settings(shortcuts=False):  # a mask takes the counts and extrema another way
         padded = np.ones(x.shape, bool) if where is None else where
         expected = ts.stats(
             np.stack([x, x], -1), (*others, -1), where=np.stack([padded, padded & False], -1)
@@ -97,6 +97,19 @@ def test_runs_of_nothing_but_the_largest_tiny_elements(dtype, gap):
     exponents[:, 1] -= gap + np.arange(8)[:, None]
     exponents[:, 1, ::64] -= np.arange(length // 64) % 50
     check_sums(full_significands(dtype, exponents, rng).ravel())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_tiny_element_at_each_distance_and_place_in_a_block(dtype, masked):
+    """The large ones fill a block's sums to just under a power of two, or to just over it."""
+    rng = np.random.default_rng(0)
+    large = rng.uniform(1, 4, (700, 1)) * rng.uniform(0.98, 1, (700, 256))
+    x = (2.0**12 * large).astype(dtype)
+    x[np.arange(700), rng.integers(0, 256, 700)] = full_significands(
+        dtype, rng.integers(-14, 10, 700), rng
+    )
+    check_sums(x.ravel(), where=rng.random(x.size) < 0.99 if masked else None)
 
 
 @windowed

@@ -53,10 +53,14 @@ INLINE void clear_inexact_flag(void) {
     __asm__ volatile("" ::: "memory");
 }
 
+INLINE bool has_rounded(void) {
+    __asm__ volatile("" ::: "memory");
+    return TEST_INEXACT();
+}
+
 // Valgrind never raises the flag, so a clear one counts only if a rounding then raises it.
 INLINE bool may_have_rounded(void) {
-    __asm__ volatile("" ::: "memory");
-    bool rounded = TEST_INEXACT();
+    bool rounded = has_rounded();
     volatile double tiny = 0x1p-60;
     tiny += 1;
     return rounded || !TEST_INEXACT();

@@ -4,9 +4,17 @@
 // The result of a pass, with a step's vectors of extrema and counts combined into one.
 typedef struct {
     Extent extent;
-    Bits nonzero, excluded[EXCLUDED_KINDS];
+    Extrema counts;
     Chains chains[MAX_STEP_CHAINS];
 } RunResult;
+
+INLINE Extrema join_counts(Extrema a, Extrema b, int size) {
+    return (Extrema){.nonzero = lanes_add(a.nonzero, b.nonzero, size),
+                     lanes_add(a.masked, b.masked, size),
+                     lanes_add(a.nonfinite, b.nonfinite, size),
+                     lanes_add(a.nan, b.nan, size),
+                     lanes_add(a.neginf, b.neginf, size)};
+}
 
 INLINE void pass_over_run(Tracking tracking, unsigned sums, RunResult *result, const Run *run,
                           Reals bound, DType dtype) {
@@ -22,9 +30,14 @@ INLINE void pass_over_run(Tracking tracking, unsigned sums, RunResult *result, c
     ptrdiff_t at = 0, whole = bytes / step * step;
     while (at < whole) {
         prefetch_for_run(data, ahead, at);
-        for (ptrdiff_t end = smaller(at + TURN_BYTES, whole); at < end; at += step)
+        for (ptrdiff_t end = smaller(at + TURN_BYTES, whole); at < end; at += step) {
             take_step(&pass, data + at, selection ? selection + at / size : NULL, step, tracking,
                       sums, dtype);
+            // Or GCC would spill one of these sums, and not a constant, which costs a quarter more.
+            UNROLLED_FOR (int i = 0; i < 2; i++)
+                if (size == 4 && splits_values(sums, dtype) && splits_squares(sums, dtype))
+                    pass.chains[i].values.low = (Reals)opaque((Bits)pass.chains[i].values.low);
+        }
     }
     char padded[MAX_STEP_BYTES];
     if (at < bytes)
@@ -35,34 +48,10 @@ INLINE void pass_over_run(Tracking tracking, unsigned sums, RunResult *result, c
         const Extrema *lanes = &pass.extrema[i];
         Extent extent = extent_of(lanes, tracking, dtype);
         result->extent = i > 0 ? join_extents(result->extent, extent, size) : extent;
-        result->nonzero = lanes_add(i > 0 ? result->nonzero : NO_LANES, lanes->nonzero, size);
-        UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++)
-            result->excluded[which] = lanes_add(i > 0 ? result->excluded[which] : NO_LANES,
-                                                excluded(lanes, which, size), size);
+        result->counts = join_counts(i > 0 ? result->counts : (Extrema){0}, *lanes, size);
     }
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
         result->chains[i] = ended_chains(&pass, i, bound, run->length, sums, dtype);
-}
-
-INLINE void fold_run_counts(Strip *strip, const Run *run, const RunResult *result,
-                            Tracking tracking, DType dtype) {
-    int size = dtype_size(dtype);
-    int64_t left_out = 0;
-    strip->speculation.nonfinite = false;
-    UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++) {
-        if (tracking != TRACK_EXCLUDE)
-            break;
-        int64_t count = lanes_total(result->excluded[which], size);
-        begin_exclusions(strip);
-        set_integer_at(strip, COLUMN_MASKED + which, run->lane,
-                       integer_at(strip, COLUMN_MASKED + which, run->lane) + count);
-        strip->speculation.nonfinite |= which != EXCLUDED_MASKED && count > 0;
-        left_out += count;
-    }
-    int64_t nonzero = tracking < TRACK_FULL ? run->length : lanes_total(result->nonzero, size);
-    strip->speculation.zeros = is_float(dtype) && nonzero + left_out < run->length;
-    if (strip->needs & NEED_NONZERO)
-        fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
 }
 
 INLINE Chain add_chains(Chain a, Chain b) {
@@ -112,6 +101,8 @@ INLINE bool bound_suits(double bound, Span span) {
 INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
     Speculation *speculation = &strip->speculation;
     unsigned needs = strip->needs;
+    if (is_float(dtype) && dtype_size(dtype) == 2 && (needs & NEED_SQUARES))
+        __builtin_unreachable(); // kernels/summary/float16.c takes these
 
     int steps = (int)divide_up(run->length, step_lanes(dtype));
     for (;; speculation->misses++) {
@@ -125,7 +116,9 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
             continue;
         if (sums) {
             Span span = span_of(extent, 0, dtype);
-            speculation->split = needs_split(extent, steps, needs, dtype);
+            // Data that was too wide for a window would soon need a split sum again.
+            speculation->split =
+                speculation->window_backoff > 0 || needs_split(extent, steps, needs, dtype);
             bool suits = has_pivot(sums, dtype) ? bound_suits(speculation->bound, span) : true;
             if (span.peak[0] > 0 && !span.unsafe[0]) // other outputs will start from it
                 speculation->bound = bound_for(span.peak)[0];
@@ -136,7 +129,7 @@ INLINE void summarize(DType dtype, Strip *strip, const Run *run) {
         }
         if (needs & NEED_EXTREMA)
             fold_extrema(strip, run->lane, extent.least, extent.greatest, run->fresh, dtype);
-        fold_run_counts(strip, run, &result, tracking, dtype);
+        fold_run_counts(strip, run, &result.counts, tracking, dtype);
         return;
     }
 }
@@ -147,20 +140,25 @@ SPECIALIZE(static, summarize_any_run, summarize, Run)
 static bool try_fast_paths(Strip *strip, const Run *run) {
     Speculation *speculation = &strip->speculation;
     DType dtype = strip->reduction->input.dtype;
-    if (!is_float(dtype) || dtype == DTYPE_FLOAT64 || !(strip->needs & NEED_SQUARES) ||
-        run->selection || run->length == 0)
+    if (!is_float(dtype) || dtype == DTYPE_FLOAT64 || !(strip->needs & NEED_SQUARES))
+        return false;
+    if (dtype_size(dtype) == 2) {
+        PER_ISA(summarize_float16)(strip, run);
+        return true;
+    }
+    if (run->selection || run->length == 0)
         return false;
     if (dtype_size(dtype) == 1)
         return PER_ISA(summarize_float8)(strip, run);
     if (speculation->rough_backoff > 0) {
         speculation->rough_backoff--;
-    } else if (dtype == DTYPE_FLOAT32 && run->length >= ROUGH_LANES && rough_sums_suffice(strip)) {
+    } else if (run->length >= ROUGH_LANES && rough_sums_suffice(strip)) {
         if (try_rough_run(strip, run))
             return true;
         back_off_rough_sums(strip);
     }
     bool is_ordinary = !speculation->zeros && !speculation->split && !speculation->nonfinite;
-    if (dtype == DTYPE_FLOAT32 && is_ordinary && !strip->exact) // the general pass is quicker
+    if (is_ordinary && !strip->exact) // the general pass is quicker
         return false;
     return PER_ISA(summarize_in_window)(strip, run);
 }

@@ -5,6 +5,8 @@
 
 #include "kernels/summary/pass.h"
 
+void PER_ISA(summarize_float16)(Strip *strip, const Run *run);
+
 INLINE Tracking cheapest_tracking(unsigned needs, DType dtype) {
     if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) &&
         !(is_wide_integer(dtype) && (needs & NEED_SQUARES)))
@@ -51,6 +53,28 @@ INLINE bool tracking_holds(Strip *strip, Extent extent, Tracking tracking, DType
         return false;
     }
     return true;
+}
+
+// Adds a run's counts to the strip, and speculates from them.
+INLINE void fold_run_counts(Strip *strip, const Run *run, const Extrema *counts, Tracking tracking,
+                            DType dtype) {
+    int size = dtype_size(dtype);
+    int64_t left_out = 0;
+    strip->speculation.nonfinite = false;
+    UNROLLED_FOR (int which = 0; which < EXCLUDED_KINDS; which++) {
+        if (tracking != TRACK_EXCLUDE)
+            break;
+        int64_t count = lanes_total(excluded(counts, which, size), size);
+        begin_exclusions(strip);
+        set_integer_at(strip, COLUMN_MASKED + which, run->lane,
+                       integer_at(strip, COLUMN_MASKED + which, run->lane) + count);
+        strip->speculation.nonfinite |= which != EXCLUDED_MASKED && count > 0;
+        left_out += count;
+    }
+    int64_t nonzero = tracking < TRACK_FULL ? run->length : lanes_total(counts->nonzero, size);
+    strip->speculation.zeros = is_float(dtype) && nonzero + left_out < run->length;
+    if (strip->needs & NEED_NONZERO)
+        fold_count(strip, COLUMN_NONZERO, run->lane, splat(nonzero, 8), run->fresh);
 }
 
 // Whether a pair of modes can occur, and so must be compiled. Extrema come with both sums or none.

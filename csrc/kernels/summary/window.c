@@ -1,26 +1,25 @@
-// The fast path along a run of float16, bfloat16 or float32, with sums that never round.
+// The fast path along a run of float32, with sums that never round.
 //
-// A *window* has a unit u, a power of two. Elements from its *floor*, 2^(precision - 1) u, up are
-// multiples of u. Smaller ones are *tiny*: they enter the sums as zeros, and their vectors are
-// listed, for a pass with a lower window. The window's *limit* is P = 2^B u^2, where B follows from
-// the number of *levels* in which squares are summed. The limit is speculated, and holds if the
-// first level's total is below it. A run has n <= 2^13 elements, and their squares are doubles.
-//
-// One level, B = 53. Sums of squares only rise, so all were below P, and are multiples of u^2.
+// A *window* has a unit u, a power of two. Elements from its *floor*, 2^23 u, up are multiples of
+// u. Smaller ones are *tiny*: they enter the sums as zeros, and their vectors are listed, for a
+// pass with a lower window. The window's *limit* is P = 2^B u^2, where B follows from the number of
+// *levels* in which squares are summed. The limit is speculated, and holds if the first level's
+// total is below it. A run has n <= 2^13 elements, and their squares are doubles.
 //
 // Two levels, B = 92. The first starts at the pivot P, so it stayed below 2 P, and what it loses of
 // a square is known exactly (see summation.h) and at most 2^-53 P. The second sums those losses,
-// which reach n 2^-53 P <= 2^52 u^2. So the true sum of squares is below 2 P, and with one level or
-// two, the elements' magnitudes add up to less than sqrt(2 n P) <= 2^53 u (Cauchy-Schwarz).
+// which reach n 2^-53 P <= 2^52 u^2. So the true sum of squares is below 2 P, and the elements'
+// magnitudes add up to less than sqrt(2 n P) <= 2^53 u (Cauchy-Schwarz).
 //
-// Three levels, B = 130. The second starts at 2^-38 P, four times its reach, and the third reaches
-// n 2^-91 P <= 2^52 u^2. The values reach 2^72 u, so they take two levels too. The first starts at
-// 2^74 u, and the second reaches n 2^21 u.
+// Three levels make a *deep* window, B = 130. The second starts at 2^-38 P, four times its reach,
+// and the third reaches n 2^-91 P <= 2^52 u^2. The values reach 2^72 u, so they take two levels
+// too. The first starts at 2^74 u, and the second reaches n 2^21 u.
 //
 // Each reach is of all lanes together, so adding those up is exact too.
 #include "kernels/summary/pass.h"
 
 enum {
+    SIZE = sizeof(float),
     TURN_VECTORS = TURN_BYTES / VECTOR_BYTES,
     PROBE_LENGTH = 256, // elements from which to speculate the first limit
     PATIENCE = 16,      // runs before a way that did not suit is tried again
@@ -40,9 +39,9 @@ typedef struct {
     char padded[VECTOR_BYTES]; // a run's last elements
 } Leftovers;
 
-// Running sums. A level has as many chains as its additions' latency calls for.
+// Running sums. The first level of squares has two chains, to cover its latency.
 typedef struct {
-    Reals values[2], first_squares[4], later_squares[2];
+    Reals values[2], first_squares[2], later_squares[2];
 } Levels;
 
 // The result of a pass.
@@ -54,30 +53,21 @@ typedef struct {
     Extent extent;
 } Findings;
 
-// A float32's square takes a level more than a narrower one's, and a deep window takes another.
-INLINE int level_count(bool deep, DType dtype) {
-    return 1 + (dtype == DTYPE_FLOAT32) + deep;
-}
-
-INLINE int square_chains(int levels) {
-    return levels == 1 ? 4 : 2;
-}
-
 // The lowest window whose limit is above `reach`.
-INLINE Window window_for(double reach, int levels, DType dtype) {
-    int bits = levels == 1 ? 53 : levels == 2 ? 92 : 130;
+INLINE Window window_for(double reach, bool deep) {
+    int bits = deep ? 130 : 92;
     int exponent = (int)(double_bits(reach) >> 52) - 1023;
-    int binades = (int)larger(((exponent + 2 - bits) >> 1) - unit_exponent(dtype), 0);
-    double unit = power_of_two(unit_exponent(dtype) + binades);
-    uint64_t floor = binades > 0 ? (uint64_t)(binades + 1) << fraction_bits(dtype) : 1;
+    int binades = (int)larger(((exponent + 2 - bits) >> 1) - unit_exponent(DTYPE_FLOAT32), 0);
+    double unit = power_of_two(unit_exponent(DTYPE_FLOAT32) + binades);
+    uint64_t floor = binades > 0 ? (uint64_t)(binades + 1) << fraction_bits(DTYPE_FLOAT32) : 1;
     return (Window){unit, power_of_two(bits) * unit * unit, floor};
 }
 
-INLINE Levels start_levels(Window window, int levels) {
+INLINE Levels start_levels(Window window, bool deep) {
     Levels sums = {0};
-    UNROLLED_FOR (int i = 0; i < square_chains(levels); i++)
-        sums.first_squares[i] = splat_real(levels > 1 ? window.limit : 0);
-    if (levels == 3) {
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        sums.first_squares[i] = splat_real(window.limit);
+    if (deep) {
         sums.later_squares[0] = splat_real(0x1p-38 * window.limit);
         sums.values[0] = splat_real(0x1p74 * window.unit);
     }
@@ -91,49 +81,32 @@ INLINE Reals add_to_level(Reals *level, Reals term) {
     return add_on_fma_unit(before - *level, term);
 }
 
-// The elements as float32, in any order.
-INLINE void widen(Bits *singles, Bits elements, DType dtype) {
-    if (dtype == DTYPE_FLOAT16) {
-        THROUGH_MEMORY(elements);
-        UNROLLED_FOR (int i = 0; i < 2; i++)
-            singles[i] = widen_float16((const char *)&elements + i * VECTOR_BYTES / 2);
-    } else if (dtype == DTYPE_BFLOAT16) {
-        singles[0] = (Bits)((U32)elements << 16);
-        singles[1] = (Bits)((U32)elements & 0xffff0000);
-    } else {
-        singles[0] = elements;
-    }
-}
-
-INLINE void add_singles(Levels *sums, const Bits *singles, int levels, DType dtype) {
+INLINE void add_vector(Levels *sums, const Bits *singles, bool deep) {
     Reals values = {0}, losses = {0};
-    UNROLLED_FOR (int i = 0; i < 8 / dtype_size(dtype); i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         Reals x = load_reals((const char *)singles + i * VECTOR_BYTES / 2, DTYPE_FLOAT32);
-        Reals value = levels == 3 ? add_to_level(&sums->values[0], x) : x;
+        Reals value = deep ? add_to_level(&sums->values[0], x) : x;
         values = i == 0 ? value : values + value;
-        Reals *first = &sums->first_squares[i % square_chains(levels)], before = *first;
+        Reals *first = &sums->first_squares[i], before = *first;
         *first = multiply_add(x, x, before);
         Reals loss = multiply_add(x, x, before - *first);
-        if (levels == 3)
+        if (deep)
             loss = add_to_level(&sums->later_squares[0], loss);
         losses = i == 0 ? loss : losses + loss;
     }
     sums->values[1] += values;
-    if (levels > 1)
-        sums->later_squares[1] += losses;
+    sums->later_squares[1] += losses;
 }
 
-INLINE void end_levels(Findings *found, const Levels *sums, Window window, int levels) {
-    Levels start = start_levels(window, levels);
+INLINE void end_levels(Findings *found, const Levels *sums, Window window, bool deep) {
+    Levels start = start_levels(window, deep);
     Reals first = {0};
-    UNROLLED_FOR (int i = 0; i < square_chains(levels); i++)
+    UNROLLED_FOR (int i = 0; i < 2; i++)
         first += sums->first_squares[i] - start.first_squares[i];
     found->values = (Ball){reals_total(sums->values[1])};
-    found->squares = (Ball){reals_total(first)};
+    found->squares = (Ball){reals_total(first), reals_total(sums->later_squares[1])};
     found->last_squares = 0;
-    if (levels > 1)
-        found->squares.low = reals_total(sums->later_squares[1]);
-    if (levels == 3) {
+    if (deep) {
         found->values.low = found->values.high;
         found->values.high = reals_total(sums->values[0] - start.values[0]);
         found->last_squares = found->squares.low[0];
@@ -141,9 +114,9 @@ INLINE void end_levels(Findings *found, const Levels *sums, Window window, int l
     }
 }
 
-// Elements wait here, as float32, and are summed a turn after they were sifted. Two short chains of
-// dependent instructions overlap far better than one long one.
-typedef Bits Delay[TURN_VECTORS][2];
+// Elements wait here, and are summed a turn after they were sifted. Two short chains of dependent
+// instructions overlap far better than one long one.
+typedef Bits Delay[TURN_VECTORS];
 
 // The loop's state.
 typedef struct {
@@ -156,67 +129,66 @@ typedef struct {
 // Sums what the slot holds, and refills it with the elements from the floor up. Returns a mask of
 // the others, and lists the vector if any of those is not zero. No branch depends on the data.
 INLINE Bits sift(Sieve *sieve, Bits *slot, const char *source, Bits elements, Bits magnitudes,
-                 int levels, DType dtype) {
-    Bits tiny = lanes_greater(sieve->floor, magnitudes, dtype_size(dtype));
+                 bool deep) {
+    Bits tiny = lanes_greater(sieve->floor, magnitudes, SIZE);
     *sieve->listed = source;
     sieve->listed += any_common(tiny, magnitudes);
-    add_singles(&sieve->sums, slot, levels, dtype);
-    widen(slot, elements & ~tiny, dtype);
+    add_vector(&sieve->sums, slot, deep);
+    *slot = elements & ~tiny;
     return tiny;
 }
 
 INLINE void start_delay(Delay delay) {
     UNROLLED_FOR (int i = 0; i < TURN_VECTORS; i++)
-        delay[i][0] = delay[i][1] = NO_LANES;
+        delay[i] = NO_LANES;
 }
 
 INLINE void end_sieve(Findings *found, Leftovers *leftovers, Sieve *sieve, Delay delay,
-                      Window window, int levels, DType dtype) {
+                      Window window, bool deep) {
     for (int i = 0; i < TURN_VECTORS; i++)
-        add_singles(&sieve->sums, delay[i], levels, dtype);
+        add_vector(&sieve->sums, &delay[i], deep);
     leftovers->count = (int)(sieve->listed - leftovers->vectors);
-    end_levels(found, &sieve->sums, window, levels);
-    found->counted = lanes_total(sieve->counted, dtype_size(dtype));
+    end_levels(found, &sieve->sums, window, deep);
+    found->counted = lanes_total(sieve->counted, SIZE);
 }
 
 INLINE void take_vector(Sieve *sieve, Bits *slot, const char *source, Bits live, bool has_nans,
-                        int levels, DType dtype) {
-    int size = dtype_size(dtype);
+                        bool deep) {
     Extrema *extrema = &sieve->extrema;
-    Bits elements = load_bits(source), magnitudes = float_magnitudes(elements, dtype);
+    Bits elements = load_bits(source), magnitudes = float_magnitudes(elements, DTYPE_FLOAT32);
     if (has_nans) {
-        Bits nan = lanes_greater(magnitudes, splat(largest_number_bits(dtype), size), size);
-        extrema->nan = lanes_subtract(extrema->nan, nan, size);
+        Bits nan = lanes_greater(magnitudes, splat(largest_number_bits(DTYPE_FLOAT32), SIZE), SIZE);
+        extrema->nan = lanes_subtract(extrema->nan, nan, SIZE);
         elements &= ~nan;
         live &= ~nan;
     }
-    track_ends(extrema, elements, live, size);
-    Bits tiny = sift(sieve, slot, source, elements, magnitudes, levels, dtype);
-    sieve->counted = lanes_subtract(sieve->counted, tiny, size);
+    track_ends(extrema, elements, live, SIZE);
+    Bits tiny = sift(sieve, slot, source, elements, magnitudes, deep);
+    sieve->counted = lanes_subtract(sieve->counted, tiny, SIZE);
 }
 
 INLINE void pass_over_run(Findings *found, Leftovers *leftovers, const Run *run, Window window,
-                          bool has_nans, int levels, DType dtype) {
-    int size = dtype_size(dtype), bytes = run->length * size;
+                          bool has_nans, bool deep) {
+    int bytes = run->length * SIZE;
     const char *data = run->data, *ahead = ahead_of_heavy_loop(run);
-    Sieve sieve = {start_levels(window, levels), empty_extrema(dtype), splat(window.floor, size),
-                   .listed = leftovers->vectors};
+    Sieve sieve = {start_levels(window, deep), empty_extrema(DTYPE_FLOAT32),
+                   splat(window.floor, SIZE), .listed = leftovers->vectors};
     Delay delay;
     start_delay(delay);
     int rest = bytes % VECTOR_BYTES, whole = bytes - rest;
     for (ptrdiff_t at = 0; at < whole; at += TURN_BYTES) {
         prefetch_for_run(data, ahead, at);
         const char *source = data + at, *end = data + smaller(at + TURN_BYTES, whole);
-        for (Bits *slot = delay[0]; source < end; source += VECTOR_BYTES, slot += 2)
-            take_vector(&sieve, slot, source, ALL_LANES, has_nans, levels, dtype);
+        for (Bits *slot = delay; source < end; source += VECTOR_BYTES, slot++)
+            take_vector(&sieve, slot, source, ALL_LANES, has_nans, deep);
     }
     if (rest > 0)
-        take_vector(&sieve, delay[0], pad_tail(leftovers->padded, VECTOR_BYTES, data + whole, rest),
-                    first_bytes(rest), has_nans, levels, dtype);
-    end_sieve(found, leftovers, &sieve, delay, window, levels, dtype);
-    found->counted -= (VECTOR_BYTES - rest) % VECTOR_BYTES / size;
-    found->nans = has_nans ? lanes_total(sieve.extrema.nan, size) : 0;
-    found->extent = extent_of(&sieve.extrema, TRACK_FULL, dtype);
+        take_vector(&sieve, delay, pad_tail(leftovers->padded, VECTOR_BYTES, data + whole, rest),
+                    first_bytes(rest), has_nans, deep);
+    end_sieve(found, leftovers, &sieve, delay, window, deep);
+    found->counted -= (VECTOR_BYTES - rest) % VECTOR_BYTES / SIZE;
+    found->nans = has_nans ? lanes_total(sieve.extrema.nan, SIZE) : 0;
+    found->extent = extent_of(&sieve.extrema, TRACK_FULL, DTYPE_FLOAT32);
 }
 
 // Returns the sum of squares, roughly.
@@ -232,42 +204,38 @@ static double fold_findings(Strip *strip, int lane, const Findings *found, bool 
 
 // Sums the leftovers' elements below the window's floor, in the next window down, whose limit needs
 // no speculation. Returns that window.
-INLINE Window pass_over_leftovers(Findings *found, Leftovers *leftovers, Window above,
-                                  DType dtype) {
-    int size = dtype_size(dtype), levels = level_count(true, dtype), count = leftovers->count;
-    double ceiling = above.unit * power_of_two(fraction_bits(dtype));
-    Window window =
-        window_for(2.0 * count * VECTOR_BYTES / size * ceiling * ceiling, levels, dtype);
-    Sieve sieve = {start_levels(window, levels), .floor = splat(window.floor, size),
+INLINE Window pass_over_leftovers(Findings *found, Leftovers *leftovers, Window above) {
+    int count = leftovers->count;
+    const bool deep = true;
+    double ceiling = above.unit * power_of_two(fraction_bits(DTYPE_FLOAT32));
+    Window window = window_for(2.0 * count * VECTOR_BYTES / SIZE * ceiling * ceiling, deep);
+    Sieve sieve = {start_levels(window, deep), .floor = splat(window.floor, SIZE),
                    .listed = leftovers->vectors};
     Delay delay;
     start_delay(delay);
     for (int i = 0; i < count; i++) {
         const char *source = leftovers->vectors[i];
-        Bits elements = load_bits(source), magnitudes = float_magnitudes(elements, dtype);
-        Bits is_left = lanes_greater(splat(above.floor, size), magnitudes, size);
+        Bits elements = load_bits(source), magnitudes = float_magnitudes(elements, DTYPE_FLOAT32);
+        Bits is_left = lanes_greater(splat(above.floor, SIZE), magnitudes, SIZE);
         magnitudes &= is_left;
-        sift(&sieve, delay[(unsigned)i % TURN_VECTORS], source, elements, magnitudes, levels,
-             dtype);
+        sift(&sieve, &delay[(unsigned)i % TURN_VECTORS], source, elements, magnitudes, deep);
         sieve.counted =
-            lanes_add(sieve.counted, unsigned_min(magnitudes, splat(1, size), size), size);
+            lanes_add(sieve.counted, unsigned_min(magnitudes, splat(1, SIZE), SIZE), SIZE);
     }
-    end_sieve(found, leftovers, &sieve, delay, window, levels, dtype);
+    end_sieve(found, leftovers, &sieve, delay, window, deep);
     return window;
 }
 
 // Speculates a window, and passes over the run. Returns false if the speculation was wrong.
 INLINE bool try_window(Speculation *speculation, const Run *run, Window *window, Findings *found,
-                       Leftovers *leftovers, DType dtype) {
+                       Leftovers *leftovers) {
     bool deep = speculation->deep_runs > 0;
     // A higher limit fails less often, but makes more elements tiny.
-    double margin = deep ? 32 : dtype == DTYPE_FLOAT32 ? 8 : 2;
-    *window = window_for(margin * run->length * speculation->mean_square, level_count(deep, dtype),
-                         dtype);
+    double margin = deep ? 32 : 8;
+    *window = window_for(margin * run->length * speculation->mean_square, deep);
     UNROLLED_FOR (int mode = 0; mode < 4; mode++)
         if (mode == 2 * speculation->nonfinite + deep)
-            pass_over_run(found, leftovers, run, *window, mode / 2, level_count(mode % 2, dtype),
-                          dtype);
+            pass_over_run(found, leftovers, run, *window, mode / 2, mode % 2);
     double squares = found->squares.high[0];
     if (squares < window->limit)
         return true;
@@ -281,21 +249,24 @@ INLINE bool try_window(Speculation *speculation, const Run *run, Window *window,
 }
 
 // Many leftovers cost more than a deep window, or than split sums where a radius is allowed.
-INLINE void judge_depth(Strip *strip, int leftovers, int vectors, DType dtype) {
+INLINE void judge_depth(Strip *strip, int leftovers, int vectors) {
     Speculation *speculation = &strip->speculation;
-    bool deep = speculation->deep_runs > 0;
-    speculation->deep_runs -= deep;
-    if (4 * leftovers <= vectors + 8)
+    speculation->deep_runs -= speculation->deep_runs > 0;
+    if ((strip->exact ? 4 : 8) * leftovers <= vectors + 8)
         return;
-    if (!strip->exact && (deep || dtype == DTYPE_FLOAT32))
+    if (!strip->exact)
         speculation->window_backoff = PATIENCE;
     else
         speculation->deep_runs = PATIENCE;
 }
 
-INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
+bool PER_ISA(summarize_in_window)(Strip *strip, const Run *run) {
     Speculation *speculation = &strip->speculation;
-    int size = dtype_size(dtype), lane = run->lane;
+    if (speculation->window_backoff > 0) {
+        speculation->window_backoff--;
+        return false;
+    }
+    int lane = run->lane;
     Leftovers leftovers;
     Findings found;
     Window window;
@@ -303,7 +274,7 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     if (speculation->mean_square == 0)
         part.length = (int)smaller(run->length, PROBE_LENGTH);
     for (;; part.length = run->length) {
-        bool holds = try_window(speculation, &part, &window, &found, &leftovers, dtype);
+        bool holds = try_window(speculation, &part, &window, &found, &leftovers);
         if (speculation->window_backoff > 0)
             return false;
         if (holds && part.length == run->length)
@@ -311,9 +282,9 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
         speculation->misses += part.length == run->length;
     }
 
-    Extent extent = extent_of_all_lanes(found.extent, size);
+    Extent extent = extent_of_all_lanes(found.extent, SIZE);
     if (strip->needs & NEED_EXTREMA)
-        fold_extrema(strip, lane, extent.least, extent.greatest, run->fresh, dtype);
+        fold_extrema(strip, lane, extent.least, extent.greatest, run->fresh, DTYPE_FLOAT32);
     int64_t nans = found.nans, nonzero = run->length - nans - found.counted;
     speculation->nonfinite = nans > 0;
     if (nans > 0) {
@@ -323,7 +294,7 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     int listed = leftovers.count;
     double squares = fold_findings(strip, lane, &found, run->fresh);
     for (bool first = true; leftovers.count > 0; first = false) {
-        window = pass_over_leftovers(&found, &leftovers, window, dtype);
+        window = pass_over_leftovers(&found, &leftovers, window);
         squares += fold_findings(strip, lane, &found, false);
         nonzero += first ? found.counted : 0;
     }
@@ -332,20 +303,8 @@ INLINE bool summarize(Strip *strip, const Run *run, DType dtype) {
     if (strip->needs & NEED_NONZERO)
         fold_count(strip, COLUMN_NONZERO, lane, splat(nonzero, 8), run->fresh);
     if (64 * squares > run->length * speculation->mean_square) // or else the limit was at fault
-        judge_depth(strip, listed, run->length * size / VECTOR_BYTES, dtype);
+        judge_depth(strip, listed, run->length * SIZE / VECTOR_BYTES);
     if (squares > 0)
         speculation->mean_square = squares / run->length;
     return true;
-}
-
-bool PER_ISA(summarize_in_window)(Strip *strip, const Run *run) {
-    if (strip->speculation.window_backoff > 0) {
-        strip->speculation.window_backoff--;
-        return false;
-    }
-    switch (strip->reduction->input.dtype) {
-    case DTYPE_FLOAT16: return summarize(strip, run, DTYPE_FLOAT16);
-    case DTYPE_BFLOAT16: return summarize(strip, run, DTYPE_BFLOAT16);
-    default: return summarize(strip, run, DTYPE_FLOAT32);
-    }
 }
