@@ -5,13 +5,15 @@ docs/oracle.md is the guide, and docs/bounds.md derives the bounds.
 
 from tensorstats import _public
 from tensorstats.testing._assertions import (
+    ImplausibleWarning,
     InconclusiveWarning,
     WeaknessWarning,
     assert_op,
     assert_reduction,
     interval,
 )
-from tensorstats.testing._cases.case import Case, cases
+from tensorstats.testing._cases.case import Case
+from tensorstats.testing._cases.suite import cases
 from tensorstats.testing._problems.conventions import Conventions
 from tensorstats.testing._reports.report import Finding, Report, check
 
@@ -19,6 +21,7 @@ __all__ = [
     "Case",
     "Conventions",
     "Finding",
+    "ImplausibleWarning",
     "InconclusiveWarning",
     "Report",
     "WeaknessWarning",

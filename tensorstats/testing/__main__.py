@@ -2,14 +2,17 @@
 
 import argparse
 import ast
-import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 from tensorstats.testing import Conventions, cases
 from tensorstats.testing._problems.conventions import CHOICES
 from tensorstats.testing._reports.folder import check_results, export
+from tensorstats.testing._reports.header import SUFFIXES, export_header
+
+_HEADER_CASE_SIZE = 100_000  # elements; compilers take about a second for each half million
 
 
 def _value(text: str) -> Any:
@@ -21,13 +24,25 @@ def _value(text: str) -> Any:
         return text
 
 
+def _shapes(text: str) -> list[Any]:
+    """Such as 8x100,3x257, or for two inputs 8x100-100x3."""
+    try:
+        entries = [
+            [tuple(map(int, shape.split("x"))) for shape in entry.split("-")]
+            for entry in text.split(",")
+        ]
+    except ValueError:
+        raise ValueError(f"shapes is {text!r}, not like 8x100,3x257 or 8x100-100x3") from None
+    return [entry if entry[1:] else entry[0] for entry in entries]
+
+
 def _keywords(pairs: list[str]) -> dict[str, Any]:
     keywords = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"{pair!r} is not of the form NAME=VALUE")
-        keywords[name] = _value(text)
+        keywords[name] = _shapes(text) if name == "shapes" else _value(text)
     # `overflow` is an argument too, with the same meaning.
     if rules := {name: keywords.pop(name) for name in CHOICES if name in keywords}:
         framework = str(keywords.get("conventions", "numpy"))
@@ -36,18 +51,31 @@ def _keywords(pairs: list[str]) -> dict[str, Any]:
 
 
 def _export(options: argparse.Namespace) -> int:
-    made = cases(options.op, **_keywords(options.keywords))
-    chosen = [case for case in made if re.search(options.only, case.id)]
+    keywords = {"only": options.only} | _keywords(options.keywords)
+    if "as_" in keywords:
+        raise ValueError("as_ has no meaning for files; conventions= names a library's rules")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        made = chosen = cases(options.op, **keywords)
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+    is_header = options.path.suffix.lower() in SUFFIXES
+    if is_header and not keywords["only"] and "shapes" not in keywords:
+        chosen = [case for case in made if sum(x.size for x in case.inputs) <= _HEADER_CASE_SIZE]
     if not chosen:
-        raise ValueError(f"--only {options.only!r} matches none of the {len(made)} cases")
-    export(chosen, options.folder)
-    print(f"Wrote {len(chosen)} cases to {options.folder}")
+        raise ValueError("no case is left to write")
+    (export_header if is_header else export)(chosen, options.path)
+    print(f"Wrote {len(chosen)} cases to {options.path}")
+    if len(chosen) < len(made):
+        print(
+            f"Left out {len(made) - len(chosen)} of over {_HEADER_CASE_SIZE:,} elements, "
+            "which are slow to compile; --only . writes them too"
+        )
     return 0
 
 
 def _check(options: argparse.Namespace) -> int:
     report = check_results(options.cases, options.results)
-    print(report)
+    print(report._text("Add --all to see every finding.", options.all))
     return 0 if report.ok else 1
 
 
@@ -58,25 +86,29 @@ def main(arguments: list[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True)
     writer = commands.add_parser("export", help="write cases, exact results and intervals")
     writer.add_argument("op", help="such as sum, var, argmax or arange")
-    writer.add_argument("folder", type=Path, help="a new or empty folder")
+    writer.add_argument(
+        "path", type=Path, help="a new or empty folder, or a new C/C++ header: NAME.h"
+    )
     writer.add_argument(
         "keywords",
         nargs="*",
         default=[],
         metavar="NAME=VALUE",
         help="keywords of `cases` and rules of `Conventions`, such as dtypes=float32,bfloat16 "
-        "seed=1 order=tree ddof=1 conventions=onnx ties=any",
+        "seed=1 order=tree ddof=1 conventions=onnx ties=any shapes=8x100,3x257; "
+        "the shapes of several inputs are joined as in 8x100-100x3",
     )
     writer.add_argument("--only", default="", metavar="REGEX", help="only the ids that match")
     writer.set_defaults(run=_export)
     checker = commands.add_parser("check", help="check results; the status is 1 if any fails")
     checker.add_argument("cases", type=Path, help="the folder that export wrote")
     checker.add_argument("results", type=Path, help="a folder with ID.npy or ID.bin for each case")
+    checker.add_argument("--all", action="store_true", help="show every finding")
     checker.set_defaults(run=_check)
     options = parser.parse_args(arguments)
     try:
         return int(options.run(options))
-    except (OSError, OverflowError, TypeError, ValueError, re.error) as error:
+    except (OSError, OverflowError, TypeError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
 
 

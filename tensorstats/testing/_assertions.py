@@ -25,6 +25,20 @@ from tensorstats.testing._problems.problem import POSITIONS, Problem
 from tensorstats.testing._problems.types import Array, Axis
 
 
+class ImplausibleWarning(UserWarning):
+    """A result is within the proven bound, but rounding would hardly ever put it so far off.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).standard_normal(4096, np.float32)
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     testing.assert_reduction(x.var(ddof=1), "var", x)
+    >>> caught[0].category.__name__
+    'ImplausibleWarning'
+    """
+
+
 class InconclusiveWarning(UserWarning):
     """A result passed, but so would one that is badly wrong.
 
@@ -144,16 +158,23 @@ def _check_max_ulp(max_ulp: float | None, problem: Problem) -> None:
             raise ValueError(f"max_ulp replaces the bound that {name} would give")
 
 
-def assert_problem(problem: Problem, actual: object, max_ulp: float | None = None) -> None:
-    """Raises or warns as `assert_reduction` does. A warning names the line that called that."""
+def assert_problem(
+    problem: Problem, actual: object, max_ulp: float | None = None, *, is_case: bool = False
+) -> None:
+    """Raises or warns as `assert_reduction` does. A warning names the line that called that.
+
+    The bound of a case was found to mean something when it was made.
+    """
     __tracebackhide__ = True  # pytest then shows the user's line, not these
     verdict = judge(problem, actual, max_ulp)
     if verdict.failed.any():
         raise AssertionError(explain(verdict).text)
     if verdict.weak.any():
         warnings.warn(explain(verdict).text, WeaknessWarning, stacklevel=3)
+    elif verdict.implausible:
+        warnings.warn(explain(verdict).text, ImplausibleWarning, stacklevel=3)
     with np.errstate(all="ignore"):
-        if is_inconclusive(verdict.rule):
+        if not is_case and is_inconclusive(verdict.rule):
             reason = _why_inconclusive(verdict.rule)
             message = f"the check of {describe(problem)} is too wide to mean much: {reason}"
             warnings.warn(message, InconclusiveWarning, stacklevel=3)

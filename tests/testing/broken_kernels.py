@@ -1,13 +1,11 @@
-"""Kernels with one fault each, and whether a fixed tolerance on random data notices it."""
+"""Reductions with one fault each, some of them slight."""
 
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
-import torch
+from seeds import SMALL
 from valid_kernels import by_rows, forward
-
-import tensorstats as ts
 
 
 class Broken(NamedTuple):
@@ -16,6 +14,7 @@ class Broken(NamedTuple):
     cause: str | None  # what a report should name, if it is among the causes that reports know
     dtype: str = "float32"
     keywords: dict = {}  # noqa: RUF012
+    only: str = SMALL  # the cases that CI tries it on
 
 
 def _total(rows):
@@ -68,6 +67,12 @@ def _flushed(rows):
 
 def _padded_mean(rows):
     return _total(rows) / np.float32(-(-rows.shape[1] // 4) * 4)
+
+
+def _float16_blocks(rows):
+    starts = range(0, rows.shape[1], 256)
+    parts = (_total(rows[:, i : i + 256]).astype("f2") for i in starts)
+    return sum(parts, np.zeros(len(rows), "f4"))
 
 
 def _range_through(narrow):
@@ -137,6 +142,28 @@ BROKEN = {
     "keeps the index in 16 bits": _rows("argmin", lambda r: r.argmin(1) % 2**16, None),
     "counts -0 as nonzero": _rows("count_nonzero", lambda r: (r.view("u4") != 0).sum(1), None),
     "keeps NaN in nanmean": Broken("nanmean", np.mean, "not skipped"),
+    "drops all past 2^20 elements": _sum_of(lambda r: r[:, : 2**20], "first 1048576")._replace(
+        only=r"large-probes-\d+-all"
+    ),
+    "writes only 2^20 maxima": _rows(
+        "max", lambda r: r.max(1) * (np.arange(len(r)) < 2**20), None
+    )._replace(only="large-normal"),
+    "skips elements below 0.001": _sum_of(lambda r: np.where(abs(r) < 1e-3, 0, r), None),
+    "keeps the sums of blocks in float16": _rows("sum", _float16_blocks, None),
+    "scales a sum by 1.00002": _rows("sum", lambda r: _total(r) * np.float32(1.00002), None),
+    "keeps 1/n in float16": _rows(
+        "mean", lambda r: _total(r) * np.float16(1 / np.float32(r.shape[1])), None
+    ),
+    "clears 8 bits of each square": _rows(
+        "sumsq", lambda r: _total(_low_bits_cleared(r * r, 8)), None
+    ),
+    "has a root of 16 bits": _rows(
+        "norm", lambda r: _low_bits_cleared(np.sqrt(_total(r * r)), 8), None
+    ),
+    "adds 1e-4 to a variance": _rows("std", lambda r: np.sqrt(r.var(1) + np.float32(1e-4)), None),
+    "takes the mean of var from half the row": _rows(
+        "var", lambda r: r.var(1, mean=r[:, ::2].mean(1, keepdims=True)), None
+    ),
     "makes a range in float16": Broken("arange", _range_through("f2"), "narrow"),
     "makes an int32 range in float32": Broken(
         "arange", _range_through("f4"), "float type", "int32"
@@ -145,27 +172,3 @@ BROKEN = {
         "arange", lambda a, b, step, dtype: np.arange(a, b + step / 2**20, step, dtype), "shape"
     ),
 }
-
-
-def assert_close_catches(broken, shape):
-    """The usual test: `torch.testing.assert_close` at its defaults, on random data."""
-    rng, args = np.random.default_rng(0), {k: v for k, v in broken.keywords.items() if k == "ddof"}
-    if broken.op == "arange":
-        ends = (0, shape[1], 1)
-        actual, expected = (
-            broken.fn(*ends, dtype=broken.dtype),
-            ts.arange(*ends, dtype=broken.dtype),
-        )
-    else:
-        is_integer = np.dtype(broken.dtype).kind == "i"
-        x = rng.integers(-100, 100, shape) if is_integer else rng.standard_normal(shape)
-        x = x.astype(broken.dtype)
-        with np.errstate(all="ignore"):
-            actual, expected = broken.fn(x, 1), getattr(ts, broken.op)(x, 1, **args)
-    try:
-        torch.testing.assert_close(
-            *(torch.tensor(a.astype(expected.dtype)) for a in (actual, expected))
-        )
-    except AssertionError:
-        return True
-    return False

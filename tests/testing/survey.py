@@ -12,7 +12,8 @@ import frameworks
 import jax
 import numpy as np
 import torch
-from broken_kernels import BROKEN, assert_close_catches
+from broken_kernels import BROKEN
+from one_line import tried_once
 from reproductions import REPRODUCTIONS, reproduce
 
 import tensorstats as ts
@@ -128,7 +129,9 @@ def failures_table():
 def broken_section():
     caught = sum(not testing.check(b.fn, b.op, b.dtype, **b.keywords).ok for b in BROKEN.values())
     rows, length = RANDOM_SHAPE
-    missed = [name for name, b in BROKEN.items() if not assert_close_catches(b, RANDOM_SHAPE)]
+    missed = [
+        name for name, b in BROKEN.items() if not tried_once(b.fn, b.op, b.dtype, b.keywords)[0]
+    ]
     return textwrap.fill(
         f"`tests/testing/broken_kernels.py` has {len(BROKEN)} kernels with one fault each. `check` "
         f"catches **{caught}**. `torch.testing.assert_close`, with its default tolerances, the "

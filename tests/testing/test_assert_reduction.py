@@ -64,13 +64,47 @@ def test_the_likely_cause(cause, actual, op, x):
     assert_fails(cause, actual, op, x)
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "fault"),
+    [
+        ("sum", "f4", lambda x: x.sum() * 0.99),
+        ("sum", "f4", lambda x: x.sum() + 0.3),
+        ("sum", "f2", lambda x: x.sum() * 0.9),
+        ("mean", "f4", lambda x: x.mean() * 1.02),
+        ("norm", "f4", lambda x: np.linalg.norm(x) * 1.01),
+        ("var", "f4", lambda x: x.var() * 0.98),
+        ("max", "f4", lambda x: x.max() + 1),
+    ],
+)
+def test_no_cause_is_invented(op, dtype, fault):
+    for seed in range(6):
+        x = np.random.default_rng(seed).standard_normal(2000).astype(dtype)
+        x = x[:1000] if seed % 2 else x[::2]
+        assert_fails("none of the usual", fault(x), op, x, order="tree")
+
+
+def test_the_lost_element_is_the_one_that_all_rows_lack():
+    x = np.random.default_rng(0).integers(1, 100, (4, 5000)).astype("f4")
+    assert_fails("index 4321 of", np.delete(x, 4321, 1).sum(1), "sum", x, 1)
+
+
+def test_overflow_takes_every_rule():
+    x = np.int64([2**62] * 2)
+    assert_reduction(2**63 - 1, "sum", x, overflow="saturate")
+    assert_fails("overflow='wrap'", x.sum(), "sum", x, overflow="saturate")
+    with pytest.warns(testing.InconclusiveWarning):
+        assert_reduction(7, "prod", x, overflow="any")
+    with pytest.raises(ValueError, match="overflow is 'clip', not one of"):
+        assert_reduction(7, "sum", x, overflow="clip")
+
+
 @pytest.mark.parametrize("op", ["sum", "mean", "var", "std", "norm", "sumsq", "prod", "max"])
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_the_ends_of_the_interval_pass_and_their_neighbours_fail(op, dtype):
     x = (1 + X[0, :20] / 2).astype(dtype)
     for end, outwards in zip(interval(op, x), (-INF, INF), strict=True):
         stored = ts.sum(end, dtype=dtype)
-        with warnings.catch_warnings(action="ignore", category=testing.WeaknessWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             assert_reduction(stored, op, x)
         assert_fails("", np.nextafter(stored, np.array(outwards, dtype)), op, x)
 
@@ -191,6 +225,8 @@ def test_a_weakness_warns():
 def test_a_wide_interval_warns_and_names_the_keyword():
     x = np.random.default_rng(0).standard_normal(2**16).astype("f4")
     with pytest.warns(testing.InconclusiveWarning, match="order='tree'"):
+        assert_reduction(x.sum(), "sum", x)
+    with pytest.warns(testing.ImplausibleWarning), pytest.warns(testing.InconclusiveWarning):
         assert_reduction(np.float32(0), "sum", x)
     assert_reduction(x.sum(), "sum", x, order="tree")
     assert_fails("", np.float32(0), "sum", x, order="tree")
@@ -272,7 +308,7 @@ def test_it_is_loaded_on_request_and_needs_nothing_more():
     source = (
         "import sys, tensorstats; assert 'tensorstats.testing' not in sys.modules; "
         "before = set(sys.modules); from tensorstats import testing; "
-        "assert testing.check(tensorstats.sum, 'sum').ok; "
+        "assert testing.check(tensorstats.sum, 'sum', only='n33').ok; "
         "print(*{name.split('.')[0] for name in set(sys.modules) - before if 'cython' not in name} "
         "- sys.stdlib_module_names - {'numpy'}, 'libvulkan' in open('/proc/self/maps').read())"
     )

@@ -1,17 +1,50 @@
-"""Every broken kernel is caught, explained and reproduced."""
+"""Every broken kernel is caught. Those of the reductions are also explained and reproduced."""
 
 import pytest
 from broken_kernels import BROKEN
+from broken_ops import BROKEN_OPS
+from one_line import tried_once
 
 from tensorstats import testing
+from tensorstats.testing._bounds.verdict import judge
+from tensorstats.testing._cases.suite import Suite
+
+# Faults of about ten units in the last place, which the proven bound allows; each with the
+# `function_ulp` at which it is implausible.
+FAINT = {"softmax adds 1e-6 to the sum": 1, "log_softmax has log2(e) to 5 digits": 4}
 
 
-@pytest.mark.parametrize("broken", BROKEN.values(), ids=BROKEN)
-def test_a_broken_kernel(broken):
-    report = testing.check(broken.fn, broken.op, broken.dtype, **broken.keywords)
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_reduction(name):
+    broken = BROKEN[name]
+    report = testing.check(broken.fn, broken.op, broken.dtype, only=broken.only, **broken.keywords)
     assert not report.ok
     assert any((broken.cause or "") in failure.cause for failure in report.failures)
     failure = report.failures[len(report.failures) // 2]
     expected = IndexError if broken.cause == "IndexError" else AssertionError
     with pytest.raises(expected):
         exec(failure.code, {"fn": broken.fn})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in BROKEN_OPS if name not in FAINT])
+def test_a_broken_operation(name):
+    """As `check`, but it stops at the first wrong value, and an exception does not count."""
+    broken = BROKEN_OPS[name]
+    suite = Suite(broken.op, broken.dtype, 0, None, None, "numpy", broken.keywords)
+    usable = (case for case, kind in suite if kind == "usable")
+    assert any(judge(case._problem, broken.fn(*case.inputs)).failed.any() for case in usable)
+
+
+@pytest.mark.parametrize("name", FAINT)
+def test_a_faint_fault_is_implausible(name):
+    broken = BROKEN_OPS[name]
+    with pytest.warns(testing.ImplausibleWarning):
+        testing.check(broken.fn, broken.op, only="x8$", function_ulp=FAINT[name])
+
+
+@pytest.mark.parametrize("name", BROKEN | BROKEN_OPS)
+def test_one_line_notices_what_assert_close_does(name):
+    broken = (BROKEN | BROKEN_OPS)[name]
+    is_rejected, outcome = tried_once(broken.fn, broken.op, broken.dtype, broken.keywords)
+    assert not (is_rejected and outcome == "passes")

@@ -70,6 +70,21 @@ def test_the_files_alone_judge_a_result_as_the_command_does(arguments, tmp_path,
     assert f"{op}: 0 failed, 0 weak" in capfd.readouterr().out
 
 
+def test_every_file_is_in_c_order(tmp_path):
+    assert main(["export", "sum", str(tmp_path), "--only", "strides|n33-columns"]) == 0
+    assert not [path for path in tmp_path.glob("*.npy") if np.isfortran(np.load(path))]
+
+
+def test_the_command_says_how_to_see_every_finding(tmp_path, capfd):
+    cases, results = tmp_path / "cases", tmp_path / "results"
+    assert main(["export", "var", str(cases), "--only", "random-n33-(rows|columns)"]) == 0
+    write_results(cases, results, ddof=1)
+    for flags, count in ([], 1), (["--all"], 2):
+        assert main(["check", str(cases), str(results), *flags]) == 1
+        printed = capfd.readouterr().out
+        assert (printed.count("likely cause"), "Add --all" in printed) == (count, not flags)
+
+
 def test_version_1_can_still_be_checked(tmp_path):
     command = ["-m", "tensorstats.testing", "check", VERSION_1, tmp_path]
     write_results(VERSION_1, tmp_path)
@@ -126,6 +141,7 @@ def test_a_refused_export_writes_nothing(tmp_path, capfd):
     assert_refused(["export", "sum", folder, "ddof=1"], "no keyword 'ddof'", capfd)
     assert_refused(["export", "sum", folder, "float16"], "NAME=VALUE", capfd)
     assert_refused(["export", "sum", folder, "--only", "nothing"], "matches none", capfd)
+    assert_refused(["export", "sum", folder, "shapes=8by3"], "not like 8x100", capfd)
     assert not folder.exists()
     shutil.copytree(VERSION_1, folder)
     assert_refused(["export", "sum", folder], "not empty", capfd)

@@ -10,7 +10,7 @@ import reference
 import torch
 import valid_kernels as valid
 from frameworks import jax_kernel, numpy_kernel, torch_kernel
-from seeds import SEEDS
+from seeds import LARGE, SEEDS, SMALL
 
 import tensorstats as ts
 from tensorstats import testing
@@ -19,9 +19,9 @@ OPS = [*reference.REDUCTIONS, "minmax", "arange"]
 STRICT = testing.Conventions(signed_zeros="ordered", overflow="raise")
 
 
-def assert_passes(fn, op, dtype, seed, /, **keywords):
-    report = testing.check(fn, op, dtype, seed=seed, **keywords)
-    assert report.ok, report
+def assert_passes(fn, op, dtype, seed, /, only=SMALL, **keywords):
+    report = testing.check(fn, op, dtype, seed=seed, only=only, **keywords)
+    assert not report.failures + report.implausible, report
     assert len(report.passed) > len(report.left_out) + len(report.weaknesses)
     return report
 
@@ -52,6 +52,13 @@ def test_numpy(op):
 
 
 @pytest.mark.parametrize(
+    "op", [pytest.param(op, marks=[pytest.mark.full_only] * (op != "var")) for op in OPS[:-1]]
+)
+def test_numpy_on_millions_of_elements(op):
+    assert len(assert_passes(numpy_kernel(op), op, "float32", 0, only=LARGE).passed) >= 5
+
+
+@pytest.mark.parametrize(
     ("op", "args"),
     [
         ("var", {"ddof": 1}),
@@ -69,7 +76,7 @@ def test_numpy_with_arguments(op, args):
 
 def test_numpy_adds_float16_columns_in_float16():
     assert np.ones((4096, 2), "f2").sum(0).tolist() == [2048, 2048]
-    assert not testing.check(np.sum, "sum", "float16").ok
+    assert not testing.check(np.sum, "sum", "float16", only=SMALL).ok
     for seed in SEEDS:
         assert_passes(np.sum, "sum", "float16", seed, accumulate="float16")
 

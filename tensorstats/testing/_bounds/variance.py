@@ -97,6 +97,11 @@ class Variance(Rounded):
         least = np.where(breaks, 0, root_of_difference(lo, reach))
         return Hazards(least, np.hypot(hi, reach), overflows | (reach > lo), overflows)
 
+    @property
+    def only_cancels(self) -> Array:
+        """The outputs at which a plain kernel meets neither overflow nor underflow."""
+        return np.asarray((self.level * self.format.unit**0.5 > self.lost) & ~self.plain.posinf)
+
     def natural_size(self, part: slice) -> Array:
         size = np.where(self.deviation[part] > 0, self.deviation[part], self.level[part])
         return size if self.is_root else size**2

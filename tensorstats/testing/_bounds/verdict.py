@@ -9,6 +9,7 @@ import numpy as np
 from tensorstats._inputs.types import is_float
 from tensorstats.testing._bounds import discrete, sums
 from tensorstats.testing._bounds.composed import Composed
+from tensorstats.testing._bounds.plausibility import Implausible, implausible
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Interval, Rule
 from tensorstats.testing._bounds.variance import Variance
@@ -107,6 +108,10 @@ class Verdict:
     failed: Array
     weak: Array
 
+    @cached_property
+    def implausible(self) -> Implausible | None:
+        return implausible(self.rule, self.actual)
+
 
 def _answers(problem: Problem, actual: object) -> list[Array]:
     given = [actual]
@@ -147,5 +152,10 @@ def judge(problem: Problem, actual: object, max_ulp: float | None = None) -> Ver
         rule = rule_for(part.answered_by(values), max_ulp)
         off = ~rule.accepts(values)
         weak = off & rule.tolerates(values) if off.any() else off
-        verdicts.append(Verdict(rule, values, off & ~weak, weak))
+        failed = off & ~weak
+        # The bound on cancellation is a worst case too, and in long rows it excuses anything.
+        cancels = isinstance(rule, Variance) and weak.any() and rule.only_cancels[weak].all()
+        if cancels and not failed.any() and implausible(rule, values):
+            weak = failed
+        verdicts.append(Verdict(rule, values, failed, weak))
     return max(verdicts, key=lambda verdict: bool(verdict.failed.any()))

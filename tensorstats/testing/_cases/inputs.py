@@ -47,17 +47,14 @@ def random(values: Values) -> Inputs:
     for n in (1, 2, *_FEW_LENGTHS):
         yield from _rows_and_columns(f"n{n}", values.ordinary((16, n)))
     for n in (33, 4097):
-        sizes = np.abs(values.ordinary((16, n)).astype(np.float64))
-        yield f"n{n}-positive", values.cast(sizes + (values.op != "prod")), 1
-        if values.is_signed:
-            yield f"n{n}-negative", values.cast(-sizes - (values.op != "prod")), 1
+        sizes = values.of_one_sign((16, n))
+        for name, sign in values.sides.items():
+            yield f"n{n}-{name}", sizes if sign > 0 else -sizes, 1
 
 
 def constants(values: Values) -> Inputs:
-    """Equal terms round the same way, so their errors add up."""
     for n in (3, 4097, _LONG):
-        levels = [0.7, 1, 0.1] if values.op != "prod" else [1 + 1 / n, 1, 1 - 1 / n]
-        x = values.cast(np.repeat(levels, n).reshape(3, n))
+        x = values.constant((3, n))
         yield f"n{n}", x[0].copy(), None
         yield from _rows_and_columns(f"n{n}", x)
 
@@ -112,30 +109,16 @@ def ties(values: Values) -> Inputs:
 
 
 def offsets(values: Values) -> Inputs:
-    """A large mean beside a small spread."""
-    form = format_of(values.dtype) if values.is_float else None
-    bits = form.bits if form else min(8 * values.dtype.itemsize - 1, 53)
-    for name, offset in (
-        ("moderate", 1.1 * 2 ** (bits // 4)),
-        ("large", 1.1 * 2 ** (bits // 2 + 1)),
-    ):
+    for name, offset in values.offsets.items():
         for n in (3, 33):
-            yield f"{name}-n{n}", values.cast(offset + 2 * values.rng.standard_normal((16, n))), 1
+            yield f"{name}-n{n}", values.around((16, n), offset), 1
 
 
 def scales(values: Values) -> Inputs:
     form, rng = format_of(values.dtype), values.rng
-    sizes = {
-        "squares-overflow": math.sqrt(form.largest) * 2,
-        "squares-underflow": math.sqrt(form.smallest) / 4,
-        "small": max(1e-8, form.smallest_normal * 4),
-        "denormal": form.smallest_normal / 2,
-        "largest": form.largest,
-    }
-    for name, size in sizes.items():
+    for name, size in values.scales.items():
         for n in (3, 33):
-            x = values.signs((16, n)) * rng.uniform(0.5, 1, (16, n)) * size
-            yield f"{name}-n{n}", values.cast(x), 1
+            yield f"{name}-n{n}", values.scaled((16, n), size), 1
     wide = np.exp(rng.uniform(-1, 1, (16, 3)) * math.log(form.largest) / 4)
     yield "mixed", values.cast(wide * values.signs((16, 3))), 1
     there_and_back = np.array([form.largest / 4] * 2 + [4 / form.largest] * 2)
@@ -151,7 +134,7 @@ def limits(values: Values) -> Inputs:
     yield "least-among-others", _planted(values, 33, least), 1
     yield "neighbours", most - values.rng.integers(0, 4, (16, 3), values.dtype), 1
     for n in (1, 3, 33):
-        yield f"any-n{n}", values.rng.integers(least, most, (16, n), values.dtype, True), 1
+        yield f"any-n{n}", values.any_integers((16, n)), 1
 
 
 def empty(values: Values) -> Inputs:

@@ -16,6 +16,8 @@ _LENGTHS = (1, 2, 3, 7, 8, 9, 17, 33, 65, 127, 255, 257, 1025, 65537)
 def _whole(dtype: DType) -> Ranges:
     for n in _LENGTHS:
         yield f"lengths-n{n}", 0, n, 1
+    yield "large-up", 0, 2**21 + 1027, 1
+    yield "large-down", 2**22 + 2**21, 3, -2
     yield "steps-uneven", 3, 100, 7
     yield "steps-down", 100, 3, -7
     yield "steps-through-zero", -20, 20, 3

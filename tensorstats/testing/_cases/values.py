@@ -36,6 +36,7 @@ class Values:
         self.is_signed = limits_of(self.dtype)[0] < 0
         self.compares = self.op in EXTREMA + POSITIONS or template.args.get("ord") == math.inf
         self.seeks_least = self.op in ("min", "argmin")
+        self.sides = {"positive": 1} | ({"negative": -1} if self.is_signed else {})
 
     def cast(self, values: Any) -> Array:
         """The nearest values of the type; for an unsigned one, of the magnitudes."""
@@ -61,6 +62,44 @@ class Values:
         if self.op == "count_nonzero":
             normal = normal * (self.rng.random(shape) < 0.7)
         return self.cast(normal if self.is_float or self.dtype == np.bool else normal * 20)
+
+    def of_one_sign(self, shape: Sequence[int], sign: int = 1) -> Array:
+        sizes = np.abs(self.ordinary(shape).astype(np.float64))
+        return self.cast(sign * (sizes + (self.op != "prod")))
+
+    def constant(self, shape: tuple[int, int]) -> Array:
+        """Rows of equal terms, which round the same way, so that their errors add up."""
+        rows, n = shape
+        levels = [0.7, 1, 0.1] if self.op != "prod" else [1 + 1 / n, 1, 1 - 1 / n]
+        return np.repeat(np.resize(self.cast(levels), rows), n).reshape(shape)
+
+    @property
+    def offsets(self) -> dict[str, float]:
+        bits = format_of(self.dtype).bits if self.is_float else min(8 * self.dtype.itemsize - 1, 53)
+        return {"moderate": 1.1 * 2 ** (bits // 4), "large": 1.1 * 2 ** (bits // 2 + 1)}
+
+    def around(self, shape: Sequence[int], offset: float) -> Array:
+        """A large mean beside a small spread."""
+        return self.cast(offset + 2 * self.rng.standard_normal(shape))
+
+    @property
+    def scales(self) -> dict[str, float]:
+        if not self.is_float:
+            return {}
+        form = format_of(self.dtype)
+        return {
+            "squares-overflow": math.sqrt(form.largest) * 2,
+            "squares-underflow": math.sqrt(form.smallest) / 4,
+            "small": max(1e-8, form.smallest_normal * 4),
+            "denormal": form.smallest_normal / 2,
+            "largest": form.largest,
+        }
+
+    def scaled(self, shape: Sequence[int], size: float) -> Array:
+        return self.cast(self.signs(shape) * self.rng.uniform(0.5, 1, shape) * size)
+
+    def any_integers(self, shape: Sequence[int]) -> Array:
+        return np.asarray(self.rng.integers(*limits_of(self.dtype), shape, self.dtype, True))
 
     def _background(self, shape: tuple[int, int], low: bool) -> tuple[Array, float]:
         """Elements that leave the result alone, and a mark that changes it."""
@@ -88,8 +127,7 @@ class Values:
 
     def _marked(self, n: int, rows: Sequence[Sequence[int]] | Array, low: bool) -> Array:
         x, mark = self._background((len(rows), n), low)
-        for row, places in zip(x, rows, strict=True):
-            row[places] = mark
+        np.put_along_axis(x, np.asarray(rows), mark, 1)
         return x
 
     def marked(self, n: int, rows: Sequence[Sequence[int]] | Array) -> Array:
@@ -131,3 +169,14 @@ class Values:
         """Rows in which a lost or doubled element cannot hide."""
         dense = self.dense(n, 4)
         return self.sparse(n) if dense is None else dense
+
+    def covering(self, shape: tuple[int, int], turn: int = 0) -> Array:
+        """Probes of this shape. Their marks go on from those of the turn before."""
+        rows, n = shape
+        if (dense := self.dense(n, rows)) is not None:
+            return dense
+        turn, low = divmod(turn, 2) if self.op == "minmax" else (turn, self.seeks_least)
+        count = rows * min(self._marks_in_a_row(n), math.ceil(n / 4))
+        others = self.rng.choice(n, min(count, n), replace=False)
+        places = np.append(boundaries(n)[turn * count :], others).astype(np.intp)
+        return self._marked(n, np.resize(places, count).reshape(-1, rows).T, bool(low))

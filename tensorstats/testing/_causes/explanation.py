@@ -1,7 +1,7 @@
-"""The message for a failure or a weakness."""
+"""The message for a failure, a weakness or an implausible error."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,7 +49,10 @@ def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
 
 @np.errstate(all="ignore")
 def explain(verdict: Verdict) -> Explanation:
-    """Of the worst failure, or if there is none, of the worst weakness."""
+    """Of the worst failure, or else of the worst weakness, or else of the implausible error."""
+    doubt = None if verdict.failed.any() or verdict.weak.any() else verdict.implausible
+    if doubt:  # its cause is sought as that of a failure
+        verdict = replace(verdict, failed=np.arange(verdict.actual.size) == doubt.output)
     rule, problem, failed = verdict.rule, verdict.rule.problem, bool(verdict.failed.any())
     off = verdict.failed if failed else verdict.weak
     output, ulps, share = _figures(verdict, off)
@@ -68,6 +71,7 @@ def explain(verdict: Verdict) -> Explanation:
         "exact": str(rule.exact[output].item()),
         "actual": str(verdict.actual[output].item()),
         "allowed": f"{allowed} ({_grounds(rule)})",
+        **({"plausible error": f"up to {doubt.plausible:.3g}"} if doubt else {}),
         "distance": "not a number of ULP" if math.isnan(ulps) else f"{ulps:.3g} ULP",
         "share of the bound": f"{share:.0%}" if share < 100 else f"{share:.3g} times over",
         "condition number": "none" if math.isnan(condition) else f"{condition:.3g}",
@@ -79,5 +83,7 @@ def explain(verdict: Verdict) -> Explanation:
         del lines["condition number"]
     state = "wrong" if failed else "far from the truth"
     count = f" in {np.count_nonzero(off)} of {off.size} outputs" if off.size > 1 else ""
+    if doubt:
+        state, count = "further off than rounding would plausibly make it", ""
     body = "".join(f"\n  {name:<20}{value}" for name, value in lines.items())
     return Explanation(f"{describe(problem)} is {state}{count}{body}", cause)

@@ -84,7 +84,8 @@ def _reduction(op: str, x: object, axis: Any, args: dict[str, Any], kernel: Kern
     result = args.get("dtype", natural)
     if is_float(natural) and not is_float(result):
         raise TypeError(f"dtype is {result}, but {op} of {data.dtype} may be a fraction")
-    getattr(ts, op)(np.zeros(1, data.dtype), **args)  # it names any other argument that is wrong
+    own = {name: value for name, value in args.items() if name != "overflow"}  # a convention here
+    getattr(ts, op)(np.zeros(1, data.dtype), **own)  # it names any other argument that is wrong
     return Problem(op, data, tuple(sorted(axes)), where, args, kernel, result)
 
 
@@ -168,7 +169,7 @@ def make_problem(op: str, x: object, axis: object, keywords: dict[str, Any]) -> 
     args = {k: value for k, value in keywords.items() if k in ARGUMENTS[op] and value is not None}
     if "dtype" in args:
         args["dtype"] = as_dtype("dtype", args["dtype"])
-    if "overflow" in args and args["overflow"] in ("raise", "wrap"):
+    if "overflow" in args:
         kernel = replace(kernel, conventions=replace(kernel.conventions, overflow=args["overflow"]))
     if op == "arange":
         problem = _range(x, axis, args, kernel)

@@ -55,7 +55,7 @@ class Conventions:
     _flushes_denormals = False  # the default of the keyword flush_denormals
 
     def __post_init__(self) -> None:
-        for rule, value in asdict(self).items():
+        for rule, value in vars(self).items():
             if value not in CHOICES[rule]:
                 raise ValueError(f"conventions: {rule} is {value!r}, not one of {CHOICES[rule]}")
 

@@ -14,7 +14,7 @@ from tensorstats.testing._problems.types import Format, as_dtype, format_of
 KEYWORDS = ("accumulate", "order", "flush_denormals", "conventions")
 STEP_KEYWORDS = ("operands", "rounding", "intermediate", "function_ulp")  # of composed operations
 TF32 = Format(11, 2.0**-11, (2 - 2.0**-10) * 2.0**127, 2.0**-126, 2.0**-136, has_infinity=True)
-_TREE_LEAF = 16  # additions in a row that a tree may make before it branches
+TREE_LEAF = 16  # additions in a row that a tree may make before it branches
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Kernel:
         if length <= 1:
             return 0
         if self.order == "tree":
-            return min(length - 1, math.ceil(math.log2(length)) + _TREE_LEAF)
+            return min(length - 1, math.ceil(math.log2(length)) + TREE_LEAF)
         block = length if self.order == "any" else min(int(self.order), length)
         return block - 1 + (length - 1) // block
 

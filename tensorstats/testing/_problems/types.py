@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 import tensorstats as ts
@@ -83,6 +84,11 @@ def as_array(keyword: str, given: object) -> Array:
         data = data.astype(FLOAT32 if is_float(wide) else wide)
     as_dtype(f"the type of {keyword}", data.dtype)
     return np.asarray(-data) if negated else data
+
+
+def as_if_dense(x: Array, size: int) -> Array:
+    """The memory from the first element on, as a vector. It must not end past the last element."""
+    return as_strided(x.view(f"u{x.itemsize}"), (size,), (x.itemsize,)).view(x.dtype)
 
 
 def rounded(values: Array, dtype: DType) -> Array:

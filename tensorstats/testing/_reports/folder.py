@@ -72,7 +72,6 @@ def _entry(case: Case, folder: Path) -> dict[str, Any]:
             {"name": name, "dtype": x.dtype.name, "shape": x.shape}
             for name, x in problem.named_inputs.items()
         ]
-        arrays = {name: np.asarray(x, order="C") for name, x in arrays.items()}
     elif case.x is not None:
         layout = {"shape": case.x.shape, "axes": problem.axes}
         if not case.x.flags.c_contiguous:
@@ -82,7 +81,7 @@ def _entry(case: Case, folder: Path) -> dict[str, Any]:
     files = {name: f"{case.id}.{name}.npy" for name in arrays}
     for name, array in arrays.items():
         stored = array.view(f"u{array.itemsize}") if _is_foreign(array.dtype) else array
-        np.save(folder / files[name], stored)
+        np.save(folder / files[name], np.asarray(stored, order="C"))
     result = {"result_dtype": problem.result.name, "result_shape": arrays["exact"].shape}
     return entry | layout | result | {"keywords": _keywords(problem), "files": files}
 

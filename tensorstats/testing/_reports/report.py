@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from tensorstats._display.tables import Row, Table
+from tensorstats.testing._assertions import ImplausibleWarning
 from tensorstats.testing._bounds.verdict import ShapeError, Verdict, describe, judge, rule_for
-from tensorstats.testing._cases.case import Case, call, candidates, usability
-from tensorstats.testing._cases.layout import strided_copy
+from tensorstats.testing._cases.case import Case, call, usability, with_inputs
+from tensorstats.testing._cases.selection import Converter, conversion_source
+from tensorstats.testing._cases.suite import Suite
 from tensorstats.testing._causes.diagnosis import kind_of
 from tensorstats.testing._causes.explanation import Explanation, explain
 from tensorstats.testing._problems.composite import Composite
@@ -26,8 +28,10 @@ from tensorstats.testing._reports.shrink import Shrinker, array_source, keyword_
 Outcome = Verdict | Explanation | None  # a wrong result, no usable result, or all is well
 
 
-def outcome(problem: Problem, produce: Callable[[], object], must_raise: bool = False) -> Outcome:
-    """Judges what `produce` returns."""
+def outcome(
+    problem: Problem, produce: Callable[[], object], must_raise: bool = False, doubts: bool = True
+) -> Outcome:
+    """Judges what `produce` returns. Only with `doubts` does it look for implausible errors."""
 
     def unusable(cause: str) -> Explanation:
         return Explanation(f"{describe(problem)} failed\n  {cause}", cause)
@@ -43,13 +47,18 @@ def outcome(problem: Problem, produce: Callable[[], object], must_raise: bool = 
         verdict = judge(problem, actual)
     except (ShapeError, TypeError, ValueError) as error:
         return unusable(str(error))
-    if not (verdict.failed.any() or verdict.weak.any()):
+    if not (verdict.failed.any() or verdict.weak.any() or (doubts and verdict.implausible)):
         return None
     return replace(verdict, actual=verdict.actual.copy())  # the kernel may use its buffer again
 
 
-def _is_failure(found: Outcome) -> bool:
-    return isinstance(found, Explanation) or (found is not None and bool(found.failed.any()))
+def _list_for(found: Outcome) -> str:
+    """The attribute of a report that it belongs in."""
+    if found is None:
+        return "passed"
+    if isinstance(found, Explanation) or found.failed.any():
+        return "failures"
+    return "weaknesses" if found.weak.any() else "implausible"
 
 
 def _packed(found: Verdict | Explanation) -> tuple[Any, ...]:
@@ -60,7 +69,7 @@ def _packed(found: Verdict | Explanation) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding:
-    """A failure or a weakness on one `case`. Printed, it shows its `message` and its `code`.
+    """What was wrong on one `case`. Printed, it shows its `message` and its `code`.
 
     Examples
     --------
@@ -73,6 +82,8 @@ class Finding:
     _outcome: Verdict | Explanation
     _fn: Callable[..., Any] | None = None
     _seed: int = 0
+    _as: Converter = "numpy"
+    _has_given_shape: bool = False
 
     @cached_property
     def _explanation(self) -> Explanation:
@@ -92,47 +103,58 @@ class Finding:
         """Whether the kernel shows the same kind of fault on this input."""
         fn, case = self._fn, self.case
         assert fn is not None
-        smaller = replace(case, x=x, _problem=replace(case._problem, x=strided_copy(x)))
+        smaller = with_inputs(case, (x,), self._as)
         kind = usability(smaller)
         if kind == "proves nothing":
             return False
-        found = outcome(smaller._problem, partial(call, fn, smaller), kind == "must raise")
+        found = outcome(smaller._problem, partial(call, fn, smaller), kind == "must raise", False)
         same_kind = type(found) is type(self._outcome)
-        return same_kind and _is_failure(found) == _is_failure(self._outcome)
+        return same_kind and _list_for(found) == _list_for(self._outcome)
+
+    def _remaking(self) -> list[str]:
+        """Lines that make the case again."""
+        problem, keywords = self.case._problem, keyword_source(self.case._keywords)
+        if self._has_given_shape:
+            shapes = tuple(x.shape for x in problem.inputs)
+            keywords += f", shapes={[shapes if len(shapes) > 1 else shapes[0]]}"
+        given = f'"{problem.op}", "{problem.x.dtype}", seed={self._seed}{keywords}'
+        return [f'(case,) = testing.cases({given}, only="{self.case.id}$")']
 
     @cached_property
     def code(self) -> str:
         """Python that shows the fault again, on a small input, once `fn` is your kernel.
 
-        It calls the kernel to find that input. For results read from files it is empty.
+        It calls the kernel to find that input. For results read from files it is empty. Where
+        `as_` was a function, it needs that too.
         """
         case, problem = self.case, self.case._problem
         if self._fn is None:
             return ""
         op, keywords = f'"{problem.op}"', keyword_source(case._keywords)
         lines = ["import numpy as np", "from tensorstats import testing"]
+        lines[1:1] = [f"import {self._as}"] * (self._as in ("torch", "jax"))
         if problem.op == "arange":
             given = "None, None"
             if case.args:
                 given = '{start}, {stop}, {step}, dtype="{dtype}"'.format(**case.args)
             lines.append(f"testing.assert_reduction(fn({given}), {op}, None{keywords})")
             return "\n".join(lines)
-        if isinstance(problem, Composite):
-            lines += [
-                f'cases = testing.cases({op}, "{problem.x.dtype}", seed={self._seed}{keywords})',
-                f'inputs = next(case.inputs for case in cases if case.id == "{case.id}")',
-                f"testing.assert_op(fn(*inputs), {op}, *inputs{keywords})",
-            ]
-            return "\n".join(lines)
-        small = Shrinker(problem.x, self._recurs).run(identity=int(problem.base == "prod"))
-        lines += (None if small is None else array_source(small)) or [
-            f'cases = testing.cases({op}, "{problem.x.dtype}", seed={self._seed}{keywords})',
-            f'x = next(case.x for case in cases if case.id == "{case.id}")',
-        ]
-        lines.append(
-            f"testing.assert_reduction(fn(x, {case.axis}), {op}, x, {case.axis}{keywords})"
+        inputs, names = problem.inputs, ", ".join(problem.named_inputs)
+        made = [*self._remaking(), f"{names} = case.{'inputs' if inputs[1:] else 'x'}"]
+        # An implausible error needs its long row, and is slow to judge.
+        if not isinstance(problem, Composite) and _list_for(self._outcome) != "implausible":
+            shrinker = Shrinker(problem.x, self._recurs, self._has_given_shape)
+            small = shrinker.run(identity=int(problem.base == "prod"))
+            if small is not None and (source := array_source(small)):
+                inputs, made = (small,), source
+        given = ", ".join(
+            map(partial(conversion_source, as_=self._as), problem.named_inputs, inputs)
         )
-        return "\n".join(lines)
+        if isinstance(problem, Composite):
+            last = f"assert_op(fn({given}), {op}, {names}{keywords})"
+        else:
+            last = f"assert_reduction(fn({given}, {case.axis}), {op}, x, {case.axis}{keywords})"
+        return "\n".join([*lines, *made, f"testing.{last}"])
 
     def __getstate__(self) -> dict[str, Any]:
         """In plain data, so that a pickle names no private class."""
@@ -165,8 +187,10 @@ def _group(case: Case) -> tuple[str, str]:
 class Report:
     """What `check` found. Printed, it is a table and one finding for each likely cause.
 
-    `passed` has the ids of the cases without a finding. `left_out` has those of the cases that were
-    not run, since the conventions give them no answer or their bound is too wide to mean anything.
+    `failures`, `weaknesses` and `implausible` hold the findings, and `passed` the ids of the other
+    cases. `left_out` has those of the cases that were not run, since the conventions give them no
+    answer or their bound is too wide to mean anything. After a failure, `check` no longer looks for
+    implausible errors.
 
     Examples
     --------
@@ -181,6 +205,10 @@ class Report:
     passed: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     _tried: Counter[tuple[str, str]] = field(default_factory=Counter)
+    implausible: list[Finding] = field(default_factory=list, kw_only=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"implausible": []} | state)  # release 0.1.0 had none
 
     @property
     def ok(self) -> bool:
@@ -190,40 +218,42 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok  # so that `assert check(...)` can fail
 
-    def _add(self, case: Case, found: Outcome, fn: Any = None, seed: int = 0) -> None:
+    def _add(self, case: Case, found: Outcome, *origin: Any) -> None:
         self._tried[_group(case)] += 1
-        if found is None:
-            self.passed.append(case.id)
-        else:
-            findings = self.failures if _is_failure(found) else self.weaknesses
-            findings.append(Finding(case, found, fn, seed))
+        entry = case.id if found is None else Finding(case, found, *origin)
+        getattr(self, _list_for(found)).append(entry)
 
     def _table(self) -> Table:
         """A row for each type and family with a finding, and one for the rest of each type."""
-        failed = Counter(_group(finding.case) for finding in self.failures)
-        weak = Counter(_group(finding.case) for finding in self.weaknesses)
+        titles = ("failures", "weaknesses", *["implausible"] * bool(self.implausible))
+        columns = [Counter(_group(each.case) for each in getattr(self, name)) for name in titles]
+        found = {group for column in columns for group in column}
         tried: Counter[tuple[str, str]] = Counter()
         for group, count in self._tried.items():
-            has_findings = any(dtype == group[0] for dtype, _ in failed + weak)
+            has_findings = any(dtype == group[0] for dtype, _ in found)
             rest = (group[0], "the rest" if has_findings else "all")
-            tried[group if failed[group] + weak[group] else rest] += count
+            tried[group if group in found else rest] += count
         groups = sorted(tried, key=lambda group: (group[0], group[1] == "the rest"))
-        rows = [Row([*group, *(str(n[group]) for n in (tried, failed, weak))]) for group in groups]
-        return Table(("type", "inputs", "cases", "failures", "weaknesses"), rows, labels=2)
+        rows = [Row([*group, *(str(n[group]) for n in (tried, *columns))]) for group in groups]
+        return Table(("type", "inputs", "cases", *titles), rows, labels=2)
+
+    def _text(self, advice: str, in_full: bool = False) -> str:
+        counts = [f"{len(self.failures)} failed", f"{len(self.weaknesses)} weak"]
+        counts += [f"{len(self.implausible)} implausible"] * bool(self.implausible)
+        counts += [f"{len(self.passed)} passed"]
+        counts += [f"{len(self.left_out)} left out"] * bool(self.left_out)
+        findings = self.failures + self.implausible + self.weaknesses
+        shown = (
+            findings if in_full else _examples(self.failures or self.implausible + self.weaknesses)
+        )
+        parts = [f"{self.op}: {', '.join(counts)}\n{self._table().text()}", *map(str, shown)]
+        if len(shown) < len(findings):
+            parts.append(f"That is one of each kind. {advice}")
+        return "\n\n".join(parts)
 
     def __repr__(self) -> str:
-        counts = (
-            f"{len(self.failures)} failed, {len(self.weaknesses)} weak, {len(self.passed)} passed"
-        )
-        left_out = f", {len(self.left_out)} left out" if self.left_out else ""
-        parts = [f"{self.op}: {counts}{left_out}\n{self._table().text()}"]
-        shown = _examples(self.failures or self.weaknesses)
-        parts += map(str, shown)
-        if len(shown) < len(self.failures) + len(self.weaknesses):
-            parts.append(
-                "That is one of each kind. Print any of .failures or .weaknesses for more."
-            )
-        return "\n\n".join(parts)
+        lists = ".failures, .implausible" if self.implausible else ".failures"
+        return self._text(f"Print any of {lists} or .weaknesses for more.")
 
 
 def _examples(findings: list[Finding]) -> list[Finding]:
@@ -241,7 +271,15 @@ def _examples(findings: list[Finding]) -> list[Finding]:
 
 
 def check(
-    fn: Callable[..., Any], op: str, dtypes: Any = ("float32",), *, seed: int = 0, **keywords: Any
+    fn: Callable[..., Any],
+    op: str,
+    dtypes: Any = ("float32",),
+    *,
+    seed: int = 0,
+    shapes: Any = None,
+    only: str | None = None,
+    as_: Converter = "numpy",
+    **keywords: Any,
 ) -> Report:
     """Runs a kernel on all the `cases`, and reports its failures and weaknesses.
 
@@ -251,7 +289,7 @@ def check(
         The kernel, which is called as `fn(x, axis)`. For "arange" the call is
         `fn(start, stop, step, dtype=dtype)`, unless the keywords name one range. For the other
         operations of `assert_op` it is `fn(*inputs)`.
-    op, dtypes, seed, **keywords
+    op, dtypes, seed, shapes, only, as_, **keywords
         As for `cases`.
 
     Returns
@@ -265,12 +303,19 @@ def check(
     """
     if not callable(fn):
         raise TypeError(f"fn is {fn!r}, which is not callable")
-    report = Report(op)
-    for case in candidates(op, dtypes, seed, keywords):
-        kind = usability(case)
+    report, suite = Report(op), Suite(op, dtypes, seed, shapes, only, as_, keywords)
+    for case, kind in suite:
         if kind == "proves nothing":
             report.left_out.append(case.id)
             continue
-        found = outcome(case._problem, partial(call, fn, case), kind == "must raise")
-        report._add(case, found, fn, seed)
+        found = outcome(case._problem, partial(call, fn, case), kind == "must raise", report.ok)
+        report._add(case, found, fn, seed, suite.as_, shapes is not None)
+    suite.warn_of_gaps()
+    if report.ok and report.implausible:  # or `assert check(...)` would pass in silence
+        message = (
+            f"{op} is further off than rounding would plausibly make it, in "
+            f"{len(report.implausible)} of the cases, such as {report.implausible[0].case.id}; "
+            "print the report for more"
+        )
+        warnings.warn(message, ImplausibleWarning, stacklevel=2)
     return report

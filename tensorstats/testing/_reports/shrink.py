@@ -11,6 +11,7 @@ from tensorstats.testing._problems.conventions import Conventions
 from tensorstats.testing._problems.types import Array, as_dtype
 
 _TRIALS = 400  # calls of the kernel for one input
+_ELEMENTS = 2**27  # and the elements in all of them
 _MOST_WRITTEN = 40  # elements spelled out in the code
 
 
@@ -27,11 +28,11 @@ def _commonest(x: Array) -> tuple[Any, Array]:
 
 
 class Shrinker:
-    def __init__(self, x: Array, is_faulty: Callable[[Array], bool]) -> None:
-        self.x, self._is_faulty, self._trials = x, is_faulty, 0
+    def __init__(self, x: Array, is_faulty: Callable[[Array], bool], keeps_shape: bool) -> None:
+        self.x, self._is_faulty, self._keeps_shape, self._trials = x, is_faulty, keeps_shape, 0.0
 
     def _take(self, candidate: Array) -> bool:
-        self._trials += 1
+        self._trials += max(candidate.size * _TRIALS / _ELEMENTS, 1)
         taken = self._trials <= _TRIALS and self._is_faulty(strided_copy(candidate))
         if taken:
             self.x = candidate
@@ -41,7 +42,7 @@ class Shrinker:
         before = (slice(None),) * axis
         for step in _halvings(self.x.shape[axis] - 1):
             for kept in (slice(-step), slice(step, None)):
-                if step < self.x.shape[axis]:
+                if step < self.x.shape[axis] and self._trials < _TRIALS and not self._keeps_shape:
                     part = self.x[(*before, kept)]
                     self._take(part.copy() if self.x.flags.c_contiguous else part)
 
