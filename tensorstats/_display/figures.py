@@ -43,11 +43,11 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def label(name: str) -> str:
+def label(name: str, longest: int = _LONGEST_LABEL) -> str:
     """A name, shortened and escaped."""
     text = printable(shown(name))
-    if len(text) > _LONGEST_LABEL:
-        text = "…" + text[1 - _LONGEST_LABEL :]
+    if len(text) > longest:
+        text = "…" + text[1 - longest :]
     return literal(text)
 
 

@@ -8,9 +8,16 @@ import pytest
 
 NOTEBOOKS = Path(__file__).parents[2] / "docs" / "notebooks"
 SHOWN = {
-    "outlier-channels": ["h.1.mlp.c_proj has the outlier channels 447, 138", "mask: ['wpe']"],
+    "outlier-channels": [
+        "h.1.mlp.c_proj has the outlier channels 447, 138",
+        "The peak is at position 0",
+        "at position 0, whatever the token: True",
+        "keys recorded for 15 tokens",
+    ],
     "float16-overflow": [
         "was made by resnet.encoder.stages.1.layers.1.layer.1.convolution",
+        "To cure it, keep resnet.encoder in float32",
+        "all logits are finite: True",
         "first NaN or infinity: None\nprediction: military uniform",
     ],
     "bfloat16-error": ["The error never jumps.", "first jump: h.3.attn.c_proj"],

@@ -104,7 +104,7 @@ def _histograms(run: Recording, tensors: list[Snapshot], most: int, new_figure: 
             words = f"all from {low:g} to {high:g}" if tensor.pooled.count else "no finite value"
             axes.text(0.5, 0.5, words, ha="center", transform=axes.transAxes)
             axes.set(xticks=[], yticks=[])
-        tidy(axes, label(tensor.name))
+        tidy(axes, label(tensor.name, 36))
         axes.title.set_fontsize(8)
     figure.supxlabel("value", fontsize=9)
     figure.supylabel("count", fontsize=9)

@@ -112,7 +112,7 @@ def draw(
         top = np.nan_to_num(np.fmax.reduce(loggable(peaks[peaks < np.inf]), initial=np.nan), nan=1)
         _heat_map(axes, group, words if fits[:1] == [i] else None, top)
         batch = f" as of batch {firsts[i].batch:,}" if firsts[i].batch is not None else ""
-        title = f"{counted(len(group), 'tensor')} by position{batch}, over all rows"
+        title = f"{counted(len(group), 'tensor')} by position{batch}, over all examples"
         axes.set_title(title, loc="left", fontsize=10)
     left_out = len(tensors) - sum(map(len, groups))
     rest = f" ({counted(left_out, 'tensor')} of another layout not shown)" * bool(left_out)

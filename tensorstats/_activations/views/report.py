@@ -20,7 +20,7 @@ _HEAD = """<!doctype html>
 <title>tensorstats report</title>
 <style>
 :root{color-scheme:light dark}
-body{font:15px/1.45 system-ui,sans-serif;max-width:78em;margin:2em auto;padding:0 1em}
+body{font:15px/1.45 system-ui,sans-serif;max-width:100em;margin:2em auto;padding:0 1em}
 h1{font-size:1.5em} h2{font-size:1.15em;margin:1.6em 0 .5em}
 p{overflow-wrap:anywhere}
 img{width:100%;max-width:1100px;border-radius:6px}
