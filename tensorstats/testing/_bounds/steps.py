@@ -274,8 +274,9 @@ class Steps:
         np.copyto(error, 0, where=np.isinf(logs))
         lost = 2 * self.accumulator.smallest_normal + self.tiny_stored  # fast exps flush or clamp
         if "underflow" in self.hazards:  # the maximum need not have been subtracted
-            lost = lost * np.exp(np.clip(-top, 0, 700))
-            self.broken = self.broken | (lost >= 1)
+            vanishes = top < math.log(min(self.accumulator.smallest, self.store_type.smallest)) - 1
+            self.broken = self.broken | vanishes
+            lost = lost * np.exp(np.clip(-top, 0, 709) * ~vanishes)
         self._watch(np.abs(top) * 2, self.accumulator.largest)
         return Terms(Bounded(logs, error), top, lost)
 

@@ -69,9 +69,6 @@ class WithinUlps(Rule):
 
 def rule_for(problem: Problem, max_ulp: float | None = None) -> Rule:
     op = problem.base
-    if isinstance(problem, Composite):
-        composed = Composed(problem)
-        return composed if max_ulp is None else WithinUlps(composed, max_ulp)
     if op in EXTREMA:
         return discrete.Extremum(problem)
     if op in POSITIONS:
@@ -80,7 +77,10 @@ def rule_for(problem: Problem, max_ulp: float | None = None) -> Rule:
         return discrete.Count(problem)
     if not is_float(problem.result):
         return (discrete.IntegerRange if op == "arange" else discrete.IntegerTotal)(problem)
-    proven = (_NORMS[problem.args.get("ord", 2)] if op == "norm" else _ROUNDED[op])(problem)
+    if isinstance(problem, Composite):
+        proven: Rule = Composed(problem)
+    else:
+        proven = (_NORMS[problem.args.get("ord", 2)] if op == "norm" else _ROUNDED[op])(problem)
     return proven if max_ulp is None else WithinUlps(proven, max_ulp)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorstats._inputs.types import FLOAT64
+from tensorstats._inputs.types import FLOAT64, is_float
 from tensorstats.testing._bounds.composed import Composed
 from tensorstats.testing._bounds.verdict import Verdict, WithinUlps
 from tensorstats.testing._problems.composite import RATIONAL, Composite
@@ -226,13 +226,20 @@ def cause_of_composite(verdict: Verdict, worst: int) -> str:
     off = verdict.failed if is_failure else verdict.weak
     others = np.flatnonzero(off)
     sample, outputs = whole.around([worst, *others[:: others.size // 16 + 1]])
+    if not is_float(whole.result):  # float64 holds the integers that a replay can explain
+        sample = sample.with_inputs(*(x.astype(FLOAT64) for x in sample.inputs))
+        sample = replace(sample, result=FLOAT64).with_kernel(accumulate=None, intermediate=None)
     # The replays have inputs in float64, which must not change what is assumed of the kernel.
-    sample = sample.with_kernel(accumulate=whole.accumulator, intermediate=whole.intermediate)
-    actual, exact = verdict.actual[outputs].astype(FLOAT64), verdict.rule.exact[outputs]
+    sample = sample.with_kernel(accumulate=sample.accumulator, intermediate=sample.intermediate)
+    actual, exact = (x[outputs].astype(FLOAT64) for x in (verdict.actual, verdict.rule.exact))
     if not is_failure:
         return _of_weakness(sample, actual.ravel(), off[outputs].ravel())
     if cause := _of_outputs(sample, actual, exact, off[outputs]):
         return cause
+    given = verdict.actual.dtype
+    if is_float(given) and not holds(given, sample.result):
+        if Composed(replace(sample, result=given)).accepts(actual.ravel()).all():
+            return f"a narrow result type: if that is meant, pass dtype='{given}'"
     if isinstance(verdict.rule, WithinUlps) and verdict.rule.proven.accepts(verdict.actual).all():
         return "ordinary rounding: the proven bound allows it, and max_ulp does not"
     replays = _BUDGET // max(sum(x.size for x in sample.inputs), 1)

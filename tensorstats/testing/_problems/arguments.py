@@ -98,8 +98,8 @@ def _input(op: str, name: str, given: object) -> Array:
         if data.dtype.kind not in "iu":
             raise TypeError(f"target is {data.dtype}, but classes are integers")
         return data
-    if not is_float(data.dtype):
-        raise TypeError(f"{name} is {data.dtype}, but {op} is judged on float types only")
+    if not (is_float(data.dtype) or (op in RATIONAL and data.dtype != np.bool)):
+        raise TypeError(f"{name} is {data.dtype}, which {op} does not take")
     if name in SIGNATURES[op].finite and not np.isfinite(ts.absmax(data, initial=0)):
         raise ValueError(f"{name} is not finite, and kernels differ on what {op} then gives")
     if data.dtype == FLOAT64 and op in (*RATIONAL, "rms_norm", "layer_norm", "attention"):
@@ -118,8 +118,10 @@ def _check_composite(problem: Composite) -> None:
             args[name] = float(value)
     if not isinstance(args.get("causal", False), bool | np.bool):
         raise TypeError(f"causal is {args['causal']!r}, not True or False")
-    if not is_float(problem.result):
-        raise TypeError(f"dtype is {problem.result}, but {op} is judged on float types only")
+    types = [x.dtype for name, x in problem.named_inputs.items() if name != "target"]
+    if len({is_float(dtype) for dtype in (*types, problem.result)}) > 1:
+        named = f"{' and '.join(map(str, types))} into {problem.result}"
+        raise TypeError(f"{op} is judged on floats or on integers, but not from {named}")
     if op == "attention" and 0 not in problem.shape and 0 in (lengths["n"], lengths["d"]):
         raise ValueError("k is empty, so attention has no answer")
     if op == "cross_entropy":

@@ -88,6 +88,10 @@ class Composite(Problem):
         return SIGNATURES[self.op]
 
     @property
+    def adds(self) -> bool:
+        return True
+
+    @property
     def named_inputs(self) -> dict[str, Array]:
         return dict(zip(self.signature.inputs, (self.x, *self.others), strict=True))
 

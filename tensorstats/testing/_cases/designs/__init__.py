@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorstats._inputs.types import DType
+from tensorstats._inputs.types import DType, is_float
 from tensorstats.testing._cases.designs import attention, products, rows
 from tensorstats.testing._cases.designs.draw import Design, Draw, Shapes
 from tensorstats.testing._problems.arguments import make_problem
@@ -22,6 +22,7 @@ DESIGNS = {
     **dict.fromkeys(("rms_norm", "layer_norm"), rows.NORMS),
     "attention": attention.ATTENTION,
 }
+_FLOAT_FAMILIES: tuple[str, ...] = ("significands", "random", "scales", "nans", "infinities")
 
 
 def template_of(op: str, dtype: DType, keywords: dict[str, Any]) -> Composite:
@@ -55,6 +56,13 @@ def _values(op: str, design: Design, draw: Draw, shapes: Shapes) -> Sequence[Arr
     return x, *weights, *(draw.normal(shape) / 4 for shape in shapes[2:])
 
 
+def _cast(x: Array, dtype: DType) -> Array:
+    least, most = limits_of(dtype)
+    if x.dtype != dtype:
+        x = np.clip(x if least < 0 else np.abs(x), least, most)
+    return np.asarray(x, dtype, order="C")
+
+
 def _strided(x: Array, is_transposed: bool) -> Array:
     if is_transposed and x.ndim > 1:
         return x.mT.copy().mT
@@ -67,9 +75,7 @@ def _inputs(
 ) -> tuple[Array, ...]:
     op, dtype, draw = template.op, template.x.dtype, Draw(template, np.random.default_rng(seed))
     inputs = [
-        np.asarray(x, np.int64)
-        if name == "target"
-        else np.clip(x, *limits_of(dtype)).astype(dtype, order="C")
+        _cast(x, np.dtype(np.int64) if name == "target" else dtype)
         for name, x in zip(SIGNATURES[op].inputs, _values(op, design, draw, shapes), strict=True)
     ]
     if design.family == "strides":  # padded rows in one case, and transposed ones in the other
@@ -87,8 +93,10 @@ def designed(
     op = template.op
     for given in shapes or ():
         extents(op, given)
+    unsuited = ("limits",) if is_float(template.x.dtype) else _FLOAT_FAMILIES
+    unsuited += () if shapes is None else ("empty", "strides", "large")
     for design in DESIGNS[op]:
-        if shapes is not None and design.family in ("strides", "large"):
+        if design.family in unsuited:
             continue
         for each in dict.fromkeys(_completed(op, given) for given in shapes or design.shapes):
             shown = each if op in ("matmul", "vecdot", "attention") or shapes else each[:1]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorstats._inputs.types import FLOAT64, is_float
 from tensorstats.testing._cases.values import boundaries
 from tensorstats.testing._problems.composite import Composite, Shape
 from tensorstats.testing._problems.types import Array, format_of
@@ -33,14 +34,21 @@ ROWS = rows_of(
 )
 FEW_ROWS = rows_of(3, 8, 33, 257, 1025, 4097)
 SHORT_ROWS = rows_of(2, 3, 8, 33)
-OTHER_RANKS = [(129,), (1, 257), (3, 5, 65), (2, 1, 3, 16), (1031, 5), (0, 8)]
+OTHER_RANKS = [(129,), (1, 257), (3, 5, 65), (2, 1, 3, 16), (1031, 5)]
+NO_ROWS = [(0, 8)]
 
 
 class Draw:
     def __init__(self, template: Composite, rng: np.random.Generator) -> None:
         self.rng, self.args = rng, template.args
-        self.format, self.accumulator = format_of(template.x.dtype), format_of(template.accumulator)
-        self.precision = min(self.format.bits, format_of(template.result).bits)
+        self.dtype = template.x.dtype
+        types = self.dtype, template.accumulator, template.result
+        if not is_float(
+            self.dtype
+        ):  # sums are exact, and factors that float8 holds fit any integer
+            types = np.dtype("float8_e4m3fn"), FLOAT64, FLOAT64
+        self.format, self.accumulator, result = map(format_of, types)
+        self.precision = min(self.format.bits, result.bits)
 
     def normal(self, shape: Shape) -> Array:
         return self.rng.standard_normal(shape)

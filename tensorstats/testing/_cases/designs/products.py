@@ -7,9 +7,16 @@ import math
 
 import numpy as np
 
-from tensorstats.testing._cases.designs.draw import FEW_ROWS, OTHER_RANKS, ROWS, Design, Draw
+from tensorstats.testing._cases.designs.draw import (
+    FEW_ROWS,
+    NO_ROWS,
+    OTHER_RANKS,
+    ROWS,
+    Design,
+    Draw,
+)
 from tensorstats.testing._problems.composite import Shape
-from tensorstats.testing._problems.types import Array
+from tensorstats.testing._problems.types import Array, limits_of
 
 Pair = tuple[Array, Array]
 _UNPAIRED = 8
@@ -76,6 +83,18 @@ def infinite(draw: Draw, a: Shape, b: Shape) -> Pair:
     return draw.normal(a), draw.planted(draw.normal(b), math.inf)
 
 
+def extreme(draw: Draw, x: Shape) -> Array:
+    """Integers of any size, and rows of the greatest and of the least, whose totals saturate."""
+    least, most = limits_of(draw.dtype)
+    values = draw.rng.integers(least, most, x, draw.dtype, endpoint=True)
+    kind = draw.by_row(x, range(4))
+    return np.where(kind == 1, most, np.where(kind == 2, least, values))
+
+
+def extremes(draw: Draw, a: Shape, b: Shape) -> Pair:
+    return extreme(draw, a), extreme(draw, b)
+
+
 def _matrices(*sizes: tuple[int, int, int]) -> list[tuple[Shape, Shape]]:
     return [((m, n), (n, p)) for m, n, p in sizes]
 
@@ -91,6 +110,7 @@ def _product_designs(
         Design("scales", rows, few[:3]),
         Design("nans", nan, few[2:4]),
         Design("infinities", infinite, few[2:4]),
+        Design("limits", extremes, few[:4]),
         Design("strides", cancelling, few[2:4]),
     ]
 
@@ -103,7 +123,7 @@ _MATRICES = [
     *_matrices(*((5 + n % 7, n, 7 + n % 4) for _, n in ROWS)),
     *_matrices(*((n, n, n) for n in (1, 2, 16, 64, 128, 129, 256))),
     *_matrices((1, 513, 300), (300, 513, 1), (1, 4097, 1), (1031, 17, 5), (5, 17, 1031)),
-    *_matrices((257, 65, 131), (131, 64, 259), (0, 8, 3), (3, 0, 5)),
+    *_matrices((257, 65, 131), (131, 64, 259)),
     ((3, 17, 33), (3, 33, 9)),
     ((2, 3, 65, 40), (2, 3, 40, 33)),
     ((3, 17, 33), (33, 9)),
@@ -115,13 +135,15 @@ _LONG_ROWS = [(3, 2**20 + 3), (1031, 3001), (70_001, 33)]
 
 MATMUL = [
     *_product_designs(list(dict.fromkeys(_MATRICES)), _FEW_MATRICES),
+    Design("empty", normal, _matrices((0, 8, 3), (3, 0, 5))),
     Design("large", cancelling, _matrices((1537, 1031, 1283), (3, 2**20 + 3, 2), (70_001, 33, 17))),
 ]
 VECDOT = [
     *_product_designs(
-        [*((x, x) for x in (*ROWS, *OTHER_RANKS, (3, 0))), ((35, 65), (65,))],
+        [*((x, x) for x in (*ROWS, *OTHER_RANKS)), ((35, 65), (65,))],
         [(x, x) for x in FEW_ROWS],
     ),
+    Design("empty", normal, [(x, x) for x in (*NO_ROWS, (3, 0))]),
     Design("large", cancelling, [(x, x) for x in _LONG_ROWS]),
 ]
 
@@ -170,6 +192,8 @@ CUMSUM = [
     Design("scales", growing, FEW_ROWS[:4]),
     Design("nans", one_nan, FEW_ROWS[2:4]),
     Design("infinities", one_infinity, FEW_ROWS[2:4]),
+    Design("empty", noise, [*NO_ROWS, (3, 0)]),
+    Design("limits", extreme, FEW_ROWS[:4]),
     Design("strides", wandering, FEW_ROWS[2:4]),
     Design("large", wandering, _LONG_ROWS),
 ]

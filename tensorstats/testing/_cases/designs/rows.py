@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorstats.testing._cases.designs.draw import (
     FEW_ROWS,
+    NO_ROWS,
     OTHER_RANKS,
     ROWS,
     SHORT_ROWS,
@@ -33,6 +34,12 @@ def marks(draw: Draw, x: Shape) -> Array:
 def peak(draw: Draw, x: Shape) -> Array:
     """A maximum that misses the peak makes its exponential overflow."""
     return draw.marked(-100 - draw.integers(x, 8), 1)
+
+
+def plateau(draw: Draw, x: Shape) -> Array:
+    """Equal terms, whose errors add up, weigh about as much as the peak."""
+    depths = math.log(x[-1] + 1) + draw.rng.uniform(-1.5, 1, (*x[:-1], 1))
+    return draw.marked(np.zeros(x) - depths, 0)
 
 
 def levels(draw: Draw, x: Shape) -> Array:
@@ -76,6 +83,7 @@ def finite(draw: Draw, x: Shape) -> Array:
 SOFTMAX = [
     Design("probes", marks, [*ROWS, *OTHER_RANKS]),
     Design("probes", peak, FEW_ROWS),
+    Design("constants", plateau, FEW_ROWS[1:4]),
     Design("parts", levels, [*FEW_ROWS, ROWS[-1]]),
     Design("parts", ramps, FEW_ROWS[2:]),
     Design("offsets", shifted, FEW_ROWS),
@@ -85,6 +93,7 @@ SOFTMAX = [
     Design("masks", infinite, FEW_ROWS),
     Design("masks", finite, FEW_ROWS[2:4]),
     Design("nans", one_nan, FEW_ROWS[2:4]),
+    Design("empty", noise, NO_ROWS),
     Design("strides", levels, FEW_ROWS[2:4]),
     Design("large", marks, [(3, 2**20 + 3)]),
     Design("large", levels, [(41, 50_257), (70_001, 33)]),
@@ -138,6 +147,7 @@ NORMS = [
     Design("random", noise, [*SHORT_ROWS, *FEW_ROWS[3:]]),
     *(Design("scales", make, FEW_ROWS[1:4]) for make in (near_eps, constant, huge)),
     Design("nans", one_nan, FEW_ROWS[2:4]),
+    Design("empty", noise, NO_ROWS),
     Design("strides", stretches, FEW_ROWS[2:4]),
     Design("large", spikes, [(17, 2**17 + 3)]),
     Design("large", stretches, [(521, 4099), (70_001, 33)]),

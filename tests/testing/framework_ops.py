@@ -1,0 +1,133 @@
+"""The composed operations of PyTorch, JAX and ONNX Runtime, in a table like `sound_ops.SOUND`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from sound_ops import EPS, FLOATS, Sound
+from torch.nn import functional
+
+TORCH = {
+    "matmul": torch.matmul,
+    "vecdot": torch.linalg.vecdot,
+    "cumsum": functools.partial(torch.cumsum, dim=-1),
+    "logsumexp": functools.partial(torch.logsumexp, dim=-1),
+    "softmax": functools.partial(torch.softmax, dim=-1),
+    "log_softmax": functools.partial(torch.log_softmax, dim=-1),
+    "cross_entropy": lambda x, target: functional.cross_entropy(
+        x.reshape(-1, x.shape[-1]), target.reshape(-1), reduction="none"
+    ).reshape(target.shape),
+    "rms_norm": lambda x, weight: functional.rms_norm(x, weight.shape, weight, EPS),
+    "layer_norm": lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias, EPS),
+    "attention": lambda q, k, v, causal=False: functional.scaled_dot_product_attention(
+        q, k, v, is_causal=causal
+    ),
+}
+
+
+def torch_kernel(op, **args):
+    def tensor(x):  # from_numpy does not know bfloat16
+        return torch.from_numpy(x.view(f"u{x.itemsize}")).view(getattr(torch, x.dtype.name))
+
+    return lambda *inputs: TORCH[op](*map(tensor, inputs), **args)
+
+
+def _jax_rms_norm(x, weight):
+    wide = x.astype(jnp.float32)
+    scale = jax.lax.rsqrt(jnp.mean(wide**2, -1, keepdims=True) + EPS)
+    return (wide * scale).astype(x.dtype) * weight
+
+
+def _jax_attention(*inputs, causal=False):
+    by_position = (x.swapaxes(-2, -3) for x in inputs)
+    return jax.nn.dot_product_attention(*by_position, is_causal=causal).swapaxes(-2, -3)
+
+
+# JAX itself has no RMS norm or cross entropy, so these are spelled as its libraries do.
+JAX = {
+    "matmul": jnp.matmul,
+    "vecdot": jnp.vecdot,
+    "cumsum": functools.partial(jnp.cumsum, axis=-1),
+    "logsumexp": functools.partial(jax.nn.logsumexp, axis=-1),
+    "softmax": jax.nn.softmax,
+    "log_softmax": jax.nn.log_softmax,
+    "cross_entropy": lambda x, target: -jnp.take_along_axis(
+        jax.nn.log_softmax(x), target[..., None], -1
+    )[..., 0],
+    "rms_norm": _jax_rms_norm,
+    "layer_norm": lambda x, weight, bias: jax.nn.standardize(x, epsilon=EPS) * weight + bias,
+    "attention": _jax_attention,
+}
+
+
+def jax_kernel(op, **args):
+    return jax.jit(functools.partial(JAX[op], **args))
+
+
+ONNX = {
+    "matmul": ("MatMul", {}),
+    "vecdot": ("Einsum", {"equation": "...i,...i->..."}),
+    "cumsum": ("CumSum", {}),
+    "logsumexp": ("ReduceLogSumExp", {"keepdims": 0}),
+    "softmax": ("Softmax", {}),
+    "log_softmax": ("LogSoftmax", {}),
+    "cross_entropy": ("SoftmaxCrossEntropyLoss", {"reduction": "none"}),
+    "rms_norm": ("RMSNormalization", {"epsilon": EPS}),
+    "layer_norm": ("LayerNormalization", {"epsilon": EPS}),
+    "attention": ("Attention", {}),
+}
+
+
+@functools.cache
+def _session(op, dtypes, **args):
+    (node_type, attributes), helper = ONNX[op], onnx.helper
+    inputs = [
+        helper.make_tensor_value_info(f"x{i}", helper.np_dtype_to_tensor_dtype(dtype), None)
+        for i, dtype in enumerate(dtypes)
+    ]
+    node = helper.make_node(node_type, [x.name for x in inputs], ["y"], **attributes, **args)
+    graph = helper.make_graph([node], "kernel", inputs, [onnx.ValueInfoProto(name="y")])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 23)])
+    onnxruntime.set_default_logger_severity(4)
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+
+
+def onnxruntime_kernel(op, causal=False):
+    def run(*inputs):
+        axis = {"cumsum": [np.array(-1)], "logsumexp": [np.array([-1])]}.get(op, [])
+        feed = {f"x{i}": x for i, x in enumerate([*inputs, *axis])}
+        dtypes = tuple(x.dtype for x in feed.values())
+        return _session(op, dtypes, **({"is_causal": 1} if causal else {})).run(None, feed)[0]
+
+    def cross_entropy(x, target):
+        return run(x.reshape(-1, x.shape[-1]), target.reshape(-1)).reshape(target.shape)
+
+    return cross_entropy if op == "cross_entropy" else run
+
+
+LIBRARIES = {
+    "PyTorch": (torch_kernel, FLOATS, "torch"),
+    "JAX": (jax_kernel, FLOATS, "jax"),
+    "ONNX Runtime": (onnxruntime_kernel, FLOATS[:2], "onnx"),  # it has no bfloat16 on the CPU
+}
+# What a library's kernel needs said of it, by operation and type.
+KEYWORDS = {}
+
+
+def _entries():
+    for library, (kernel, dtypes, conventions) in LIBRARIES.items():
+        for op, args in [*((op, {}) for op in TORCH), ("attention", {"causal": True})]:
+            fn = kernel(op, **args)
+            for dtype in dtypes:
+                keywords = {"conventions": conventions} | KEYWORDS.get((library, op, dtype), {})
+                name = f"{library} {'causal ' * len(args)}{op} {dtype}"
+                yield name, Sound(op, fn, (dtype,), keywords | args)
+
+
+FRAMEWORKS = dict(_entries())
