@@ -117,7 +117,7 @@ LIBRARIES = {
     "ONNX Runtime": (onnxruntime_kernel, FLOATS[:2], "onnx"),  # it has no bfloat16 on the CPU
 }
 # What a library's kernel needs said of it, by operation and type.
-KEYWORDS = {}
+KEYWORDS = {("JAX", "cumsum", dtype): {"accumulate": dtype, "order": "tree"} for dtype in FLOATS[1:]}
 
 
 def _entries():

@@ -118,7 +118,7 @@ class Steps:
         if multiplied and (operands := self.kernel.operand_format):
             cuts.append((operands, -math.log1p(-2 * operands.unit)))  # which may be truncated
         for form, error in cuts:
-            self._watch(np.abs(x), form.largest, -1 if axis == -1 else (-2, -1))
+            self._watch(x, form.largest, -1 if axis == -1 else (-2, -1))
             sources = self.input_types + [self.store_type] * (not as_given)
             if not all(_holds(form, source) for source in sources):
                 lowest = _lowest_bits(x)
@@ -240,9 +240,8 @@ class Steps:
         spread = 2 * drift * np.sqrt(variance) + drift**2 + 4 * self.tiny_stored
         apart = 3 * self.u  # of x and the mean, which may be scaled before they are subtracted
         if "cancellation" in self.hazards:
-            spread += level**2 * growth(
-                3 * self._additions(n) + 16 * self.u + 3 * self.f + 8 * self.v
-            )
+            share = growth(3 * self._additions(n) + 16 * self.u + 3 * self.f + 8 * self.v)
+            spread += mean.reach * level * share
             apart += 2 * self.v
         error = x.error + mean.error + growth(apart) * (reach + mean.reach)
         roundings = 2 * self._additions(n) + 12 * self.u + 2 * self.f

@@ -171,13 +171,13 @@ def _mistakes(sample: Composite, whole: Composite) -> Iterator[Mistake]:
 def _misfit(mistake: Mistake, actual: Array, exact: Array, failed: Array) -> float:
     """The share of the errors that a replay leaves, or infinity if it cannot give these outputs."""
     rule, ours = Composed(mistake.problem), (..., mistake.ours)
-    replay, lo, hi, nan, wide = (
+    replay, lo, hi, nan, free = (
         x.reshape(mistake.problem.shape)[..., mistake.theirs]
-        for x in (rule.exact, *rule.careful, rule.inconclusive)
+        for x in (rule.exact, *rule.careful, rule.unspecified)
     )
-    actual, exact, failed = actual[ours], exact[ours], failed[ours] & ~wide
+    actual, exact, failed = actual[ours], exact[ours], failed[ours] & ~free
     if not (
-        failed.any() and np.all((lo <= actual) & (actual <= hi) | nan & np.isnan(actual) | wide)
+        failed.any() and np.all((lo <= actual) & (actual <= hi) | nan & np.isnan(actual) | free)
     ):
         return math.inf
     # The rounding of the result is no part of what there is to explain.
@@ -192,10 +192,8 @@ def _of_outputs(sample: Composite, actual: Array, exact: Array, failed: Array) -
     step, tiny = spacing(exact, sample.result), format_of(sample.result).smallest_normal
     if np.isnan(exact[failed]).all():
         return "a dropped NaN"
-    if not actual[failed].any():
-        if np.all(np.abs(exact[failed]) < tiny):
-            return "denormals flushed to zero: if that is meant, pass flush_denormals=True"
-        return None
+    if not actual[failed].any() and np.all(np.abs(exact[failed]) < tiny):
+        return "denormals flushed to zero: if that is meant, pass flush_denormals=True"
     if np.count_nonzero(failed) < _WITNESSES:
         return None
     if np.array_equal(np.trunc(exact / step) * step, actual):
@@ -224,17 +222,23 @@ def cause_of_composite(verdict: Verdict, worst: int) -> str:
     whole, is_failure = verdict.rule.problem, verdict.failed.any()
     assert isinstance(whole, Composite)
     off = verdict.failed if is_failure else verdict.weak
-    others = np.flatnonzero(off)
-    sample, outputs = whole.around([worst, *others[:: others.size // 16 + 1]])
+    # A replay must also leave the right rows right, so the sample has rows of both kinds.
+    wrong = np.flatnonzero(off)
+    spread = np.arange(8) / 8
+    pairs = zip(spread * off.size, wrong[(spread * wrong.size).astype(np.intp)], strict=True)
+    sample, outputs = whole.around([worst, *(int(output) for pair in pairs for output in pair)])
     if not is_float(whole.result):  # float64 holds the integers that a replay can explain
         sample = sample.with_inputs(*(x.astype(FLOAT64) for x in sample.inputs))
         sample = replace(sample, result=FLOAT64).with_kernel(accumulate=None, intermediate=None)
     # The replays have inputs in float64, which must not change what is assumed of the kernel.
     sample = sample.with_kernel(accumulate=sample.accumulator, intermediate=sample.intermediate)
     actual, exact = (x[outputs].astype(FLOAT64) for x in (verdict.actual, verdict.rule.exact))
+    off = off[outputs]
     if not is_failure:
-        return _of_weakness(sample, actual.ravel(), off[outputs].ravel())
-    if cause := _of_outputs(sample, actual, exact, off[outputs]):
+        return _of_weakness(sample, actual.ravel(), off.ravel())
+    errors = np.abs(actual - exact)
+    off |= errors > errors[outputs == worst] / 4  # within the bound or not, these need explaining
+    if cause := _of_outputs(sample, actual, exact, off):
         return cause
     given = verdict.actual.dtype
     if is_float(given) and not holds(given, sample.result):
@@ -245,7 +249,7 @@ def cause_of_composite(verdict: Verdict, worst: int) -> str:
     replays = _BUDGET // max(sum(x.size for x in sample.inputs), 1)
     best, least = _UNKNOWN, _UNEXPLAINED
     for _, mistake in zip(range(replays), _mistakes(sample, whole), strict=False):
-        misfit = _misfit(mistake, actual, exact, off[outputs])
+        misfit = _misfit(mistake, actual, exact, off)
         if misfit < least:
             best, least = mistake.cause, misfit / 4
         if not least:

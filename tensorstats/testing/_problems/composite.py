@@ -151,7 +151,7 @@ class Composite(Problem):
         (batch, lengths), signature = self.extents, self.signature
         places = math.prod(batch), *(lengths[axis] for axis in signature.result)
         items, *position = np.unravel_index(outputs, places)
-        most = 1 if "m" in lengths else max(min(_SAMPLE // max(self.length, 1), 8), 1)
+        most = 1 if "m" in lengths else max(_SAMPLE // max(self.length, 1), 1)
         items = np.array(list(dict.fromkeys(items))[:most])
         windows = {axis: range(n) for axis, n in lengths.items()}
         for axis, place in zip(signature.result, position, strict=True):
