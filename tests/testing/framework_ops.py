@@ -55,9 +55,9 @@ JAX = {
     "logsumexp": functools.partial(jax.nn.logsumexp, axis=-1),
     "softmax": jax.nn.softmax,
     "log_softmax": jax.nn.log_softmax,
-    "cross_entropy": lambda x, target: -jnp.take_along_axis(
-        jax.nn.log_softmax(x), target[..., None], -1
-    )[..., 0],
+    "cross_entropy": lambda x, target: (
+        -jnp.take_along_axis(jax.nn.log_softmax(x), target[..., None], -1)[..., 0]
+    ),
     "rms_norm": _jax_rms_norm,
     "layer_norm": lambda x, weight, bias: jax.nn.standardize(x, epsilon=EPS) * weight + bias,
     "attention": _jax_attention,
@@ -117,7 +117,9 @@ LIBRARIES = {
     "ONNX Runtime": (onnxruntime_kernel, FLOATS[:2], "onnx"),  # it has no bfloat16 on the CPU
 }
 # What a library's kernel needs said of it, by operation and type.
-KEYWORDS = {("JAX", "cumsum", dtype): {"accumulate": dtype, "order": "tree"} for dtype in FLOATS[1:]}
+KEYWORDS = {
+    ("JAX", "cumsum", dtype): {"accumulate": dtype, "order": "tree"} for dtype in FLOATS[1:]
+}
 
 
 def _entries():

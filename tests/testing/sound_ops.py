@@ -174,7 +174,7 @@ def welford_layer_norm(x, weight, bias):
     return (x * scale - mean * scale) * weight + bias
 
 
-def _flash(q, k, v, causal, dtype, keys):
+def flash(q, k, v, causal, dtype, keys):
     """The output and the logsumexp in base 2 over these keys. It stores the weights in `dtype`."""
     scale = q.dtype.type(math.log2(math.e) / math.sqrt(q.shape[-1]))
     top, total, output = np.full((*q.shape[:-1], 1), -np.inf, q.dtype), 0, 0
@@ -197,9 +197,7 @@ def flash_attention(q, k, v, causal=False, splits=1):
     @widened
     def kernel(*inputs):
         parts = [keys for keys in np.array_split(np.arange(k.shape[-2]), splits) if keys.size]
-        outputs, logs = zip(
-            *(_flash(*inputs, causal, q.dtype, keys) for keys in parts), strict=True
-        )
+        outputs, logs = zip(*(flash(*inputs, causal, q.dtype, keys) for keys in parts), strict=True)
         return np.sum(np.exp2(logs - np.logaddexp2.reduce(logs)) * outputs, 0)
 
     return kernel(q, k, v)

@@ -12,7 +12,7 @@ from tensorstats._inputs.types import FLOAT64
 from tensorstats.testing._bounds.operations import COMPOSITIONS
 from tensorstats.testing._bounds.rounding import WIDEST_BOUND
 from tensorstats.testing._bounds.rule import Interval, Rule
-from tensorstats.testing._bounds.steps import HAZARDS, Bounded, Steps
+from tensorstats.testing._bounds.steps.machine import HAZARDS, Bounded, Machine
 from tensorstats.testing._problems.composite import RATIONAL, Composite
 from tensorstats.testing._problems.kernel import as_kernel
 from tensorstats.testing._problems.types import Array, format_of, rounded
@@ -25,7 +25,7 @@ _IN_FLOAT64 = as_kernel({"accumulate": FLOAT64, "intermediate": FLOAT64})
 
 class Strip(NamedTuple):
     outputs: slice
-    steps: Steps
+    machine: Machine
     result: Bounded
 
     def flat(self, values: Array) -> Array:
@@ -45,12 +45,12 @@ def strips(problem: Composite, hazards: tuple[str, ...] = ()) -> Iterator[Strip]
         others = [x.astype(FLOAT64) for x in others]
         count = min(together, items - item)
         for row in range(0, rows, at_once):
-            steps = Steps(problem, problem.first_row + row, hazards)
+            machine = Machine(problem, problem.first_row + row, hazards)
             part = first[:, row : row + at_once].astype(FLOAT64)
             result = compose(
-                steps, np.broadcast_to(part, (count, *part.shape[1:])), *others, **args
+                machine, np.broadcast_to(part, (count, *part.shape[1:])), *others, **args
             )
-            yield Strip(slice(done, done := done + result.value.size), steps, result)
+            yield Strip(slice(done, done := done + result.value.size), machine, result)
 
 
 class _Summary(NamedTuple):
@@ -69,7 +69,7 @@ class Composed(Rule):
         """What rounding to the result type can give, and where that is anything at all."""
         (value, error), result = strip.result, self.problem.result
         form, is_finite = format_of(result), np.isfinite(value)
-        free = strip.flat(strip.steps.undefined | is_finite & ~np.isfinite(error))
+        free = strip.flat(strip.machine.undefined | is_finite & ~np.isfinite(error))
         # Any last step may underflow. The factor covers the arithmetic of the bound itself.
         error = np.where(is_finite & (error > 0), error * (1 + 2.0**-20) + form.smallest, 0)
         lo, hi = np.ravel(value - error), np.ravel(value + error)
@@ -84,12 +84,12 @@ class Composed(Rule):
         return Interval(lo, hi, nan), free
 
     def _is_too_wide(self, strip: Strip) -> Array:
-        (value, error), steps = strip.result, strip.steps
-        share = min(WIDEST_BOUND + _STORES * steps.v, 1 / 2)
+        (value, error), machine = strip.result, strip.machine
+        share = min(WIDEST_BOUND + _STORES * machine.v, 1 / 2)
         floor = max(
-            format_of(self.problem.result).smallest, 2**20 * steps.accumulator.smallest_normal
+            format_of(self.problem.result).smallest, 2**20 * machine.accumulator.smallest_normal
         )
-        return np.ravel(error > np.maximum(np.abs(value), steps.natural_size) * share + floor)
+        return np.ravel(error > np.maximum(np.abs(value), machine.natural_size) * share + floor)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -137,8 +137,12 @@ class Composed(Rule):
         tolerated = np.empty(actual.shape, np.bool)
         for strip in strips(self.problem, hazards):
             values, (interval, free) = actual[strip.outputs].astype(FLOAT64), self._stored(strip)
-            collapsed = rounded(strip.flat(np.asarray(strip.steps.collapsed)), self.problem.result)
-            broken = strip.flat(strip.steps.broken) & (~np.isfinite(values) | (values == collapsed))
+            collapsed = rounded(
+                strip.flat(np.asarray(strip.machine.collapsed)), self.problem.result
+            )
+            broken = strip.flat(strip.machine.broken) & (
+                ~np.isfinite(values) | (values == collapsed)
+            )
             nan = np.isnan(values) & self._may_be_nan(strip)
             tolerated[strip.outputs] = interval.holds(values) | free | broken | nan
         return tolerated
@@ -147,7 +151,7 @@ class Composed(Rule):
         lo, hi, nan = (np.empty_like(part) for part in self.careful)
         for strip in strips(self.problem, HAZARDS):
             (least, most, is_nan), free = self._stored(strip)
-            free = free | strip.flat(strip.steps.broken)
+            free = free | strip.flat(strip.machine.broken)
             lo[strip.outputs] = np.where(free, -np.inf, least)
             hi[strip.outputs] = np.where(free, np.inf, most)
             nan[strip.outputs] = is_nan | free | self._may_be_nan(strip)

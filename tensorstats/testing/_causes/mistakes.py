@@ -241,9 +241,9 @@ def cause_of_composite(verdict: Verdict, worst: int) -> str:
     if cause := _of_outputs(sample, actual, exact, off):
         return cause
     given = verdict.actual.dtype
-    if is_float(given) and not holds(given, sample.result):
-        if Composed(replace(sample, result=given)).accepts(actual.ravel()).all():
-            return f"a narrow result type: if that is meant, pass dtype='{given}'"
+    is_narrow = is_float(given) and not holds(given, sample.result)
+    if is_narrow and Composed(replace(sample, result=given)).accepts(actual.ravel()).all():
+        return f"a narrow result type: if that is meant, pass dtype='{given}'"
     if isinstance(verdict.rule, WithinUlps) and verdict.rule.proven.accepts(verdict.actual).all():
         return "ordinary rounding: the proven bound allows it, and max_ulp does not"
     replays = _BUDGET // max(sum(x.size for x in sample.inputs), 1)
