@@ -33,7 +33,7 @@ def read_file(path: Path, file: BinaryIO) -> Iterable[Stored]:
     start = file.read(32)
     file.seek(0)
     if start.startswith(NPY_MAGIC):
-        return [read_npy(file)]
+        return read_npy(file, path.stem)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _read_zip(path, file)
     if start.startswith(b"GGUF"):  # its header can look like that of safetensors

@@ -7,7 +7,7 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -30,6 +30,11 @@ class _Header(NamedTuple):
     dtype: np.dtype[Any]
     length: int
 
+    @property
+    def end(self) -> int:
+        """Of its array, counted from its own start."""
+        return self.length + math.prod(self.shape) * self.dtype.itemsize
+
     def array(self, content: NDArray[np.uint8]) -> NDArray[Any]:
         if self.dtype == "V1":
             raise TypeError(
@@ -38,12 +43,21 @@ class _Header(NamedTuple):
             )
         if files.is_text_or_time(self.dtype):
             raise files.NoNumbersError(f"it has the unsupported type {self.dtype}")
-        files.check_length(self.length + math.prod(self.shape) * self.dtype.itemsize, content.size)
+        files.check_length(self.end, content.size)
         order: Any = "F" if self.fortran_order else "C"
         return np.ndarray(self.shape, self.dtype, content.data, self.length, order=order)
 
 
+class _LongHeaderError(TypeError, ValueError):
+    """It is a TypeError too, so that an archive's other members are still read."""
+
+
 def _read_header(start: bytes) -> _Header:
+    length = 12 + int.from_bytes(start[8:12], "little") if start[6:7] in (b"\2", b"\3") else 0
+    if length > len(start) >= MAX_NPY_HEADER_BYTES:
+        raise _LongHeaderError(
+            f"its header has {length:,} bytes; the limit is {MAX_NPY_HEADER_BYTES:,}"
+        )
     # NumPy saves float8_e5m2 under a name that it cannot load, and bfloat16 as two raw bytes.
     stream = io.BytesIO(start.replace(b"{'descr': '<f1'", b"{'descr': '<V1'", 1))
     try:
@@ -64,11 +78,36 @@ def _read_header(start: bytes) -> _Header:
     return _Header(shape, fortran_order, dtype, stream.tell())
 
 
-def read_npy(file: BinaryIO) -> files.Stored:
-    header = _read_header(file.read(MAX_NPY_HEADER_BYTES))
-    if header.dtype.hasobject:
-        raise ValueError(files.PICKLED)
-    return files.Stored("", 1, lambda: header.array(files.mapped(file)))
+def _read_array(file: BinaryIO, start: int, header: _Header) -> NDArray[Any]:
+    return header.array(files.mapped(file, start))
+
+
+def _refuse_rest(length: int, cause: str) -> None:
+    raise TypeError(f"the file's last {length:,} bytes were not read: {cause}")
+
+
+def read_npy(file: BinaryIO, name: str) -> list[files.Stored]:
+    """Each `np.save` to an open file adds an array. Only several arrays take the name."""
+    reads: list[Callable[[], object]] = []
+    start, size = 0, os.fstat(file.fileno()).st_size
+    while start < size:
+        files.check_count(len(reads) + 1)
+        file.seek(start)
+        try:
+            head = file.read(MAX_NPY_HEADER_BYTES)
+            if not head.startswith(NPY_MAGIC):
+                raise ValueError("it is not an array")
+            header = _read_header(head)
+            if header.dtype.hasobject:
+                raise ValueError(files.PICKLED)
+        except ValueError as error:
+            if not reads:
+                raise
+            reads.append(partial(_refuse_rest, size - start, str(error)))
+            break
+        reads.append(partial(_read_array, file, start, header))
+        start += header.end
+    return [files.Stored(name if len(reads) > 1 else "", 1, read) for read in reads]
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
@@ -86,10 +125,13 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[A
                 raise TypeError("it is pickled, and unpickling can run code")
             # Grown as the bytes arrive, so that a forged length allocates nothing.
             content = bytearray(start)
-            needed = header.length + math.prod(header.shape) * header.dtype.itemsize
-            while len(content) <= needed and (chunk := stream.read(_CHUNK_BYTES)):
+            while len(content) <= header.end and (chunk := stream.read(_CHUNK_BYTES)):
                 content += chunk
+        if len(content) > header.end:
+            raise TypeError("more bytes follow its array")
         return header.array(np.frombuffer(content, np.uint8))
+    except _LongHeaderError:
+        raise
     except (ValueError, *_ZIP_ERRORS) as error:
         raise ValueError(
             f"its member {member.filename[:200]!r} is damaged: {str(error)[:300]}"
