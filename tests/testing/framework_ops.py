@@ -65,7 +65,10 @@ JAX = {
 
 
 def jax_kernel(op, **args):
-    return jax.jit(functools.partial(JAX[op], **args))
+    eager = functools.partial(JAX[op], **args)
+    compiled = jax.jit(eager)
+    # On the CPU, it cannot compile attention in float16 as a whole.
+    return lambda *xs: (eager if op == "attention" and xs[0].dtype == "f2" else compiled)(*xs)
 
 
 ONNX = {
@@ -83,12 +86,9 @@ ONNX = {
 
 
 @functools.cache
-def _session(op, dtypes, **args):
+def _session(op, types, **args):
     (node_type, attributes), helper = ONNX[op], onnx.helper
-    inputs = [
-        helper.make_tensor_value_info(f"x{i}", helper.np_dtype_to_tensor_dtype(dtype), None)
-        for i, dtype in enumerate(dtypes)
-    ]
+    inputs = [helper.make_tensor_value_info(f"x{i}", t, None) for i, t in enumerate(types)]
     node = helper.make_node(node_type, [x.name for x in inputs], ["y"], **attributes, **args)
     graph = helper.make_graph([node], "kernel", inputs, [onnx.ValueInfoProto(name="y")])
     model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 23)])
@@ -102,8 +102,18 @@ def onnxruntime_kernel(op, causal=False):
     def run(*inputs):
         axis = {"cumsum": [np.array(-1)], "logsumexp": [np.array([-1])]}.get(op, [])
         feed = {f"x{i}": x for i, x in enumerate([*inputs, *axis])}
-        dtypes = tuple(x.dtype for x in feed.values())
-        return _session(op, dtypes, **({"is_causal": 1} if causal else {})).run(None, feed)[0]
+        types = tuple(onnx.helper.np_dtype_to_tensor_dtype(x.dtype) for x in feed.values())
+        session = _session(op, types, **({"is_causal": 1} if causal else {}))
+        if inputs[0].dtype.name != "bfloat16":
+            return session.run(None, feed)[0]
+        # Its NumPy interface lacks the type, so the kernel reads and writes our memory.
+        arrays = {name: x.copy() for name, x in (feed | {"y": inputs[0]}).items()}
+        binding = session.io_binding()
+        for name, x in arrays.items():
+            bind = binding.bind_output if name == "y" else binding.bind_input
+            bind(name, "cpu", 0, types[0], x.shape, x.ctypes.data)
+        session.run_with_iobinding(binding)
+        return arrays["y"]
 
     def cross_entropy(x, target):
         return run(x.reshape(-1, x.shape[-1]), target.reshape(-1)).reshape(target.shape)
@@ -112,10 +122,12 @@ def onnxruntime_kernel(op, causal=False):
 
 
 LIBRARIES = {
-    "PyTorch": (torch_kernel, FLOATS, "torch"),
-    "JAX": (jax_kernel, FLOATS, "jax"),
-    "ONNX Runtime": (onnxruntime_kernel, FLOATS[:2], "onnx"),  # it has no bfloat16 on the CPU
+    "PyTorch": (torch_kernel, "torch"),
+    "JAX": (jax_kernel, "jax"),
+    "ONNX Runtime": (onnxruntime_kernel, "onnx"),
 }
+# The kernels that a library lacks on the CPU.
+MISSING = {("ONNX Runtime", op, "bfloat16") for op in ONNX if op != "layer_norm"}
 # What a library's kernel needs said of it, by operation and type.
 KEYWORDS = {
     ("JAX", "cumsum", dtype): {"accumulate": dtype, "order": "tree"} for dtype in FLOATS[1:]
@@ -123,10 +135,10 @@ KEYWORDS = {
 
 
 def _entries():
-    for library, (kernel, dtypes, conventions) in LIBRARIES.items():
+    for library, (kernel, conventions) in LIBRARIES.items():
         for op, args in [*((op, {}) for op in TORCH), ("attention", {"causal": True})]:
             fn = kernel(op, **args)
-            for dtype in dtypes:
+            for dtype in (dtype for dtype in FLOATS if (library, op, dtype) not in MISSING):
                 keywords = {"conventions": conventions} | KEYWORDS.get((library, op, dtype), {})
                 name = f"{library} {'causal ' * len(args)}{op} {dtype}"
                 yield name, Sound(op, fn, (dtype,), keywords | args)

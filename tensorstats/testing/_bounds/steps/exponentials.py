@@ -63,7 +63,7 @@ def log_total(machine: Machine, terms: Terms) -> Bounded:
     # An addition errs by no more than its smaller term, so the negligible ones do not count.
     added = np.count_nonzero(highest > _NEGLIGIBLE, -1, keepdims=True)
     value, error = np.log(true), np.log(np.maximum(most / true, true / least))
-    error += machine.additions(n, added) + 4 * machine.u + machine.v
+    error += machine.additions(n, added) + 2 * machine.u + machine.v
     error += np.expm1(machine.f + machine.v) * (value + error) + machine.f
     shifting = 3 * machine.u + machine.v * ("cancellation" in machine.hazards)
     return Bounded(value, error + np.expm1(shifting) * (np.abs(terms.top) + value + error))

@@ -55,7 +55,8 @@ class Machine:
         self._inputs = [format_of(x.dtype) for x in problem.inputs if is_float(x.dtype)]
         self._truncations = 2 if self.kernel.rounding == "truncate" else 1
         self.u = -math.log1p(-self.accumulator.unit * self._truncations) + _OWN.unit
-        self.v = -math.log1p(-self.intermediate.unit)
+        is_narrower = self.intermediate.bits < self.accumulator.bits
+        self.v = -math.log1p(-self.intermediate.unit) * is_narrower
         self.f = 2 * max(self.kernel.function_ulp, 0.5) * self.accumulator.unit + 8 * _OWN.unit
         # The absolute errors of a rounding and of a store that underflow.
         self.tiny = self.tiny_stored = _OWN.smallest_normal
