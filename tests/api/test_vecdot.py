@@ -183,7 +183,7 @@ def test_rounding_errors_that_add_up_are_enclosed(dtype):
     """Each small product is lost beside the first, and together they carry the sum past a tie."""
     half = 2.0 ** -(ml_dtypes.finfo(dtype).nmant + 1)
     a, b = np.full((2, 4003), 2.0**-24, dtype)
-    a[:3], b[:3] = [2**14, 2**14 * half, -(2.0**-19)], [2**-4, 2**-4, 2.0**-19]
+    a[:3], b[:3] = [2**14, 2**14 * half, -31 * 2.0**-22], [2**-4, 2**-4, 2.0**-19]
     check(a, b)
     check(np.tile(a[:, None], 2), b, axis=0, on_device=False)
     assert ts.vecdot(a, b) == 2**10 * (1 + 2 * half)
@@ -193,7 +193,9 @@ def test_rounding_errors_that_add_up_are_enclosed(dtype):
 def test_products_neither_overflow_nor_underflow(dtype):
     info = ml_dtypes.finfo(dtype)
     huge, tiny = float(info.max), float(info.smallest_subnormal)
+    quarter_step = 2.0 ** (info.maxexp - info.nmant - 3)
     rows = [
+        ([huge, quarter_step, quarter_step], [1, 1, 1], np.inf),
         ([huge, -huge, 3], [huge, huge, 5], 15),
         ([huge, huge, -huge], [1, 1, 1], huge),
         ([huge, huge, 0], [-1, -1, 0], -np.inf),
