@@ -52,8 +52,8 @@ typedef struct {
 
 typedef struct DotKernels {
     // Adds a panel to the balls of a strip's COLUMN_SUM, and overwrites its COLUMN_SQUARES. A sum
-    // with a product that is not finite, or that doubles cannot hold, gets a radius that is not
-    // finite.
+    // that has an element that no finite double holds, or that nears overflow, gets no finite
+    // radius.
     void (*enclose)(Strip *strip, const PairPanel *panel, PanelWork *work);
     // Adds a tile of up to EXACT_BLOCK pairs with no rounding at all.
     void (*add_exactly)(DotTotal *total, const Tile *tile, DType a, DType b, ExactWork *work);

@@ -1,6 +1,7 @@
 // One call of vecdot, from Python's arguments to its result.
 #include "python/binding.h"
 
+// read_axes() raises NumPy's AxisError. The library has a clearer error for a scalar.
 static bool broadcast_factors(Input *a, Input *b, PyObject *given_axis, int64_t *axis) {
     if (given_axis && !PyIndex_Check(given_axis))
         return RAISE(PyExc_TypeError, "axis must be one int, not %R", given_axis);

@@ -110,11 +110,12 @@ typedef struct {
     bool in_line, is_in_place, repeats;
 } Placement;
 
-// Whether the last step of each row stays among the input's elements.
+// Whether a step that begins in a row always stays among the input's elements.
 static bool can_read_past(Segment row, Segment rows, int step) {
-    int64_t excess = -row.count & (step - 1), extent = row.nest->loops[0].extent;
-    return excess <= row.following || (data_stride(rows.nest) == extent * data_stride(row.nest) &&
-                                       excess <= rows.following * extent);
+    int64_t extent = row.nest->loops[0].extent;
+    bool are_adjacent = data_stride(rows.nest) == extent * data_stride(row.nest);
+    return row.count % step == 0 || step <= row.following ||
+           (are_adjacent && step <= rows.following * extent);
 }
 
 static Placement place_patch(const PairLayout *layout, const Plan *plan, Patch patch) {

@@ -1,63 +1,18 @@
 // Dot products, a strip of outputs at a time. Their sums are enclosed in balls, and rounded as any
-// other sums are. If plain sums leave many undecided, the strip is summed again more closely. The
-// few that remain are read again, exactly.
-#include <math.h>
-
+// other sums are. If plain sums leave many undecided, the strip is summed again more closely.
 #include "core/base/cancel.h"
-#include "core/base/counters.h"
 #include "core/layout/gather.h"
 #include "cpu/cpu.h"
-#include "cpu/dot/panels.h"
+#include "cpu/dot/job.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/pool.h"
 #include "cpu/runtime/scratch.h"
 
 enum {
-    TASK_PAIRS = 1 << 17, // roughly
     STRIP_LANES = 1024,   // along, so that the sums stay in the L1 cache
     FEWEST_ROWS = 8,      // of a panel across
     TALL_ROWS = 128,      // of one that is read in place, and is as wide as a strip can be
-    UNDECIDED_SHARE = 16,
-
-    // A strip that is summed in parts does not need its own running sums, so a part's strip, whose
-    // columns begin so many later, overlaps those.
-    PART_SHIFT = COLUMN_SQUARES - COLUMN_SUM,
-    COLUMNS = PART_SHIFT + COLUMN_SQUARES_RADIUS + 1,
-};
-
-// It lies in the columns of a thread's scratch.
-typedef struct {
-    PanelBuffers buffers;
-    union {
-        PanelWork panel;
-        ExactWork exact;
-    };
-    _Alignas(MAX_VECTOR_BYTES) char columns[COLUMNS * (8 * MAX_STRIP_LANES + MAX_VECTOR_BYTES)];
-} Workspace;
-
-_Static_assert(sizeof(Workspace) <= sizeof(double[COLUMN_COUNT][MAX_STRIP_LANES]), "it fits there");
-
-typedef struct {
-    const Vecdot *vecdot;
-    const Kernels *kernels;
-    PairLayout layout;
-    Reduction sum; // tells the kernels the result's type
-    int64_t length, task_outputs;
-    int panel_pairs, strip_lanes;
-    int part_threads; // that share one strip's positions, if the outputs are too few to share
-    bool in_balls;    // from the first
-    bool widens, shortcuts;
-    _Atomic Status status;
-    Mutex lock; // for adding up parts
-} DotJob;
-
-// Tasks, which end early once the job has failed. Each kind is a struct that begins with this.
-typedef struct Tasks Tasks;
-struct Tasks {
-    DotJob *job;
-    void (*take)(Tasks *tasks, Workspace *work, int64_t index);
-    int64_t count;
-    _Atomic int64_t next;
+    UNDECIDED_SHARE = 16, // balls pay if over one output in so many is undecided
 };
 
 static bool should_continue(DotJob *job) {
@@ -75,92 +30,11 @@ static void take_tasks(void *context, __attribute__((unused)) int64_t thread) {
         tasks->take(tasks, (Workspace *)scratch->columns, index);
 }
 
-static void run_tasks(Tasks *tasks, int threads) {
+void run_dot_tasks(Tasks *tasks, int threads) {
     pool_run(take_tasks, tasks, smaller(threads, tasks->count), threads);
 }
 
-// The exact fallback. A task is a part of one output.
-
-typedef struct {
-    Tasks tasks;
-    int64_t output;
-    DotTotal *total;
-} Rereading;
-
-static void add_exactly(const DotJob *job, Workspace *work, DotTotal *total, int64_t output,
-                        int64_t position) {
-    int64_t end = smaller(position + TASK_PAIRS, job->length);
-    for (; position < end && total->specials != HAS_NAN; position += EXACT_BLOCK) {
-        Patch patch = {output, position, 1, (int)smaller(end - position, EXACT_BLOCK)};
-        PairPanel panel = find_panel(&job->layout, patch, &work->buffers);
-        Tile tile = {panel.a.data, panel.b.data, panel.selection, panel.length};
-        job->kernels->dots->add_exactly(total, &tile, panel.a.dtype, panel.b.dtype, &work->exact);
-    }
-}
-
-static void reread_part(Tasks *tasks, Workspace *work, int64_t part) {
-    Rereading *whole = (Rereading *)tasks;
-    DotTotal own = {0};
-    add_exactly(tasks->job, work, &own, whole->output, part * TASK_PAIRS);
-    lock_mutex(&tasks->job->lock);
-    long_accumulator_merge(&whole->total->sum, &own.sum);
-    whole->total->specials |= own.specials;
-    unlock_mutex(&tasks->job->lock);
-}
-
-static void read_again(DotJob *job, Workspace *work, DotTotal *total, int64_t output) {
-    Rereading parts = {{job, reread_part, divide_up(job->length, TASK_PAIRS)}, output, total};
-    if (parts.tasks.count == 1)
-        add_exactly(job, work, total, output, 0);
-    else
-        run_tasks(&parts.tasks, job->part_threads);
-}
-
-// Whether the kernels' sums are finite unless an element is not, so that they show the specials.
-static bool cannot_overflow(DType a, DType b) {
-    return dtype_size(a) < 8 && dtype_size(b) < 8 && (a != DTYPE_BFLOAT16 || b != DTYPE_BFLOAT16);
-}
-
-// Returns false if the ball leaves the exact total open.
-static bool take_ball(const DotJob *job, DotTotal *total, const Strip *strip, int lane) {
-    double high = real_at(strip, COLUMN_SUM, lane);
-    if (real_at(strip, COLUMN_SUM_RADIUS, lane) == 0) {
-        long_accumulator_add(&total->sum, double_term(high));
-        long_accumulator_add(&total->sum, double_term(real_at(strip, COLUMN_SUM_LOW, lane)));
-        return true;
-    }
-    if (cannot_overflow(job->vecdot->a->dtype, job->vecdot->b->dtype))
-        total->specials = specials_of(high);
-    return total->specials;
-}
-
-static bool is_pending(const Strip *strip, int lane) {
-    return strip->any_pending && integer_at(strip, COLUMN_PENDING, lane);
-}
-
-static void finalize_outputs(DotJob *job, Workspace *work, const Strip *strip) {
-    int finalized = 0, reread = 0;
-    for (int lane = 0; lane < strip->lanes && job->status == STATUS_OK; lane++) {
-        if (job->shortcuts && !is_pending(strip, lane))
-            continue;
-        int64_t output = strip->first_output + lane;
-        DotTotal total = {0};
-        if (!job->shortcuts || !take_ball(job, &total, strip, lane)) {
-            read_again(job, work, &total, output);
-            reread++;
-        }
-        int64_t index = locate_output(&job->layout.plans[0], output).of[OPERAND_OUTPUT];
-        Status status = job->status ?: write_dot(job->vecdot, index, &total);
-        if (status != STATUS_OK)
-            job->status = status;
-        finalized++;
-    }
-    count_event(COUNTER_READ_AGAIN, reread);
-    count_event(COUNTER_ROUNDED_EXACTLY, finalized);
-}
-
-// The balls. A task is a part of each output of a strip.
-
+// A task is a part of each output of a strip.
 typedef struct {
     Tasks tasks;
     Strip *strip;
@@ -216,7 +90,7 @@ static void take_strip(DotJob *job, Workspace *work, Strip *strip, bool in_balls
     } else {
         memset(cell(strip, COLUMN_SUM, 0), 0, PART_SHIFT * strip->pitch);
         Enclosing parts = {{job, enclose_part, count}, strip, in_balls};
-        run_tasks(&parts.tasks, job->part_threads);
+        run_dot_tasks(&parts.tasks, job->part_threads);
     }
     const Output *output = &job->sum.outputs[0];
     char *results = work->buffers.elements[0];
@@ -227,7 +101,7 @@ static void take_strip(DotJob *job, Workspace *work, Strip *strip, bool in_balls
 }
 
 // Whether plain sums left so many outputs undecided that balls are quicker than the exact fallback.
-// The panels must be of the same size.
+// Only types that are read in the same way for both can change over.
 static bool is_worth_balls(const DotJob *job, const Strip *strip) {
     int undecided = 0;
     for (int lane = 0; strip->any_pending && lane < strip->lanes; lane++)
@@ -254,7 +128,7 @@ static void take_outputs(Tasks *tasks, Workspace *work, int64_t task) {
             continue;
         }
         if (strip.any_pending || !job->shortcuts)
-            finalize_outputs(job, work, &strip);
+            finalize_dots(job, work, &strip);
         output += strip.lanes;
     }
 }
@@ -296,6 +170,6 @@ Status cpu_vecdot(const Vecdot *vecdot) {
     int64_t parts = job.length / part_length(lanes);
     bool shares_strips = tasks.count < 4LL * threads && parts > tasks.count;
     job.part_threads = shares_strips ? threads : 1;
-    run_tasks(&tasks, shares_strips ? 1 : threads);
+    run_dot_tasks(&tasks, shares_strips ? 1 : threads);
     return job.status;
 }

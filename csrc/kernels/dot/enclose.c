@@ -1,10 +1,10 @@
 // Encloses dot products in balls.
 //
-// Products that are doubles are added up plainly. A sum of n of them takes fewer than n roundings,
-// each of a running sum or of the difference between two. So each errs by at most 2^-52 of the
-// largest running sum, the *peak*; and not at all if the processor's inexact flag stays clear, as
-// it does for zeros and small integers. Or else products are added up in balls, which measure
-// their own errors.
+// Products that are doubles can be added up plainly. A sum of n of them takes fewer than n
+// roundings, each of a running sum or of the difference between two. So each errs by at most 2^-52
+// of the largest running sum, the *peak*; and not at all if the processor's inexact flag stays
+// clear, as it does for zeros and small integers. Sums in balls are slower, and measure their
+// errors.
 #include "core/base/float_mode.h"
 #include "kernels/ball.h"
 #include "kernels/dot.h"
@@ -50,6 +50,7 @@ INLINE Step load_step(const char *a, const char *b, DType dtype) {
     return step;
 }
 
+// Turns all pairs but the first `count` into zeros.
 INLINE Step first_pairs(Step step, int count) {
     UNROLLED_FOR (int i = 0; i < 2; i++) {
         Bits kept = first_bytes(8 * (int)clamp(count - i * REAL_LANES, 0, REAL_LANES));
@@ -79,10 +80,13 @@ INLINE Ball add_product(Ball sum, Factors x, Method method) {
     return (Ball){head.high, tail.high, sum.radius + absolute(tail.low)};
 }
 
-INLINE Ball add_step(Ball sum, Step step, Method method) {
-    Factors x = step.halves[0], y = step.halves[1];
+INLINE Ball add_two(Ball sum, Factors x, Factors y, Method method) {
     return method.in_balls ? add_product(add_product(sum, x, method), y, method)
                            : plain_sum(sum.high + multiply_add(y.a, y.b, x.a * x.b), sum.radius);
+}
+
+INLINE Ball add_step(Ball sum, Step step, Method method) {
+    return add_two(sum, step.halves[0], step.halves[1], method);
 }
 
 // Of each two lanes that are `distance` apart, moves both of `a` to the first lane of the two
@@ -176,12 +180,10 @@ INLINE void add_rows(Strip *strip, const PairPanel *panel, int first, int count,
         UNROLLED_FOR (int half = 0; half < 2; half++) {
             int at = lane + half * REAL_LANES;
             Ball sum = load_ball(strip, COLUMN_SQUARES, at);
-            UNROLLED_FOR (int i = 0; i < count; i += 2)
-                sum =
-                    count == 1
-                        ? add_product(sum, steps[i].halves[half], method)
-                        : add_step(sum, (Step){{steps[i].halves[half], steps[i + 1].halves[half]}},
-                                   method);
+            if (count == 1)
+                sum = add_product(sum, steps[0].halves[half], method);
+            UNROLLED_FOR (int i = 1; i < count; i += 2)
+                sum = add_two(sum, steps[i - 1].halves[half], steps[i].halves[half], method);
             store_column(strip, COLUMN_SQUARES, at, (Bits)sum.high);
             if (method.in_balls)
                 store_column(strip, COLUMN_SQUARES_LOW, at, (Bits)sum.low);
