@@ -122,6 +122,7 @@ LARGE = {
     "columns": ((131, 4211), (131, 4211), 0),
     "few columns": ((90_001, 3), (90_001, 3), 0),
     "weighted columns": ((277,), (277, 1103), 0),
+    "few weighted columns": ((90_001,), (90_001, 3), 0),
     "all pairs": ((70, 1, 67), (71, 67), -1),
     "short lines": ((20_001, 3, 5), (20_001, 1, 5), -1),
     "middle axis": ((9, 131, 261), (131, 261), -2),
@@ -135,7 +136,7 @@ def test_every_pair_counts_once_among_threads_and_panels(layout, dtype):
     *shapes, axis = LARGE[layout]
     a, b = (sample("ordinary", "i1", shape, seed) | 1 for seed, shape in enumerate(shapes))
     where = sample("ordinary", bool, a.shape if a.size >= b.size else b.shape)
-    x, y = a.astype(dtype), b.astype(dtype, order="F" if dtype == "f8" else "C")
+    x, y = a.astype(dtype), b.astype(dtype, order="F" if dtype == "i2" else "C")
     for mask in (None, where):
         masked = (a * where, b) if a.size >= b.size else (a, b * where)
         expected = np.vecdot(*((a, b) if mask is None else masked), axis=axis, dtype="i8")

@@ -9,10 +9,11 @@
 #include "cpu/runtime/scratch.h"
 
 enum {
-    STRIP_LANES = 1024,   // along, so that the sums stay in the L1 cache
-    FEWEST_ROWS = 8,      // of a panel across
-    TALL_ROWS = 128,      // of one that is read in place, and is as wide as a strip can be
-    UNDECIDED_SHARE = 16, // balls pay if over one output in so many is undecided
+    STRIP_LANES = 1024,       // along, so that the sums stay in the L1 cache
+    FEWEST_ROWS = 8,          // of a panel across
+    TALL_ROWS = 128,          // of a wide one that is read in place
+    IN_PLACE_PAIRS = 1 << 15, // of one along; the error bound grows with this
+    UNDECIDED_SHARE = 16,     // balls pay if over one output in so many is undecided
 };
 
 static bool should_continue(DotJob *job) {
@@ -45,27 +46,39 @@ static int64_t part_length(int64_t lanes) {
     return round_up(divide_up(TASK_PAIRS, lanes), TALL_ROWS);
 }
 
+// Cuts a patch down to so many pairs. Along, it keeps one output if that does not fit whole.
+static Patch cut_patch(Patch patch, int64_t pairs, int step) {
+    int64_t rows =
+        larger(pairs / round_up(patch.across ? patch.outputs : patch.positions, step), 1);
+    patch.outputs = patch.across ? patch.outputs : (int)smaller(patch.outputs, rows);
+    patch.positions = (int)smaller(patch.positions, patch.across ? rows : pairs);
+    return patch;
+}
+
+// What is read in place need not fit a buffer, though a step for each row must.
+static Patch first_patch(const DotJob *job, Patch left) {
+    int step = job->layout.step;
+    int64_t tall = larger(job->panel_pairs, TALL_ROWS * round_up(left.outputs, step));
+    Patch large = cut_patch(left, left.across ? tall : IN_PLACE_PAIRS, step);
+    bool in_place = !job->widens && !needs_gathering(&job->layout, large);
+    return in_place ? large : cut_patch(left, job->panel_pairs, step);
+}
+
 static void enclose(const DotJob *job, Workspace *work, Strip *strip, bool in_balls, int64_t start,
                     int64_t end) {
-    const PairLayout *layout = &job->layout;
-    int64_t row = round_up(layout->across ? strip->lanes : end - start, layout->step);
-    int64_t rows = larger(job->panel_pairs / row, 1);
-    int64_t outputs = layout->across ? strip->lanes : rows;
-    int64_t positions = layout->across ? rows : job->panel_pairs;
-    bool may_be_tall = layout->across && rows < TALL_ROWS && !job->widens;
-    for (int64_t lane = 0; lane < strip->lanes; lane += outputs) {
-        Patch patch = {strip->first_output + lane, start,
-                       (int)smaller(outputs, strip->lanes - lane), .across = layout->across};
+    for (int lane = 0; lane < strip->lanes;) {
+        Patch patch = {strip->first_output + lane, start, strip->lanes - lane,
+                       .across = job->layout.across};
         for (; patch.position < end; patch.position += patch.positions) {
-            patch.positions = (int)smaller(end - patch.position, TALL_ROWS);
-            if (!may_be_tall || needs_gathering(layout, patch))
-                patch.positions = (int)smaller(end - patch.position, positions);
-            PairPanel panel = find_panel(layout, patch, &work->buffers);
+            patch.positions = (int)(end - patch.position);
+            patch = first_patch(job, patch);
+            PairPanel panel = find_panel(&job->layout, patch, &work->buffers);
             panel.in_balls = in_balls;
-            panel.first_lane = (int)lane;
+            panel.first_lane = lane;
             panel.fresh = patch.position == start;
             job->kernels->dots->enclose(strip, &panel, &work->panel);
         }
+        lane += patch.outputs;
     }
 }
 

@@ -131,7 +131,8 @@ static bool take_strip(ErrorJob *job, Fault *fault) {
 static bool take_pairs(Device *device, const Measurement *measurement, const Vecdot *vecdot,
                        Fault *fault) {
     const Input *reference = measurement->reference, *actual = measurement->actual;
-    DType cast = actual || !measurement->quantizer->has_shifts ? DTYPE_FLOAT32 : DTYPE_FLOAT64;
+    const Quantizer *quantizer = measurement->quantizer;
+    DType cast = quantizer && quantizer->has_shifts ? DTYPE_FLOAT64 : DTYPE_FLOAT32;
     ErrorJob job = {device,
                     measurement,
                     vecdot,

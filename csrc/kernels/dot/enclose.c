@@ -5,14 +5,19 @@
 // of the largest running sum, the *peak*; and not at all if the processor's inexact flag stays
 // clear, as it does for zeros and small integers. Sums in balls are slower, and measure their
 // errors.
+#include "kernels/dot/enclose.h"
 #include "core/base/float_mode.h"
 #include "kernels/ball.h"
-#include "kernels/dot.h"
 #include "kernels/quantize.h"
 
 typedef VECTOR_OF(float, VECTOR_BYTES) Floats;
 
-enum { STEP = 2 * REAL_LANES, AHEAD_BYTES = 2048, SHORT_ROW_BYTES = 256, GROUP_ROWS = 4 };
+enum {
+    STEP = 2 * REAL_LANES,
+    AHEAD_BYTES = 512, // to prefetch, in each of the streams that are read side by side
+    SHORT_ROW_BYTES = 128,
+    GROUP_ROWS = 4, // that are read side by side, across
+};
 
 // The type of the elements that a loop reads, and how it adds.
 typedef struct {
@@ -132,45 +137,85 @@ INLINE Step read_step(const PairPanel *panel, ptrdiff_t row, ptrdiff_t at, Ahead
     return load_step(a, b, dtype);
 }
 
-// Reads `count` rows side by side. Their totals are the first lanes of the result.
-INLINE Ball sum_rows(const PairPanel *panel, int first, int count, Ahead ahead, Method method) {
-    ptrdiff_t size = dtype_size(method.dtype), at = 0;
-    Ball sums[REAL_LANES];
-    UNROLLED_FOR (int i = 0; i < REAL_LANES; i++)
-        sums[i] = (Ball){0};
-    for (; at + STEP * size <= panel->length * size; at += STEP * size)
-        UNROLLED_FOR (int i = 0; i < count; i++)
-            sums[i] =
-                add_step(sums[i], read_step(panel, first + i, at, ahead, method.dtype), method);
-    if (panel->length % STEP != 0) {
-        UNROLLED_FOR (int i = 0; i < count; i++) {
-            Step step = read_step(panel, first + i, at, ahead, method.dtype);
-            sums[i] = add_step(sums[i], first_pairs(step, panel->length % STEP), method);
-        }
-    }
-    return totals_of(sums, method);
+// The rows that begin at a row and a position, and lie `spacing` rows apart.
+INLINE PairPanel rows_from(PairPanel panel, ptrdiff_t row, int spacing, int position, DType dtype) {
+    ptrdiff_t at = (ptrdiff_t)position * dtype_size(dtype);
+    panel.a = (Rows){panel.a.data + row * panel.a.pitch + at, dtype, spacing * panel.a.pitch};
+    panel.b = (Rows){panel.b.data + row * panel.b.pitch + at, dtype, spacing * panel.b.pitch};
+    panel.length -= position;
+    return panel;
 }
 
-// Short rows share the work of adding up their lanes. Others are read faster one by one.
+// Adds each of the first `count` rows to its own sum.
+INLINE void add_along(Ball *sums, PairPanel panel, int count, Ahead ahead, Method method) {
+    ptrdiff_t size = dtype_size(method.dtype), at = 0;
+    for (; at + STEP * size <= panel.length * size; at += STEP * size)
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            sums[i] = add_step(sums[i], read_step(&panel, i, at, ahead, method.dtype), method);
+    int left = panel.length & (STEP - 1);
+    if (left == 0)
+        return;
+    UNROLLED_FOR (int i = 0; i < count; i++) {
+        Step step = read_step(&panel, i, at, ahead, method.dtype);
+        sums[i] = add_step(sums[i], first_pairs(step, left), method);
+    }
+}
+
+// Reads one row in pieces, side by side. Its total is the first lane of the result.
+INLINE Ball sum_row(const PairPanel *panel, int row, Method method) {
+    Ahead ahead = {AHEAD_BYTES, AHEAD_BYTES};
+    PairPanel pieces = rows_from(*panel, row, 0, 0, method.dtype);
+    pieces.length = panel->length / REAL_LANES & -STEP;
+    pieces.a.pitch = pieces.b.pitch = (ptrdiff_t)pieces.length * dtype_size(method.dtype);
+    Ball sums[REAL_LANES] = {0};
+    add_along(sums, pieces, REAL_LANES, ahead, method);
+    add_along(sums, rows_from(*panel, row, 0, REAL_LANES * pieces.length, method.dtype), 1, ahead,
+              method);
+    return totals_of((Ball[REAL_LANES]){totals_of(sums, method)}, method);
+}
+
+// Stores a vector of running sums, `spacing` lanes apart.
+INLINE void store_spaced(Strip *strip, int lane, int spacing, Ball sums) {
+    Reals parts[] = {sums.high, sums.low, sums.radius};
+    UNROLLED_FOR (int part = 0; part < 3; part++)
+        UNROLLED_FOR (int i = 0; i < REAL_LANES; i++)
+            set_integer_at(strip, COLUMN_SQUARES + part, lane + i * spacing,
+                           ((Bits)parts[part])[i]);
+}
+
+// A vector's worth of rows are read side by side. Unless they are short they lie far apart, since
+// memory serves several streams a fifth faster than one.
 INLINE void sum_along(Strip *strip, PairPanel panel, Method method) {
-    panel.a.repeats = panel.b.repeats = false; // as constants
-    int row = 0, bytes = panel.length * dtype_size(method.dtype), rows_ahead = AHEAD_BYTES / bytes;
-    Ahead ahead = {rows_ahead * panel.a.pitch, rows_ahead * panel.b.pitch};
-    for (; bytes <= SHORT_ROW_BYTES && row + REAL_LANES <= panel.rows; row += REAL_LANES)
-        fold_ball(strip, COLUMN_SQUARES, row, sum_rows(&panel, row, REAL_LANES, ahead, method),
-                  true);
-    for (ahead = (Ahead){AHEAD_BYTES, AHEAD_BYTES}; row < panel.rows; row++)
-        fold_ball(strip, COLUMN_SQUARES, row, sum_rows(&panel, row, 1, ahead, method), true);
+    int bytes = panel.length * dtype_size(method.dtype), groups = panel.rows / REAL_LANES;
+    bool is_short = bytes <= SHORT_ROW_BYTES;
+    int rows_ahead = REAL_LANES * AHEAD_BYTES / bytes;
+    Ahead ahead = is_short ? (Ahead){rows_ahead * panel.a.pitch, rows_ahead * panel.b.pitch}
+                           : (Ahead){AHEAD_BYTES, AHEAD_BYTES};
+    for (int group = 0; group < groups; group++) {
+        int first = is_short ? group * REAL_LANES : group, spacing = is_short ? 1 : groups;
+        Ball sums[REAL_LANES];
+        UNROLLED_FOR (int i = 0; i < REAL_LANES; i++)
+            sums[i] = (Ball){0};
+        add_along(sums, rows_from(panel, first, spacing, 0, method.dtype), REAL_LANES, ahead,
+                  method);
+        Ball totals = totals_of(sums, method);
+        if (is_short)
+            fold_ball(strip, COLUMN_SQUARES, first, totals, true);
+        else
+            store_spaced(strip, first, spacing, totals);
+    }
+    for (int row = groups * REAL_LANES; row < panel.rows; row++)
+        fold_ball(strip, COLUMN_SQUARES, row, sum_row(&panel, row, method), true);
 }
 
 // Adds `count` rows to the running sums of all lanes, from end to end. Prefetches run along each
 // row, and on into the same row of the next group.
-INLINE void add_rows(Strip *strip, const PairPanel *panel, int first, int count, Method method) {
+INLINE void add_across(Strip *strip, const PairPanel *panel, int first, int count, Method method) {
     ptrdiff_t size = dtype_size(method.dtype), bytes = panel->length * size;
-    ptrdiff_t distance = AHEAD_BYTES / GROUP_ROWS, groups = distance / bytes;
+    ptrdiff_t groups = AHEAD_BYTES / bytes;
     Ahead to_next = {count * panel->a.pitch - bytes, count * panel->b.pitch - bytes};
-    Ahead ahead = {distance + groups * to_next.a, distance + groups * to_next.b};
-    int turn = (int)((bytes - distance % bytes) / size) & -STEP;
+    Ahead ahead = {AHEAD_BYTES + groups * to_next.a, AHEAD_BYTES + groups * to_next.b};
+    int turn = (int)((bytes - AHEAD_BYTES % bytes) / size) & -STEP;
     for (int lane = 0; lane < panel->length; lane += STEP) {
         if (lane == turn)
             ahead = (Ahead){ahead.a + to_next.a, ahead.b + to_next.b};
@@ -197,9 +242,9 @@ INLINE void sum_across(Strip *strip, PairPanel panel, Method method) {
         memset(cell(strip, column, 0), 0, round_up(panel.length, STEP) * sizeof(double));
     int row = 0;
     for (; row + GROUP_ROWS <= panel.rows; row += GROUP_ROWS)
-        add_rows(strip, &panel, row, GROUP_ROWS, method);
+        add_across(strip, &panel, row, GROUP_ROWS, method);
     for (; row < panel.rows; row++)
-        add_rows(strip, &panel, row, 1, method);
+        add_across(strip, &panel, row, 1, method);
 }
 
 INLINE void sum_panel(Strip strip, const PairPanel *panel, Method method) {

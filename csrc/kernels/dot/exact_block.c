@@ -1,5 +1,5 @@
 // The exact fallback of dot products, for the few outputs that a ball cannot decide.
-#include "kernels/dot.h"
+#include "kernels/dot/enclose.h"
 #include "kernels/quantize.h"
 #include "kernels/sides.h"
 #include "kernels/table.h"
@@ -24,7 +24,5 @@ static void add_exactly(DotTotal *total, const Tile *tile, DType a_dtype, DType 
     if (!add_block((PairSums){{[1] = &total->sum}, 1, 2}, sides, 0, length, (Reals *)work->terms))
         total->specials |= find_specials(a, b, length);
 }
-
-void PER_ISA(enclose_pairs)(Strip *strip, const PairPanel *panel, PanelWork *work);
 
 const DotKernels PER_ISA(dot_kernels) = {PER_ISA(enclose_pairs), add_exactly};
