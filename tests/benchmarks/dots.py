@@ -55,10 +55,9 @@ def run_layouts(dtypes, mebibytes, rounds):
             if dtype in ("float32", "float64"):
                 times |= best_times({"NumPy": partial(np.vecdot, a, b, **keywords)}, 1)
             ratio = times["L"] / times["ours"]
-            has_target = dtype == "float32" and a.size // a.shape[-1] < 2**16
             print_row(
                 f"{dtype}, {name}",
-                verdict(ratio, READ_TARGET, "L") if has_target else f"{ratio:.2f}x L",
+                verdict(ratio, READ_TARGET, "L") if dtype == "float32" else f"{ratio:.2f}x L",
                 *(
                     f"{read.nbytes / times[by] / 1e9:.3g}" if by in times else ""
                     for by in ("L", "ours", "NumPy")
