@@ -62,6 +62,8 @@ if _typing.TYPE_CHECKING:
     from tensorstats._activations.comparison import ModelComparison
     from tensorstats._activations.findings.finding import Finding
     from tensorstats._activations.run import Run, watch
+    from tensorstats._activations.sensitivities import LayerSensitivity, Sensitivity
+    from tensorstats._activations.sensitivity import sensitivity
     from tensorstats._activations.store.peaks import Peak
     from tensorstats._checkpoints.describe import Description, TensorSummary, describe
     from tensorstats._checkpoints.diff import Diff, diff
@@ -82,9 +84,11 @@ __all__ = [
     "Diff",
     "Finding",
     "LayerError",
+    "LayerSensitivity",
     "ModelComparison",
     "Peak",
     "Run",
+    "Sensitivity",
     "Stats",
     "TensorSummary",
     "absmax",
@@ -124,6 +128,7 @@ __all__ = [
     "prod",
     "quantile",
     "quantized_mean",
+    "sensitivity",
     "set_num_threads",
     "show_config",
     "stats",
@@ -145,6 +150,8 @@ _LAZY = {
     "_activations.comparison": ["ModelComparison"],
     "_activations.findings.finding": ["Finding"],
     "_activations.run": ["Run", "watch"],
+    "_activations.sensitivities": ["LayerSensitivity", "Sensitivity"],
+    "_activations.sensitivity": ["sensitivity"],
     "_activations.store.peaks": ["Peak"],
     "_checkpoints.describe": ["Description", "TensorSummary", "describe"],
     "_checkpoints.diff": ["Diff", "diff"],

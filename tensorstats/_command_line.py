@@ -5,9 +5,7 @@ import io
 import json
 import math
 import os
-import shutil
 import sys
-import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -18,33 +16,10 @@ from tensorstats._checkpoints.describe import Description, describe_with_progres
 from tensorstats._checkpoints.diff import Diff, diff_with_progress
 from tensorstats._demo import show_devices
 from tensorstats._device_check.report import check_devices
+from tensorstats._display.progress import Progress
 from tensorstats._display.words import all_named, printable
 
 FOUND, UNREADABLE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-
-
-class _Progress:
-    """Says nothing about quick work. A terminal gets one changing line, and a log a few lines."""
-
-    DELAY = 1.0  # seconds
-
-    def __init__(self) -> None:
-        self._live, self._next = sys.stderr.isatty(), time.monotonic() + self.DELAY
-        self._drawn = False
-
-    def show(self, title: str, done: float) -> None:
-        if time.monotonic() < self._next:
-            return
-        self._next, self._drawn = time.monotonic() + (0.1 if self._live else 10), self._live
-        line = printable(f"{done:4.0%} of {title}")
-        if self._live:
-            line = f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K"
-        print(line, end="" if self._live else "\n", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._drawn:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        self._drawn = False
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -123,7 +98,7 @@ def _is_check(options: argparse.Namespace) -> bool:
 
 
 def _read(
-    file: str, title: str, options: argparse.Namespace, progress: _Progress
+    file: str, title: str, options: argparse.Namespace, progress: Progress
 ) -> Description | Diff | str:
     """The result, or why there is none."""
     show = partial(progress.show, title)
@@ -147,7 +122,7 @@ def _complain(message: str) -> None:
 
 
 def _describe_files(options: argparse.Namespace) -> int:
-    status, documents, matches, progress = 0, [], 0, _Progress()
+    status, documents, matches, progress = 0, [], 0, Progress()
     for position, file in enumerate(options.files, 1):
         title = f"file {position} of {len(options.files)}, {file}" if options.files[1:] else file
         result = _read(file, title, options, progress)
@@ -190,7 +165,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="replace")  # not every encoding has the histogram's blocks
     try:
         if options.check_devices:
-            progress = _Progress()
+            progress = Progress()
             return check_devices(progress.show, progress.clear)
         return _describe_files(options) if options.files else show_devices()
     except KeyboardInterrupt:

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tensorstats._checkpoints.checkpoint import SKIPPED, Checkpoint, Progress, cause_of, is_path
 from tensorstats._checkpoints.include import Include, Selection
-from tensorstats._checkpoints.layer_error import HEADER, LayerError, LayerErrors, cells, layer_error
+from tensorstats._checkpoints.layer_error import (
+    HEADER,
+    LayerError,
+    LayerErrors,
+    badness,
+    cells,
+    layer_error,
+)
 from tensorstats._checkpoints.packing import packing_notes
 from tensorstats._checkpoints.readers.files import NoNumbersError, Stored, naming
 from tensorstats._checkpoints.summary import shape_text
@@ -27,11 +33,6 @@ Shape = tuple[int, ...]
 
 def _differs(error: LayerError) -> bool:
     return bool(error.max_abs or error.nonfinite_mismatch_count)
-
-
-def _badness(error: LayerError) -> tuple[bool, float, float]:
-    relative = math.inf if math.isnan(error.rel_l2) else error.rel_l2
-    return error.nonfinite_mismatch_count > 0, relative, error.max_abs
 
 
 @public
@@ -137,6 +138,11 @@ class Diff(LayerErrors):
         return [table for table in tables if table.rows]
 
 
+def check_rename(rename: object) -> None:
+    if not (rename is None or isinstance(rename, Mapping) or callable(rename)):
+        raise TypeError(f"rename must be a mapping or a function, not {type(rename).__name__}")
+
+
 def _twins(actual: Checkpoint, reference: Checkpoint, rename: Any) -> dict[str, str]:
     """The reference's name for each of the actual's."""
     if rename is None and actual.is_lone and reference.is_lone:
@@ -154,8 +160,7 @@ def _twins(actual: Checkpoint, reference: Checkpoint, rename: Any) -> dict[str, 
 def diff_with_progress(
     actual: object, reference: object, include: Include, rename: Rename, progress: Progress
 ) -> Diff:
-    if not (rename is None or isinstance(rename, Mapping) or callable(rename)):
-        raise TypeError(f"rename must be a mapping or a function, not {type(rename).__name__}")
+    check_rename(rename)
     wanted, result = Selection(include), Diff()
     with contextlib.ExitStack() as stack:
         sides = {}
@@ -177,7 +182,7 @@ def diff_with_progress(
                 result.skipped[name] = cause_of(error)
                 result._unchecked += [] if isinstance(error, NoNumbersError) else [name]
             advance(1)
-    result._errors = dict(sorted(result.items(), key=lambda i: _badness(i[1]), reverse=True))
+    result._errors = dict(sorted(result.items(), key=lambda i: badness(i[1]), reverse=True))
     shown = {"actual": pairs, "reference": [twins[name] for name in pairs]}
     for side, each in sides.items():
         notes = each.notes + packing_notes(shown[side], each.tensors)

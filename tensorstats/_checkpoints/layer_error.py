@@ -79,6 +79,16 @@ def layer_error(
     return LayerError(*fields, whole.nonfinite_mismatch_count, *channel)
 
 
+def usual_axis(ndim: int) -> int:
+    """Of an activation's channels: images have them first, and sequences last."""
+    return 1 if ndim > 3 else -1
+
+
+def badness(error: LayerError) -> tuple[bool, float, float]:
+    relative = math.inf if math.isnan(error.rel_l2) else error.rel_l2
+    return error.nonfinite_mismatch_count > 0, relative, error.max_abs
+
+
 def cells(error: LayerError) -> list[str]:
     """Under HEADER."""
     channel = [str(error.worst_channel), f"{error.worst_channel_sqnr_db:.1f}"]

@@ -4,6 +4,7 @@ import sys
 
 # The lowest values of the float types, and round numbers.
 _MAGNITUDES = (1e4, 65504, 1e6, 1e9, 1e10, 1e12, 1e20, 1e30, 3.4e38, sys.float_info.max)
+HIGHEST_SENTINEL = -9e3  # with room for a score, and for rounding
 
 
 def is_sentinel(least: float, greatest: float) -> bool:

@@ -211,3 +211,24 @@ def test_a_jump_at_the_root_is_true():
 def test_a_mask_of_zeros_does_not_make_models_equal():
     with pytest.raises(ValueError, match="nothing to compare"):
         ts.compare_models(nn.ReLU(), nn.Tanh(), torch.ones(1, 2, 3), mask=[[0, 0]])
+
+
+@pytest.mark.parametrize("axis", [2, -3])
+def test_a_channel_axis_that_an_output_lacks_is_noted(axis):
+    actual, reference = (nn.Sequential(m, nn.Flatten(1)) for m in (nn.ReLU(), nn.Identity()))
+    comparison = ts.compare_models(actual, reference, randn(2, 3, 4), channel_axis=axis)
+    assert [error.worst_channel is None for error in comparison.values()] == [False, True, True]
+    words = (
+        f'channel_axis {axis} is out of range, so there is no worst channel, in "1" and (model).'
+    )
+    assert comparison.notes == [words]
+    with pytest.raises(TypeError, match="integer"):
+        ts.compare_models(actual, reference, randn(2, 3, 4), channel_axis=1.0)
+
+
+def test_a_lone_output_is_paired_with_the_first_of_several():
+    models = Apply(lambda x: (x, None)), Apply(lambda x: (x, -x))
+    for actual, reference in (models, models[::-1]):
+        assert "1 output compared; all are equal" in repr(
+            ts.compare_models(actual, reference, randn(3))
+        )

@@ -54,3 +54,26 @@ def test_a_healthy_model(name, inputs_of, channel_axis, kinds):
     with torch.no_grad(), run, run.masked(inputs.get("attention_mask")):
         model(**inputs)
     assert {finding.kind for finding in run.findings() if finding.severity != "info"} == kinds
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    ("name", "inputs_of"),
+    [
+        (MODEL, text),
+        ("microsoft/resnet-50", lambda _: {"pixel_values": photograph()[..., ::4, ::4]}),
+        ("google-bert/bert-base-uncased", text),
+        ("google-t5/t5-small", text_to_text),
+    ],
+)
+@pytest.mark.full_only
+@pytest.mark.slow
+def test_in_isolation_only_the_norm_whose_weight_is_off_stands_out(name, inputs_of, dtype):
+    reference, inputs = transformers.AutoModel.from_pretrained(name), inputs_of(name)
+    actual = transformers.AutoModel.from_pretrained(name, dtype=dtype, attn_implementation="eager")
+    norms = [name for name, module in actual.named_modules() if "Norm" in type(module).__name__]
+    actual.get_submodule(norms[-2]).weight.data *= 1.05
+    options = {"kwargs": inputs, "mask": inputs.get("attention_mask"), "isolate": True}
+    comparison = ts.compare_models(actual, reference, **options)
+    assert comparison.first_jump == norms[-2]
+    assert "also stands out" not in repr(comparison)

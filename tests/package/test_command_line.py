@@ -144,7 +144,7 @@ def test_json_is_strict_and_exact(command):
 
 @pytest.mark.parametrize(("terminal", "end"), [(False, "bad.npz\n"), (True, "\r\x1b[K")])
 def test_long_work_shows_progress_beside_clean_output(command, monkeypatch, terminal, end):
-    monkeypatch.setattr(_command_line._Progress, "DELAY", 0)
+    monkeypatch.setattr(_command_line.Progress, "DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     _, output, errors = command("--json", "bad.npz")
     assert "% of bad.npz" in errors
@@ -154,7 +154,7 @@ def test_long_work_shows_progress_beside_clean_output(command, monkeypatch, term
 
 def test_one_large_tensor_shows_progress_too(command, monkeypatch):
     shares = []
-    monkeypatch.setattr(_command_line._Progress, "show", lambda _, title, done: shares.append(done))
+    monkeypatch.setattr(_command_line.Progress, "show", lambda _, title, done: shares.append(done))
     x = np.arange(1 << 27, dtype=np.uint8).reshape(2, -1)
     np.save("large.npy", x.T)
     summary = json.loads(command("--json", "large.npy")[1])[0]["tensors"]["large"]

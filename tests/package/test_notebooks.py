@@ -20,10 +20,15 @@ SHOWN = {
         "all logits are finite: True",
         "first NaN or infinity: None\nprediction: military uniform",
     ],
-    "bfloat16-error": ["The error never jumps.", "first jump: h.3.attn.c_proj"],
-    "weight-formats": ["int8 is worst in 0.mlp.c_proj", "worst: int8 float8 NVFP4 NF4 MXFP4"],
+    "bfloat16-error": [
+        "first jump: h.2.attn.c_proj",
+        "The first jump is at h.2.attn:",
+        "also stands out in h.4.mlp.act.",
+        "No error is over twice its rounding.",
+    ],
+    "weight-formats": ["worst: int8 float8 NVFP4 NF4 MXFP4", "4 wide layers of 25 recover 9"],
 }
-IN_CI = ("outlier-channels", "weight-formats")
+IN_CI = ("outlier-channels",)
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,13 @@ from functools import partial
 from typing import Any
 
 
+def is_compiled(module: Any) -> bool:
+    return bool("_orig_mod" in module._modules or module._compiled_call_impl)
+
+
 def may_be_compiled(modules: Iterable[Any]) -> bool:
     frames = sys.modules.get("torch._dynamo.convert_frame")
-    are_compiled = ("_orig_mod" in m._modules or m._compiled_call_impl for m in modules)
-    return frames is not None and bool(frames.input_codes.seen or any(are_compiled))
+    return frames is not None and bool(frames.input_codes.seen or any(map(is_compiled, modules)))
 
 
 def _as_plain_dict(items: dict[str, Any], protocol: int) -> tuple[object, ...]:

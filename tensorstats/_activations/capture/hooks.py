@@ -56,10 +56,12 @@ class Observer:
     """What `Hooks` tells of each call of an included module. By default it is ignored."""
 
     wants_gradients = False
+    changes_values = False
+    """Then `enter` may return other arguments and keywords, and `leave` another output."""
 
     def begin_pass(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
-    def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
-    def leave(self, call: Call, output: object) -> None: ...
+    def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+    def leave(self, call: Call, output: object) -> Any: ...
     def recomputed(self, module: object, output: object) -> None:
         """Checkpointing called the module again, during the backward pass."""
 
@@ -174,18 +176,20 @@ class Hooks:
                     self._handles.append(FailedGuards(module))
 
     def _attach_to(self, names: list[str], module: Any) -> None:
-        def before(module: Any, args: Any, kwargs: Any, in_graph: bool) -> None:
+        def before(module: Any, args: Any, kwargs: Any, in_graph: bool) -> Any:
             if self._in_backward():
-                return
+                return None
             state, frame = self._pass, sys._getframe(2)  # that which called the Hook
             if state.call is None or _was_interrupted(state, module, frame):
                 state.call, state.outermost = None, module
                 state.frame = None if in_graph else frame
-            self._enter(_as_called(names, state.call), module, args, kwargs)
+            return self._enter(_as_called(names, state.call), module, args, kwargs)
 
         def after(module: Any, args: Any, kwargs: Any, output: Any, in_graph: bool) -> Any:
             if self._in_backward():
                 return self._observer.recomputed(module, output)
+            if self._observer.changes_values:
+                return self._leave(names, output)
             is_eager = output is not None and not in_graph
             fused = fused_output(module, args, kwargs, Hook) if is_eager else None
             self._leave(names, output if fused is None else fused)
@@ -204,7 +208,7 @@ class Hooks:
     def _in_backward(self) -> bool:
         return bool(self._torch._C._current_graph_task_id() != -1)  # as torch's ModuleTracker asks
 
-    def _enter(self, name: str, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _enter(self, name: str, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         state = self._pass
         if state.call is None:
             state.counts.clear()
@@ -217,10 +221,9 @@ class Hooks:
             call.scope, call.mask = self._scopes.enter(given, outer, name, module, args, kwargs)
         state.call = call
         self.called.add(name)
-        if name in self.included:
-            self._observer.enter(state.call, args, kwargs)
+        return self._observer.enter(call, args, kwargs) if name in self.included else None
 
-    def _leave(self, names: list[str], output: object) -> None:
+    def _leave(self, names: list[str], output: object) -> Any:
         call = self._pass.call
         while call and call.name not in names:
             call = call.parent
@@ -229,7 +232,8 @@ class Hooks:
             if not call.parent:
                 self._pass.frame = None  # which holds the pass's inputs and outputs
             if call.name in self.included:
-                self._observer.leave(call, output)
+                return self._observer.leave(call, output)
+        return None
 
     def parameters(self) -> Iterator[tuple[str, Any]]:
         """Those within the included modules, as they are now: FSDP keeps replacing them."""

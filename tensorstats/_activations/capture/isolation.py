@@ -22,6 +22,19 @@ def working_type(model: Any) -> tuple[Any, Any]:
     return next(wide, None), tensors[0].device if tensors else None
 
 
+def copy_in_type(model: Any, dtype: Any, like: Any) -> Any:
+    """A copy whose weights are cast. Tables that are wider in the model `like` it stay wide."""
+    torch, memo = sys.modules["torch"], {}
+    wide = {n.rpartition(".")[2] for n, b in like.named_buffers() if b.itemsize > dtype.itemsize}
+    for module in model.modules():
+        weights = dict(module.named_parameters(recurse=False))
+        for name, x in (weights | dict(module.named_buffers(recurse=False))).items():
+            if x.is_floating_point() and x.itemsize > 1 and (weights or name not in wide):
+                cast = x.detach().to(dtype, copy=True)
+                memo[id(x)] = torch.nn.Parameter(cast, x.requires_grad) if name in weights else cast
+    return copy.deepcopy(model, memo)
+
+
 def _is_dense(x: Any) -> bool:
     return x.layout == sys.modules["torch"].strided and not x.is_nested
 
