@@ -150,7 +150,7 @@ class Watcher(Observer):
         if self._pass.is_evaluation:
             return
         self._taps.leave(call)
-        mask, layout, seen, recorded = call.mask, self._pass.layout, [], {}
+        mask, layout, seen, recorded = call.mask, self._pass.layout.within(call.module), [], {}
         tensors = self._tensors(call.label, output)
         later = self.backlog.takes(tensors.values())
         reading = self._pass.relay.reading_of(call, output) if self._sees_all else None
@@ -194,7 +194,9 @@ class Watcher(Observer):
             mask = call.mask
             if mask and not tensor.is_floating_point():  # an embedding's tokens have no channels
                 mask = replace(mask, channels=None)
-            self._record(name, call.name, tensor, mask, later, self._pass.layout)
+            self._record(
+                name, call.name, tensor, mask, later, self._pass.layout.within(call.module)
+            )
 
     def _cached(self, call: Call, names: set[str], kind: str, tensor: Any) -> None:
         """Keys or values are entering a cache. `names` are those of the call's earlier ones."""

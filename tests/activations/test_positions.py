@@ -168,6 +168,24 @@ def test_heads_and_channels_are_not_taken_for_positions(shape, axis):
     assert run.peak("").position == (axis and run.peak("").index[axis])
 
 
+def test_without_tokens_a_convolutions_channels_are_not_positions():
+    model = nn.Sequential(nn.Conv1d(2, 4, 1), Apply(lambda x: x.mT))
+    with ts.watch(model, position_axis=1) as run:
+        model(randn(1, 2, 9))
+    assert [run.peak(name).position for name in "01"] == [None, run.peak("0").index[2]]
+
+
+@pytest.mark.parametrize("key", ["past_key_values", "state", "attention_mask"])
+def test_a_lone_token_goes_on_without_a_cache_that_tells_its_length(key):
+    with ts.watch(model := Apply(lambda ids, **_: ids[..., None] * 1.0), position_axis=1) as run:
+        model(IDS[:, :3])
+        for end in (4, 5):
+            model(IDS[:, end - 1 : end], **{key: torch.ones(2, end)})
+        assert (list(by_position(run, "")), run.peak("").position) == ([8, 9, 10, 11, 12], 4)
+        model(IDS[:, :1])
+        assert list(by_position(run, "")) == [8]
+
+
 def generated(model, **options):
     options |= {"min_new_tokens": 4, "max_new_tokens": 4, "pad_token_id": 0}
     return model.generate(IDS, attention_mask=IDS != 0, **options)

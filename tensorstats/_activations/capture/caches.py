@@ -15,6 +15,11 @@ Receiver = Callable[[str, Any], None]
 _HALVES = ("self_attention_cache", "cross_attention_cache")  # of an encoder and decoder's
 
 
+def _heads_side_by_side(x: Any) -> Any:
+    """As a layer's output has them, so that masks, positions and channels apply alike."""
+    return x.transpose(1, 2).flatten(2) if x.ndim == 4 else x
+
+
 class _Tap:
     """Stands in for one cache's `update`, for all the runs that watch it."""
 
@@ -24,13 +29,13 @@ class _Tap:
         self.receivers: list[tuple[object, Receiver]] = []  # each after its run, innermost last
         self._fields["update"] = self
 
-    def __call__(self, key_states: Any, value_states: Any, *args: object, **kwargs: object) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not sys.modules["torch"].compiler.is_compiling():
-            for kind, x in (("keys", key_states), ("values", value_states)):
+            for place, kind in enumerate(("key", "value")):
+                x: Any = args[place] if place < len(args) else kwargs.get(f"{kind}_states")
                 for receive in dict(self.receivers).values() if is_torch(x) else ():
-                    # With the heads side by side, as a layer's output has them.
-                    receive(kind, x.detach().transpose(1, 2).flatten(2) if x.ndim == 4 else x)
-        return self._update(key_states, value_states, *args, **kwargs)
+                    receive(f"{kind}s", _heads_side_by_side(x.detach()))
+        return self._update(*args, **kwargs)
 
     def remove(self, receiver: tuple[object, Receiver]) -> None:
         self.receivers.remove(receiver)

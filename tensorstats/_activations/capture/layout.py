@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, SupportsInt
 
-from tensorstats._activations.capture.scopes import arguments_by_name, caches_in, sequences_in
+from tensorstats._activations.capture.scopes import (
+    arguments_by_name,
+    caches_in,
+    channels_of,
+    sequences_in,
+)
 from tensorstats._inputs.tensors import is_torch
 
 
@@ -25,12 +30,20 @@ def span_along(axis: int | None, shape: tuple[int, ...]) -> Span | None:
     return Span(axis % len(shape))
 
 
-def _cached_length(cache: Any, length: int, previous: Layout) -> SupportsInt:
-    """A cache that does not tell is taken to go on from the last pass, if one token is new."""
-    if not hasattr(cache, "get_seq_length"):
-        return previous.end if length == 1 else 0
-    cached: Any = cache.get_seq_length()
-    return cached.clone() if is_torch(cached) else cached  # type: ignore[no-any-return]
+def _cached_length(arguments: dict[str, Any], length: int, previous_end: Any) -> Any:
+    """As the cache tells. If it does not, a lone token ends its mask, or follows the last pass."""
+    cache: Any = next(iter(caches_in(arguments)), arguments.get("state"))
+    tells = hasattr(cache, "get_seq_length")
+    cached: Any = cache.get_seq_length() if tells else 0
+    if is_torch(cached):
+        return cached.clone()
+    if cached or length > 1:
+        return cached
+    mask: Any = arguments.get("attention_mask")
+    is_decoder = any(name.startswith("decoder") and is_torch(v) for name, v in arguments.items())
+    if is_torch(mask) and mask.ndim == 2 and not is_decoder:
+        return max(mask.shape[1] - 1, 0)
+    return 0 if tells or cache is None else previous_end
 
 
 class Layout(NamedTuple):
@@ -56,13 +69,17 @@ class Layout(NamedTuple):
         if not lengths:
             return self
         length = lengths[max(lengths, key=lambda name: name.startswith("decoder"))]
-        caches = caches_in(arguments)
-        cached: Any = _cached_length(caches[0], length, previous) if caches else 0
+        cached = _cached_length(arguments, length, previous.end)
         spans = {each: Span(self.axis) for each in lengths.values()}
         if isinstance(kept := arguments.get("logits_to_keep"), int) and 0 < kept < length:
             spans[kept] = Span(self.axis, cached, length - kept)
         spans[length] = Span(self.axis, cached)
         return self._replace(spans=spans, end=cached + length)
+
+    def within(self, module: object) -> Layout:
+        """A convolution has its channels along axis 1."""
+        has_none = self.axis == 1 and channels_of(type(module).__name__) == "first"
+        return self._replace(axis=None) if has_none else self
 
     def span_of(self, shape: tuple[int, ...]) -> Span | None:
         """None unless the axis surely holds positions, and not heads or channels."""

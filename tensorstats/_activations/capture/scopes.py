@@ -36,7 +36,7 @@ class Scope(NamedTuple):
 
 
 @cache
-def _channels(kind: str) -> Literal["first", "last"] | None:
+def channels_of(kind: str) -> Literal["first", "last"] | None:
     if re.search(r"(Conv|Transpose|Pool)\dd$|(Batch|Group|Instance)Norm", kind):
         return "first"
     return "last" if re.search("Linear|Conv1D$|Embedding$|(Layer|RMS)Norm$", kind) else None
@@ -121,7 +121,7 @@ class Scopes:
             if shapes and not any(map(own.intersection, shapes)):
                 scope = scope._replace(in_encoder=_FOREIGN, elsewhere=_FOREIGN)
         doubt = scope.in_encoder if f"{name}.".startswith(self._encoders) else scope.elsewhere
-        if (key := (doubt, _channels(type(module).__name__))) not in scope.variants:
+        if (key := (doubt, channels_of(type(module).__name__))) not in scope.variants:
             scope.variants[key] = replace(scope.mask, doubt=doubt, channels=key[1])
         return scope, scope.variants[key]
 
