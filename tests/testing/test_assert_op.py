@@ -1,7 +1,9 @@
 """`assert_op`: its reference values, its bounds, its arguments and the causes that it names."""
 
 import decimal
+import json
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import sound_ops
 from sound_ops import SOUND, to_tf32
 
 from tensorstats import testing
+from tensorstats.testing.__main__ import main
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -319,3 +322,33 @@ REFUSED = [
 def test_bad_arguments_are_named(op, inputs, keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         testing.assert_op(X, op, *inputs, **keywords)
+
+
+def test_a_finding_survives_a_pickle_and_its_code_shows_the_fault():
+    def kernel(a, b):
+        return np.vecdot(a[:, 1:], b[:, 1:])
+
+    (finding,) = testing.check(kernel, "vecdot", only="probes.*-35x9$").failures
+    with pytest.raises(AssertionError, match="a lost term"):
+        exec(finding.code, {"fn": kernel})
+    (finding,) = testing.check(np.hypot, "rms_norm", only="probes.*-35x9$", eps=0.1).failures
+    copy = pickle.loads(pickle.dumps(finding))
+    assert copy.message == finding.message
+    assert [x.shape for x in copy.case.inputs] == [(35, 9), (9,)]
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_exported_cases_judge_results(op, tmp_path, capsys):
+    cases, results = tmp_path / "cases", tmp_path / "results"
+    keywords = ["dtypes=bfloat16", "intermediate=bfloat16", "function_ulp=8", "operands=tf32"]
+    assert main(["export", op, str(cases), *keywords, "--only", "strides"]) == 0
+    results.mkdir()
+    for entry in json.loads((cases / "index.json").read_text())["cases"]:
+        arrays = {name: np.load(cases / file) for name, file in entry["files"].items()}
+        actual = KERNELS[op](*(arrays[x["name"]].view(x["dtype"]) for x in entry["inputs"]))
+        assert np.all((arrays["lo"] <= actual) & (actual <= arrays["hi"]))
+        actual.tofile(results / f"{entry['id']}.bin")
+    assert main(["check", str(cases), str(results)]) == 0
+    (-actual).tofile(results / f"{entry['id']}.bin")
+    assert main(["check", str(cases), str(results)]) == 1
+    assert f"{op}: 1 failed, 0 weak" in capsys.readouterr().out
