@@ -1,7 +1,11 @@
-"""Times assert_reduction beside NumPy's float64 reference, and check with NumPy as the kernel."""
+"""Times assert_reduction beside NumPy's float64 reference, check, and assert_op at full size."""
 
+import sys
+import time
+import tracemalloc
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from cases import MIB, normal
@@ -28,6 +32,8 @@ LAYOUTS = [
     ("float64", (-1,), None),
 ]
 CHECK_SECONDS = 10
+ASSERT_SECONDS, ASSERT_BYTES = 60, 2e9
+FULL_SIZE = {"matmul": [(4096, 4096)] * 2, "attention": [(1, 32, 2048, 128)] * 3}
 
 
 def kernel(op):
@@ -51,6 +57,50 @@ def run_assertion(op, dtype, shape, axis, options):
         verdict(times["NumPy"] / times["ours"], 1, "NumPy"),
         *(f"{seconds * 1e3:.0f}" for seconds in times.values()),
     )
+
+
+def check_seconds(fn, op, dtype):
+    """The CPU time of `check`, less that of the kernel."""
+    inside = []
+
+    def timed(*inputs):
+        start = time.process_time()
+        result = fn(*inputs)
+        inside.append(time.process_time() - start)
+        return result
+
+    start = time.process_time()
+    assert testing.check(timed, op, dtype).ok
+    return time.process_time() - start - sum(inside)
+
+
+def run_operations():
+    """Each once, by the CPU time of all threads."""
+    sys.path.append(str(Path(__file__).parents[1] / "testing"))
+    from framework_ops import TORCH, torch_kernel  # late, since it loads three frameworks
+
+    warnings.simplefilter("ignore", testing.InconclusiveWarning)
+    print_header("assert_op", "CPU seconds", "Share of the limit", "GB", "Share of the limit")
+    for op, shapes in FULL_SIZE.items():
+        rng = np.random.default_rng(0)
+        tracemalloc.start()
+        inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
+        actual, start = torch_kernel(op)(*inputs), time.process_time()
+        testing.assert_op(actual, op, *inputs)
+        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print_row(
+            f"{op}, {shapes[0]}",
+            f"{seconds:.1f}",
+            verdict(seconds / ASSERT_SECONDS, 1, f"{ASSERT_SECONDS} s", at_most=True),
+            f"{peak / 1e9:.2f}",
+            verdict(peak / ASSERT_BYTES, 1, "2 GB", at_most=True),
+        )
+    print_header("check", "float32, CPU seconds", "bfloat16", "Share of the limit")
+    for op in TORCH:
+        times = [check_seconds(torch_kernel(op), op, dtype) for dtype in ("float32", "bfloat16")]
+        share = verdict(max(times) / CHECK_SECONDS, 1, f"{CHECK_SECONDS} s", at_most=True)
+        print_row(op, *(f"{seconds:.1f}" for seconds in times), share)
 
 
 def run_oracle(options):

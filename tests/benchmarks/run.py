@@ -22,7 +22,7 @@ from contenders import PEERS, tensorstats_call
 from distributions import run_counting, run_distributions, run_real_updates
 from dots import run_dots
 from interrupts import run_interrupts
-from oracle_speed import run_oracle
+from oracle_speed import run_operations, run_oracle
 from products import run_cumsum, run_matmul
 from ranges_and_means import run_means, run_ranges
 from tables import print_header, print_row, verdict
@@ -120,7 +120,8 @@ def main():
         "--only",
         default="",
         help="a regex for rows, or for arithmetic, sizes, ranges, quantized, matmul, cumsum, "
-        "vecdot, distributions, counting, updates, awkward, overhead, interrupts, watch or oracle",
+        "vecdot, distributions, counting, updates, awkward, overhead, interrupts, watch, oracle "
+        "or assert_op",
     )
     parser.add_argument("--mebibytes", type=int, default=256, help="of the larger arrays")
     parser.add_argument("--rounds", type=int, default=15)
@@ -173,6 +174,8 @@ def main():
         run_watching(options.rounds)
     if re.search(options.only, "oracle"):
         run_oracle(options)
+    if re.search(options.only, "assert_op"):
+        run_operations()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorstats._inputs.types import FLOAT64, is_float
 from tensorstats.testing._bounds.composed import Composed
-from tensorstats.testing._bounds.rounding import Rounded
+from tensorstats.testing._bounds.rounding import CHUNK, Rounded
 from tensorstats.testing._bounds.rule import Rule
 from tensorstats.testing._bounds.verdict import Verdict, WithinUlps, describe
 from tensorstats.testing._causes.diagnosis import cause_of_failure, cause_of_weakness
@@ -30,21 +30,29 @@ def _grounds(rule: Rule) -> str:
     return "held to equality"
 
 
-def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
-    """The worst output, its distance in units in the last place, and its share of the bound."""
+def _worst(verdict: Verdict, outputs: Array) -> tuple[float, int]:
+    """The greatest share of the bound among these outputs, and which has it."""
     rule = verdict.rule
-    outputs = np.flatnonzero(off)
     exact, actual = rule.exact[outputs].astype(FLOAT64), verdict.actual[outputs].astype(FLOAT64)
     edge = np.where(actual > exact, rule.careful.hi[outputs], rule.careful.lo[outputs])
     shares = np.nan_to_num(np.abs((actual - exact) / (edge - exact)), nan=np.inf, posinf=np.inf)
-    worst = int(np.argmax(shares))
-    output = int(outputs[worst])
+    return float(shares.max()), int(outputs[np.argmax(shares)])
+
+
+def _figures(verdict: Verdict, off: Array) -> tuple[int, float, float]:
+    """The worst output, its distance in units in the last place, and its share of the bound."""
+    rule = verdict.rule
+    parts = np.array_split(np.flatnonzero(off), np.count_nonzero(off) // CHUNK + 1)
+    share, output = max((_worst(verdict, part) for part in parts), key=lambda worst: worst[0])
     if is_float(rule.problem.result):
-        ulps = float(abs(actual[worst] - exact[worst]) / spacing(exact, rule.problem.result)[worst])
+        exact = rule.exact[output].astype(FLOAT64)
+        ulps = float(
+            abs(float(verdict.actual[output]) - exact) / spacing(exact, rule.problem.result)
+        )
     else:
         value = verdict.actual[output].item()
         ulps = abs((int(value) if float(value).is_integer() else value) - int(rule.exact[output]))
-    return output, ulps, float(shares[worst])
+    return output, ulps, share
 
 
 @np.errstate(all="ignore")
