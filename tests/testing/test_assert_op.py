@@ -230,6 +230,21 @@ def test_what_only_a_plain_kernel_gives_is_a_weakness():
         testing.assert_op(actual, "layer_norm", x, weight, bias)
 
 
+def test_split_keys_may_be_divided_by_a_rounded_logsumexp():
+    q = np.random.default_rng(0).uniform(1000, 1001, (200, 1)).astype("f4")
+    k, v = np.float32([[1], [0.993], [0.99]]), np.float32([[1], [1e-9], [1e-9]])
+    lo, hi = testing.interval("attention", (q, k, v))
+    actual = sound_ops.flash_attention(q, k, v, splits=3)
+    assert np.all((lo <= actual) & (actual <= hi))
+
+
+@np.errstate(over="ignore")
+def test_a_truncating_accumulator_saturates():
+    a, b = np.float32([[2e38] * 4 + [-1e38]]), np.ones((5, 1), "f4")
+    with pytest.warns(testing.WeaknessWarning, match="overflow"):
+        testing.assert_op(sound_ops.tensor_core(a, b), "matmul", a, b, rounding="truncate")
+
+
 def test_a_wide_bound_warns_and_names_its_cure():
     (x,) = inputs_of("softmax", n=200_000, rows=1)
     actual = sound_ops.online_softmax(x)
@@ -338,7 +353,7 @@ def test_a_finding_survives_a_pickle_and_its_code_shows_the_fault():
 
 
 @pytest.mark.parametrize("op", OPS)
-def test_exported_cases_judge_results(op, tmp_path, capsys):
+def test_exported_cases_judge_results(op, tmp_path, capfd):
     cases, results = tmp_path / "cases", tmp_path / "results"
     keywords = ["dtypes=bfloat16", "intermediate=bfloat16", "function_ulp=8", "operands=tf32"]
     assert main(["export", op, str(cases), *keywords, "--only", "strides"]) == 0
@@ -351,4 +366,4 @@ def test_exported_cases_judge_results(op, tmp_path, capsys):
     assert main(["check", str(cases), str(results)]) == 0
     (-actual).tofile(results / f"{entry['id']}.bin")
     assert main(["check", str(cases), str(results)]) == 1
-    assert f"{op}: 1 failed, 0 weak" in capsys.readouterr().out
+    assert f"{op}: 1 failed, 0 weak" in capfd.readouterr().out

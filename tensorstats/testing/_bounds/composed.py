@@ -135,13 +135,14 @@ class Composed(Rule):
 
     def tolerates(self, actual: Array, hazards: tuple[str, ...] = HAZARDS) -> Array:
         tolerated = np.empty(actual.shape, np.bool)
+        saturates = self.problem.kernel.rounding == "truncate"  # and then goes on from there
         for strip in strips(self.problem, hazards):
             values, (interval, free) = actual[strip.outputs].astype(FLOAT64), self._stored(strip)
             collapsed = rounded(
                 strip.flat(np.asarray(strip.machine.collapsed)), self.problem.result
             )
             broken = strip.flat(strip.machine.broken) & (
-                ~np.isfinite(values) | (values == collapsed)
+                ~np.isfinite(values) | (values == collapsed) | saturates
             )
             nan = np.isnan(values) & self._may_be_nan(strip)
             tolerated[strip.outputs] = interval.holds(values) | free | broken | nan

@@ -95,6 +95,7 @@ def weighted_mean(machine: Machine, terms: Terms, values: Array) -> Bounded:
 
     cut, lost = machine.cut(values, -2, is_factor=True, as_given=False)
     roundings = 3 * (machine.v + machine.additions(n)) + 4 * machine.u + 2 * machine.f
+    roundings += merging + 3 * machine.u * np.abs(terms.top)  # the divisor may be a logsumexp
     share, floor = np.expm1(2 * np.max(cut) + roundings), 2 * (lost + n * machine.tiny_stored)
     excess += weights * (share / (1 + share))
     error = (excess @ sizes * (1 + share) + moved * np.abs(mean)) / np.maximum(divisor - moved, 0)
