@@ -162,10 +162,15 @@ bool ts_vecdot(const Input *a, const Input *b, int64_t axis, const Output *outpu
 
 // NumPy's longdouble. On Windows that is Microsoft's, whatever this compiler's is.
 #ifdef _WIN32
-typedef double Edge;
+typedef double LongDouble;
 #else
-typedef long double Edge;
+typedef long double LongDouble;
 #endif
+
+// The exact sum of the two. Only an integer has a remainder, beside the double nearest to it.
+typedef struct {
+    LongDouble value, remainder;
+} Edge;
 
 // A bin holds its left edge, and the last bin its right edge too.
 typedef struct {

@@ -29,19 +29,25 @@ bool ts_check_bin_count(int64_t bins, Fault *fault) {
            BAD_VALUE("bins must give 1 to %d bins, not %lld", most, (long long)bins);
 }
 
+// Close values have an exact difference. False if either is NaN.
+static bool is_at_most(Edge a, Edge b) {
+    return (a.value == b.value ? 0 : a.value - b.value) <= b.remainder - a.remainder;
+}
+
 bool check_edges(const Edges *edges, Fault *fault) {
     if (!ts_check_bin_count(edges->bins, fault))
         return false;
     for (int64_t i = 0; i < edges->bins; i++)
-        if (!(edges->values[i] <= edges->values[i + 1]))
+        if (!is_at_most(edges->values[i], edges->values[i + 1]))
             return BAD_VALUE("the edges in bins must rise, and none may be NaN");
     return true;
 }
 
 void count_value(const Edges *edges, double value, int64_t times, int64_t *bin, int64_t *counts) {
-    while (*bin < edges->bins - 1 && value >= edges->values[*bin + 1])
+    Edge at = {value};
+    while (*bin < edges->bins - 1 && is_at_most(edges->values[*bin + 1], at))
         ++*bin;
-    if (value >= edges->values[0] && value <= edges->values[edges->bins])
+    if (is_at_most(edges->values[0], at) && is_at_most(at, edges->values[edges->bins]))
         counts[*bin] += times;
 }
 
@@ -60,19 +66,20 @@ static bool count_patterns(const Input *input, const Edges *edges, int64_t *coun
 
 // The least element of 32 or 64 bits that is at an edge or, if `strictly`, above it. False if the
 // type has none.
-static bool least_element_from(long double edge, bool strictly, DType dtype, uint64_t *bits) {
+static bool least_element_from(Edge edge, bool strictly, DType dtype, uint64_t *bits) {
     if (is_float(dtype)) {
         bool single = dtype == DTYPE_FLOAT32;
-        double near = single ? (float)edge : (double)edge;
-        if (strictly ? near <= edge : near < edge)
+        double near = single ? (float)edge.value : (double)edge.value;
+        if (strictly ? is_at_most((Edge){near}, edge) : !is_at_most(edge, (Edge){near}))
             near = single ? nextafterf((float)near, INFINITY) : nextafter(near, INFINITY);
         near = near == 0 ? -0.0 : near;
         *bits = single ? load_element((const char *)&(float){(float)near}, 4) : double_bits(near);
         return true;
     }
     __int128 highest = largest_integer(dtype), lowest = is_signed_integer(dtype) ? -highest - 1 : 0;
-    edge = fminl(fmaxl(edge, -0x1p65L), 0x1p65L);
-    __int128 least = strictly ? (__int128)floorl(edge) + 1 : (__int128)ceill(edge);
+    long double value = fminl(fmaxl(edge.value, -0x1p65L), 0x1p65L);
+    __int128 least = strictly ? (__int128)floorl(value) + 1 : (__int128)ceill(value);
+    least += value == edge.value ? (int64_t)edge.remainder : 0;
     *bits = (uint64_t)(least < lowest ? lowest : least);
     return least <= highest;
 }

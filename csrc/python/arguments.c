@@ -130,6 +130,6 @@ int to_edges(PyObject *array, void *edges) {
     if (!check_dense(array, NPY_LONGDOUBLE))
         return false;
     *(Edges *)edges =
-        (Edges){PyArray_SIZE((PyArrayObject *)array) - 1, PyArray_DATA((PyArrayObject *)array)};
+        (Edges){PyArray_SIZE((PyArrayObject *)array) / 2 - 1, PyArray_DATA((PyArrayObject *)array)};
     return CHECK(ts_check_bin_count(((Edges *)edges)->bins, &fault));
 }

@@ -108,7 +108,7 @@ int to_device(PyObject *value, void *device);
 DeviceId device_for_host_data(DeviceId device);
 int to_dtype(PyObject *value, void *dtype);
 
-// These borrow a dense array: of float64, and of long double.
+// These borrow a dense array: of float64, and of pairs of long doubles.
 int to_fractions(PyObject *array, void *fractions);
 int to_edges(PyObject *array, void *edges);
 bool check_dense(PyObject *array, int type);

@@ -145,7 +145,8 @@ class Accumulator:
             ends = [np.nanmin(found.min), np.nanmax(found.max)] if np.any(found.count) else []
             dtype = FLOAT64 if dtype.itemsize == 8 else dtype  # the extrema were rounded to that
             edges, bounds, covered = choose_edges(bins, range, dtype, lambda: ends)
-            bounds = bounds.astype(FLOAT64).astype(bounds.dtype) if dtype == FLOAT64 else bounds
+            if dtype == FLOAT64:
+                bounds[:, 0], bounds[:, 1] = bounds[:, 0].astype(FLOAT64), 0
             counts = np.zeros((channels, len(edges) - 1), np.int64)
             counts[:, covered] = self._core.histogram(channels, bounds)
         return counts[0] if self.channel_axis is None else counts, edges

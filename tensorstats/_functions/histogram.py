@@ -75,6 +75,16 @@ def _even_edges(ends: NDArray[Any], span: Span, count: int) -> NDArray[Any]:
     return high - steps[::-1] if high > -low else low + steps
 
 
+def _bounds(edges: NDArray[Any]) -> NDArray[np.longdouble]:
+    """Rows of a value and a remainder, since a long double may be too short for an integer."""
+    bounds = np.zeros((len(edges), 2), np.longdouble)
+    bounds[:, 0] = edges if edges.dtype.kind == "f" else edges.astype(FLOAT64)
+    if edges.dtype.kind != "f":
+        for i in np.flatnonzero(abs(bounds[:, 0]) >= 2**53):
+            bounds[i, 1] = int(edges[i]) - int(bounds[i, 0])
+    return bounds
+
+
 def choose_edges(
     bins: object, span: object, dtype: DType, find_ends: Callable[[], list[Any]]
 ) -> tuple[NDArray[Any], NDArray[np.longdouble], slice]:
@@ -88,22 +98,20 @@ def choose_edges(
     if given.ndim > 1:
         raise ValueError(f"bins must be a count or a row of edges, not of shape {given.shape}")
     if given.ndim == 1:
-        bounds = given.astype(np.longdouble)
-        if given.dtype.kind in "iu" and not np.array_equal(bounds.astype(given.dtype), given):
-            raise ValueError(
-                "this platform's long double cannot hold the edges in bins; pass floats"
-            )
-        return given.copy(), bounds, slice(None)
+        return given.copy(), _bounds(given), slice(None)
     _tensorstats.check_bin_count(int(given))
     ends = _read_range(span)
     edges = _even_edges(np.array([] if ends else find_ends(), _numpy_type(dtype)), ends, int(given))
-    bounds = edges.astype(np.longdouble)
+    bounds = _bounds(edges)
     # As in NumPy, a range of no width is widened, and one for float32 is rounded with the edges.
     if not ends or ends[0] == ends[1] or edges.itemsize < 8:
         return edges, bounds, slice(None)
     # Any other holds exactly, even if its edges had to be rounded or spread.
-    low, high = map(np.longdouble, ends)
-    first, last = bounds[1:-1].searchsorted([low, high], "right")
+    low, high = (_bounds(np.array([end])) for end in ends)
+    first, last = (
+        bounds[1:-1, 0].searchsorted(value, "left" if remainder < 0 else "right")
+        for value, remainder in (*low, *high)
+    )
     return edges, np.r_[low, bounds[first + 1 : last + 1], high], slice(first, last + 1)
 
 

@@ -118,6 +118,16 @@ def test_a_range_of_large_integers_is_not_rounded(width):
     assert ts.histogram(x, 2, (low, low + width))[0].sum() == 2
 
 
+@pytest.mark.parametrize("dtype", ["i8", "u8", "f8"])
+def test_integer_edges_that_no_float_holds(dtype):
+    edges = 2**60 + np.array([-1, 1, 255, 257])
+    x = np.array([2**60, 2**60, 2**60 + 256], dtype)
+    assert ts.histogram(x, edges)[0].tolist() == [2, 0, 1]
+    assert ts.histogram(np.array([1e30]), 1, (0, 10**30))[0].tolist() == [0]
+    with pytest.raises(ValueError, match="must rise"):
+        ts.histogram(x, 2**60 + np.array([2, 1]))
+
+
 @pytest.mark.parametrize("start", [3.0, -3.0, 0.0, -2e-323, 2 - 2.0**-51, -np.finfo("f8").max])
 @pytest.mark.parametrize("floats", [2, 6, 14])
 def test_a_range_with_fewer_floats_than_bins(start, floats):
