@@ -21,9 +21,9 @@ static void shorten(Nest *nest, const Cursor *cursor, int64_t most_steps, Reach 
         const ptrdiff_t *strides = loop->stride.of;
         for (int i = 0; i < OPERAND_COUNT; i++)
             if (strides[i] != 0)
-                steps = smaller(steps - 1, reach.of[i][strides[i] < 0] / labs(strides[i])) + 1;
+                steps = smaller(steps - 1, reach.of[i][strides[i] < 0] / llabs(strides[i])) + 1;
         for (int i = 0; i < OPERAND_COUNT; i++)
-            reach.of[i][strides[i] < 0] -= labs(strides[i]) * (steps - 1);
+            reach.of[i][strides[i] < 0] -= llabs(strides[i]) * (steps - 1);
         nest->size *= steps;
         if (steps < loop->extent)
             most_steps = nest->size;
@@ -48,7 +48,7 @@ static void keep_in_block(Reach *reach, const Cursor *cursor, int operand,
 
 // As in a plan, a broadcast loop goes outermost.
 static uint64_t nesting_order(const Loop *loop) {
-    return (uint64_t)labs(loop->stride.of[OPERAND_DATA]) - 1;
+    return (uint64_t)llabs(loop->stride.of[OPERAND_DATA]) - 1;
 }
 
 static void insert_loops(Box *strip, const Nest *nest, bool kept) {

@@ -92,7 +92,7 @@ Resident *borrow_resident(Device *device, const Input *view, Loan loan, Fault *f
     int64_t below = 0, above = dtype_size(view->dtype);
     for (int axis = 0; axis < view->ndim; axis++)
         *(view->strides[axis] < 0 ? &below : &above) +=
-            labs(view->strides[axis]) * larger(view->shape[axis] - 1, 0);
+            llabs(view->strides[axis]) * larger(view->shape[axis] - 1, 0);
     below += (intptr_t)(view->data - below) & (BUFFER_PADDING - 1); // for vectors to be aligned
     *resident = (Resident){device,
                            below + above,

@@ -25,6 +25,7 @@ static double unit_of(Term term) {
 INLINE void write_floats(const Arange *range, int64_t first, Destination to) {
     Ball start = ball_of(range->start), step = ball_of(range->step);
     int count = to.strip->lanes;
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) // not every C library's fma() rounds correctly
     if (to.dtype == DTYPE_FLOAT64 && start.low[0] == 0 && step.low[0] == 0) {
 #pragma omp simd
         for (int i = 0; i < count; i++)
@@ -32,6 +33,7 @@ INLINE void write_floats(const Arange *range, int64_t first, Destination to) {
                 fma((double)first + i, step.high[0], start.high[0]);
         return;
     }
+#endif
     double reach = fabs(start.high[0]) + (double)(first + count) * fabs(step.high[0]);
     bool all_are_doubles = reach < 0x1p52 * fmin(unit_of(range->start), unit_of(range->step));
     Reals radius = splat_real(all_are_doubles ? 0 : 0x1p-50 * reach);

@@ -15,10 +15,10 @@ bool check_apart(PyObject *a, PyObject *b, const char *message) {
 // False if each axis steps over all that the axes with smaller steps reach.
 static bool may_overlap_itself(PyArrayObject *array) {
     for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
-        npy_intp step = labs(PyArray_STRIDE(array, axis)), reach = PyArray_ITEMSIZE(array);
+        npy_intp step = llabs(PyArray_STRIDE(array, axis)), reach = PyArray_ITEMSIZE(array);
         for (int other = 0; other < PyArray_NDIM(array); other++)
-            if (other != axis && labs(PyArray_STRIDE(array, other)) <= step)
-                reach += labs(PyArray_STRIDE(array, other)) * (PyArray_DIM(array, other) - 1);
+            if (other != axis && llabs(PyArray_STRIDE(array, other)) <= step)
+                reach += llabs(PyArray_STRIDE(array, other)) * (PyArray_DIM(array, other) - 1);
         if (PyArray_DIM(array, axis) > 1 && step < reach)
             return PyArray_SIZE(array) > 0;
     }

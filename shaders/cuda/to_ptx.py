@@ -167,7 +167,7 @@ class Kernel:
         pieces = f"{self.title}\n{ptx}".split("`")
         values = "".join(f", (Word)({value})" for value in pieces[1::2])
         text = json.dumps("%u".join(pieces[::2]))
-        return f"if ({' && '.join(self.conditions)})\n    return print({text}{values});\n"
+        return f"if ({' && '.join(self.conditions)}) return print({text}{values});\n"
 
 
 def run_clang(source: str, path: Path) -> str:

@@ -48,12 +48,18 @@ def check_range(start, stop, step, dtype, threads=None, **quantization):
     assert ts.arange_length(**args) == length
     with counting() as taken:
         result = np.asarray(ts.arange(**args, device=gpu()))
-    assert taken["shader_results"] == len(result) == length
+    assert (taken["shader_results"], len(result)) == (length if gpu() else 0, length)
     assert_same_bits(result[places], np.array(expected, dtype), f"{args} on {gpu()}")
     for isa in ISAS:
         with settings(isa, threads):
             assert_same_bits(ts.arange(**args), result, f"{args} with {isa}")
     return result
+
+
+def test_a_tiny_step_down_from_a_power_of_two():
+    """Some software fma() ignores such a product."""
+    for step in (-3e-17, -4e-17, -7e-17):
+        check_range(1.0, 1 - 2.0**-50, step, np.dtype("f8"))
 
 
 @st.composite

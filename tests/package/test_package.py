@@ -47,6 +47,12 @@ def test_settings_from_the_environment(isa):
     assert "threads          3\n" in result.stdout
 
 
+def test_the_instruction_sets_are_those_that_linux_reports():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"avx512": "avx512f avx512bw avx512dq avx512vl", "avx2": "avx2 fma", "neon": "asimd"}
+    assert list(ISAS) == [*(isa for isa in needs if flags >= set(needs[isa].split())), "generic"]
+
+
 def test_the_default_thread_count_follows_affinity():
     source = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     source += "import tensorstats; print(tensorstats.get_num_threads())"

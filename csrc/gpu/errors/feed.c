@@ -43,7 +43,7 @@ bool straddles_blocks(const ErrorJob *job, int operand) {
     for (const Axis *axis = job->axes; axis < job->axes + job->depth; axis++) {
         int64_t span = operand_offset(axis->strides, operand) * (axis->extent - 1);
         lowest += smaller(span, 0);
-        reach += labs(span);
+        reach += llabs(span);
     }
     return view.resident && reach >= bytes_left_in_block(view.resident, lowest);
 }

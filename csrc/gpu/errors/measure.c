@@ -48,7 +48,7 @@ static void list_axes(ErrorJob *job) {
 // Pages must be read in their own order. A broadcast axis goes outermost.
 static uint64_t nesting_order(const ErrorJob *job, const Axis *axis) {
     int side = job->inputs[ACTUAL] && job->inputs[ACTUAL]->pager ? ACTUAL : REFERENCE;
-    return (uint64_t)labs(axis->strides[side].of[OPERAND_DATA]) - 1;
+    return (uint64_t)llabs(axis->strides[side].of[OPERAND_DATA]) - 1;
 }
 
 static void sort_axes(ErrorJob *job) {
@@ -77,7 +77,7 @@ static Axis *axis_to_cut(ErrorJob *job, int goal) {
     int64_t most = 0;
     for (int i = 0; i < job->depth; i++) {
         Axis *axis = &job->axes[i];
-        int64_t gain = goal < OUTPUTS    ? labs(operand_offset(axis->strides, goal))
+        int64_t gain = goal < OUTPUTS    ? llabs(operand_offset(axis->strides, goal))
                        : goal == OUTPUTS ? axis->kept * axis->place_stride
                                          : (goal == ELEMENTS || !axis->kept) * (i + 1LL);
         if (axis->extent > axis->grain && gain > most) {
