@@ -1,9 +1,9 @@
-"""Runs the oracle on other libraries and on the broken kernels, and writes docs/survey.md."""
+"""Runs the oracle on other libraries and on the test kernels, and writes docs/survey.md."""
 
 import platform
 import textwrap
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,9 +12,15 @@ import frameworks
 import jax
 import numpy as np
 import torch
+import valid_kernels as valid
 from broken_kernels import BROKEN
-from one_line import tried_once
+from broken_ops import BROKEN_OPS
+from framework_ops import FRAMEWORKS
+from one_line import LENGTH as ROW_LENGTH
+from one_line import ROWS, is_caught, tried_once
 from reproductions import REPRODUCTIONS, reproduce
+from seeds import SMALL
+from sound_ops import SOUND, Sound
 
 import tensorstats as ts
 from tensorstats import testing
@@ -23,7 +29,6 @@ from tensorstats.testing._problems.types import is_float, spacing
 PAGE = Path(__file__).parents[2] / "docs/survey.md"
 FRACTIONAL = ("mean", "var", "std", "norm")
 LENGTH = 2**20
-RANDOM_SHAPE = (16, 1000)
 
 
 class Library(NamedTuple):
@@ -72,27 +77,113 @@ def is_offered(name, op, dtype):
     )
 
 
-def check_library(name, library):
-    """A table of the counts of failures and weaknesses, and the weaknesses' causes."""
-    rows, causes, cases = [], defaultdict(dict), 0
-    for op in library.ops.split():
-        cells = []
-        for dtype in library.dtypes.split():
-            if not is_offered(name, op, dtype):
-                cells.append("")
-                continue
-            report = testing.check(library.kernel(op), op, dtype, conventions=library.conventions)
-            failed, weak = len(report.failures), len(report.weaknesses)
-            cells.append((f"**{failed}**" if failed else "0") + f" / {weak}")
-            cases += failed + weak + len(report.passed)
-            for weakness in report.weaknesses:
-                causes[weakness.cause.partition(",")[0]][f"`{op}`"] = None
-            print(name, op, dtype, cells[-1], *report.failures[:1], flush=True)
-            jax.clear_caches()
-        rows.append([f"`{op}`", *cells])
+class Tally(NamedTuple):
+    cases: int
+    failed: int
+    implausible: int
+    weaknesses: list[str]  # their causes
+
+
+def tally(name, sound, dtype, only):
+    report = testing.check(sound.fn, sound.op, dtype, only=only, **sound.keywords)
+    print(
+        name, dtype, *(each.case for each in report.failures[:1] + report.implausible), flush=True
+    )
+    jax.clear_caches()
+    counts = len(report.failures), len(report.implausible)
+    weaknesses = [weakness.cause.partition(",")[0] for weakness in report.weaknesses]
+    return Tally(sum(counts) + len(weaknesses) + len(report.passed), *counts, weaknesses)
+
+
+def library_kernels():
+    """Each with its library, and its name there."""
+    for name, library in LIBRARIES.items():
+        for op in library.ops.split():
+            dtypes = [dtype for dtype in library.dtypes.split() if is_offered(name, op, dtype)]
+            yield (
+                name,
+                op,
+                Sound(op, library.kernel(op), dtypes, {"conventions": library.conventions}),
+            )
+    for full, sound in FRAMEWORKS.items():
+        name = next(name for name in LIBRARIES if full.startswith(name))
+        yield name, full.removeprefix(name).rpartition(" ")[0].strip(), sound
+
+
+def own_kernels():
+    """The sound kernels of the tests."""
+    for op in ("sum", "var"):
+        for add, order in valid.ORDERS.items():
+            fn = valid.by_rows(valid.built_on(add, op))
+            yield f"{add.__name__} {op}", Sound(op, fn, ("float32",), {"order": order})
+    yield "Welford's var", Sound("var", valid.by_rows(valid.welford("var")), ("float32",))
+    yield from SOUND.items()
+
+
+def library_tallies():
+    """By library, operation and type."""
+    return {
+        (name, op, dtype): tally(
+            f"{name} {op}", sound, dtype, None if dtype == "float32" else SMALL
+        )
+        for name, op, sound in library_kernels()
+        for dtype in sound.dtypes
+    }
+
+
+def counts_section(tallies):
+    failures, causes = defaultdict(list), defaultdict(dict)
+    for (name, op, dtype), found in tallies.items():
+        op = op.removeprefix("nan")
+        failures[op, name] += [f"{dtype} **{found.failed}**"] * bool(found.failed)
+        for cause in found.weaknesses:
+            causes[cause][f"`{op.split()[-1]}`"] = None
+    rows = [
+        ["Reductions in", *(library.dtypes.replace(" ", ", ") for library in LIBRARIES.values())]
+    ]
+    for op in dict.fromkeys(op for op, _ in failures):
+        cells = (failures.get((op, name), [""]) for name in LIBRARIES)
+        rows.append([f"`{op}`", *(", ".join(cell or "0") for cell in cells)])
+    cases = sum(found.cases for found in tallies.values())
     weaknesses = "; ".join(f"{cause} in {', '.join(ops)}" for cause, ops in causes.items())
-    summary = textwrap.fill(f"{cases:,} cases. Weaknesses: {weaknesses or 'none'}.", 100)
-    return f"### {name}\n\n{table(['', *library.dtypes.split()], rows)}\n\n{summary}"
+    summary = textwrap.fill(
+        f"{cases:,} cases. Weaknesses, in one library or more: {weaknesses}.", 100
+    )
+    return f"{table(['', *LIBRARIES], rows)}\n\n{summary}"
+
+
+def keywords_table():
+    kernels = defaultdict(lambda: defaultdict(list))
+    named = [(f"{name}'s `{op}`", sound) for name, op, sound in library_kernels()]
+    for name, sound in named + [(f"{name} (ours)", sound) for name, sound in SOUND.items()]:
+        needed = {k: v for k, v in sound.keywords.items() if k not in ("conventions", "causal")}
+        if needed:
+            kernels[", ".join(f"`{k}={v!r}`" for k, v in needed.items())][name] += sound.dtypes
+    rows = [
+        [keywords, "; ".join(f"{name} in {', '.join(dtypes)}" for name, dtypes in users.items())]
+        for keywords, users in kernels.items()
+    ]
+    return table(["Keywords", "Kernels"], rows)
+
+
+def false_alarms_section(libraries):
+    kernels = [(name, sound, dtype) for name, sound in own_kernels() for dtype in sound.dtypes]
+    own = [tally(*kernel, SMALL) for kernel in kernels]
+    sound = [found for found in libraries.values() if not found.failed]
+    once = [tried_once(s.fn, s.op, dtype, s.keywords) for _, s, dtype in kernels]
+
+    def rate(tallies):
+        alarms, cases = (sum(getattr(t, key) for t in tallies) for key in ("implausible", "cases"))
+        return f"**{alarms}** of {cases:,} cases"
+
+    return textwrap.fill(
+        f"Our own sound kernels, in {len(own)} pairs of kernel and type, have "
+        f"{sum(found.failed for found in own)} failures, and are implausible in {rate(own)}. "
+        f"The libraries' kernels that never fail are implausible in {rate(sound)}. On the random "
+        f"data below, `assert_op` doubts {sum(said != 'passes' for _, said in once)} of our "
+        f"{len(own)}, and `assert_close` rejects {sum(rejected for rejected, _ in once)}.",
+        100,
+    )
 
 
 def worst_error(library, op):
@@ -126,19 +217,23 @@ def failures_table():
     return table(["Library", "Fault", "Call", "Gives", "Right"], rows)
 
 
-def broken_section():
-    caught = sum(not testing.check(b.fn, b.op, b.dtype, **b.keywords).ok for b in BROKEN.values())
-    rows, length = RANDOM_SHAPE
-    missed = [
-        name for name, b in BROKEN.items() if not tried_once(b.fn, b.op, b.dtype, b.keywords)[0]
+def broken_row(title, kernels):
+    once = [tried_once(b.fn, b.op, b.dtype, b.keywords) for b in kernels.values()]
+    outcomes = Counter(outcome for _, outcome in once)
+    return [
+        title,
+        len(kernels),
+        f"**{sum(map(is_caught, kernels.values()))}**",
+        f"{outcomes['fails']} + {outcomes['warns']}",
+        sum(rejected for rejected, _ in once),
+        once.count((True, "passes")),
     ]
-    return textwrap.fill(
-        f"`tests/testing/broken_kernels.py` has {len(BROKEN)} kernels with one fault each. `check` "
-        f"catches **{caught}**. `torch.testing.assert_close`, with its default tolerances, the "
-        f"exact result as its reference and {rows} rows of {length:,} random values, "
-        f"catches **{len(BROKEN) - len(missed)}**. It passes a kernel that {'; '.join(missed)}.",
-        100,
-    )
+
+
+def broken_table():
+    titles = ["", "Kernels", "`check` fails", "`assert_op` fails + warns", "`assert_close` fails"]
+    rows = [broken_row("Reductions", BROKEN), broken_row("The other operations", BROKEN_OPS)]
+    return table([*titles, "and only it"], rows)
 
 
 def main():
@@ -152,8 +247,11 @@ def main():
         "machine": platform.machine(),
         "failures": failures_table(),
         "errors": errors_table(),
-        "broken": broken_section(),
-        "counts": "\n\n".join(check_library(*item) for item in LIBRARIES.items()),
+        "counts": counts_section(tallies := library_tallies()),
+        "keywords": keywords_table(),
+        "false_alarms": false_alarms_section(tallies),
+        "broken": broken_table(),
+        "shape": f"{ROWS} rows of {ROW_LENGTH:,}",
     }
     PAGE.write_text(Path(__file__).with_name("survey_template.md").read_text().format(**sections))
 

@@ -13,10 +13,10 @@ from tensorstats.testing._bounds.simulation import Trial, is_simulated, simulati
 from tensorstats.testing._problems.types import Array, format_of
 
 _MARGIN = 3  # how many times the worst error of the trials is still plausible
-_TRIALS, _FEW_TRIALS = 66, 15
+_TRIALS = 66
+_FEW_TRIALS = 15  # which do for an error of three times the margin
 _SUSPECTS = 8  # the most outputs that are simulated
 _LAST_ROUNDINGS = 4  # in the result type, which are allowed besides
-_LONGEST = 2**22  # elements of one output; a trial takes about 80 bytes for each
 
 
 class Implausible(NamedTuple):
@@ -69,10 +69,9 @@ def _worst_trial(rule: Rule, output: int, error: float) -> float:
 @np.errstate(all="ignore")
 def implausible(rule: Rule, actual: Array) -> Implausible | None:
     """An output whose error rounding is very unlikely to have made, if there is one."""
-    problem = rule.problem
-    if not isinstance(rule, Rounded | Composed) or not is_simulated(problem):
+    if not isinstance(rule, Rounded | Composed) or not is_simulated(rule.problem):
         return None
-    for output in _suspects(rule, actual) if 0 < problem.length <= _LONGEST else ():
+    for output in _suspects(rule, actual):
         last = float(_last_error(rule, rule.exact[output]))
         error = abs(float(actual[output]) - rule.exact[output]) - last
         worst = _worst_trial(rule, output, error)

@@ -18,7 +18,8 @@ from tensorstats.testing._problems.types import Array, Format, format_of
 
 _STRIDES = (1, -1, 2, 8, 1, -1, 4, 32, 1, -1, 16, 256)  # between the terms that follow each other
 _METHODS = ("two passes", "Welford", "mean of squares")  # for a variance
-_UNSHIFTED = 6
+_UNSHIFTED = 6  # trials
+_LONGEST = 2**22  # terms of one output; a trial takes about 80 bytes for each
 _FINEST = 2.0**-36  # the least unit roundoff that float64 can simulate well
 _EXPONENT = np.uint64(0x7FF << 52)
 
@@ -243,8 +244,14 @@ _SIMULATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def is_too_long(problem: Problem) -> bool:
+    depth = problem.extents[1].get("d", 1) if isinstance(problem, Composite) else 1
+    return problem.length * depth > _LONGEST
+
+
 def is_simulated(problem: Problem) -> bool:
-    return problem.base in _SIMULATIONS and problem.args.get("ord") != math.inf
+    rounds = problem.base in _SIMULATIONS and problem.args.get("ord") != math.inf
+    return rounds and problem.length > 0 and not is_too_long(problem)
 
 
 def simulation(problem: Problem, output: int) -> Callable[[Trial], float]:

@@ -11,6 +11,7 @@ from tensorstats._inputs.types import FLOAT32, FLOAT64, is_float
 from tensorstats.testing._bounds.plausibility import implausible
 from tensorstats.testing._bounds.rounding import Rounded
 from tensorstats.testing._bounds.rule import Rule
+from tensorstats.testing._bounds.simulation import is_too_long
 from tensorstats.testing._bounds.variance import Variance
 from tensorstats.testing._bounds.verdict import Verdict, rule_for
 from tensorstats.testing._causes import replay
@@ -22,6 +23,11 @@ from tensorstats.testing._problems.types import NARROW_TYPES, Array, as_if_dense
 _UNKNOWN = "none of the usual mistakes gives this value"
 _VOTERS = 6  # the most outputs that vote on the cause
 _VOTING_ELEMENTS = 2**21  # and the most elements in all, unless one output has more
+# The magnitudes that extrema are wrongly started from: 0, 1 and the limits of types.
+_STARTS = {0, 1, math.inf}
+_STARTS |= {2**bits - less for bits in (7, 8, 15, 16, 31, 32, 63, 64) for less in (0, 1)}
+for _format in map(format_of, (*NARROW_TYPES, FLOAT64)):
+    _STARTS |= {_format.largest, _format.smallest_normal}
 
 
 def _passes(problem: Problem, actual: Array) -> bool:
@@ -34,7 +40,10 @@ def _passes(problem: Problem, actual: Array) -> bool:
 
 def _is_rounding(problem: Problem, actual: Array) -> bool:
     """Whether such a kernel might well give this. A wide bound alone would let anything pass."""
-    return _passes(problem, actual) and implausible(rule_for(problem), actual) is None
+    rule = rule_for(problem)
+    if isinstance(rule, Rounded) and is_too_long(problem):
+        return False
+    return _passes(problem, actual) and implausible(rule, actual) is None
 
 
 def _not_finite(row: Problem, actual: Array) -> str | None:
@@ -90,22 +99,10 @@ def _wrong_start(rule: Rule, actual: Array) -> replay.Chances:
     if row.is_empty[0] or (row.base == "prod" and value == 0):
         return {f"a wrong start value: {value}": 0}
     is_beyond = value < exact if row.base == "min" else value > exact
-    if (
-        row.base not in EXTREMA
-        or not is_beyond
-        or np.any(np.abs(row.x.astype(FLOAT64)) == abs(value))
-    ):
+    if row.base not in EXTREMA or not is_beyond or abs(value) in np.abs(row.x.astype(FLOAT64)):
         return {}
-    forms = map(format_of, (*NARROW_TYPES, FLOAT64))
-    usual = {
-        0,
-        1,
-        math.inf,
-        *(end for form in forms for end in (form.largest, form.smallest_normal)),
-    }
-    usual |= {2**bits - less for bits in (7, 8, 15, 16, 31, 32, 63, 64) for less in (0, 1)}
     cause = f"a wrong start value: {value} is not among the elements"
-    return {cause: 0 if abs(value) in usual else replay.DOUBTFUL}
+    return {cause: 0 if abs(value) in _STARTS else replay.DOUBTFUL}
 
 
 def _coarser_arithmetic(problem: Problem, actual: Array) -> str | None:
