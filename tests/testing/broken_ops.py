@@ -1,7 +1,7 @@
 """Kernels for products, scans, softmax, norms and attention, with one realistic fault each.
 
 They were written from the bugs that such kernels have, with no regard to the oracle's inputs. Each
-works in float32 and returns its input's type, and without its fault it is sound.
+works in float32 and returns its input's type.
 """
 
 import math
@@ -21,6 +21,8 @@ class BrokenOp(NamedTuple):
     keywords: dict = {}  # noqa: RUF012
 
     def fn(self, *inputs):
+        if self.op == "matmul" and min(x.ndim for x in inputs) == 1:  # vectors take another path
+            return np.matmul(*(x.astype("f4") for x in inputs)).astype(inputs[0].dtype)
         wide = (x if x.dtype.kind == "i" else x.astype("f4") for x in inputs)
         return np.asarray(self.compute(*wide)).astype(inputs[0].dtype)
 

@@ -1,10 +1,12 @@
 """One line for each kind of failure in the survey, which shows it without the oracle."""
 
 import bottleneck
+import framework_ops
 import jax.numpy as jnp
 import numpy as np
 import torch
 from frameworks import onnxruntime_kernel
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 # The library, the fault, a call that shows it, and the right result.
 REPRODUCTIONS = [
@@ -54,10 +56,22 @@ REPRODUCTIONS = [
     ("JAX", "`max` drops a NaN in a long row", "jnp.zeros(4096).at[0].set(np.nan).max()", np.nan),
     ("JAX", "`vector_norm` squares int8 in int8", "jnp.linalg.vector_norm(np.int8([100]))", 100),
     (
+        "JAX",
+        "a 16-bit `cumsum` adds in 16 bits",
+        "jnp.cumsum(np.float16([2048, 1, -2048]))[-1]",
+        1,
+    ),
+    (
         "ONNX Runtime",
         "int64 sums and products are rounded to 53 bits",
         "ReduceSum(np.int64([2**53, 1]))",
         2**53 + 1,
+    ),
+    (
+        "ONNX Runtime",
+        "cross entropy raises on no rows",
+        "SoftmaxCrossEntropyLoss(np.zeros((0, 3), 'f4'), np.int64([]))",
+        [],
     ),
     (
         "bottleneck",
@@ -71,7 +85,12 @@ REPRODUCTIONS = [
 def reproduce(source, right):
     """What the call gives, and what it should. A library that has been mended stops the survey."""
     names = {"np": np, "torch": torch, "jnp": jnp, "bottleneck": bottleneck}
-    result = eval(source, names | {"ReduceSum": lambda x: onnxruntime_kernel("sum")(x, None)})
+    names["ReduceSum"] = lambda x: onnxruntime_kernel("sum")(x, None)
+    names["SoftmaxCrossEntropyLoss"] = framework_ops.onnxruntime_kernel("cross_entropy")
+    try:
+        result = eval(source, names)
+    except Fail:
+        return "an error", right
     value = result.item() if hasattr(result, "item") else result
     assert not np.array_equal(value, right, equal_nan=True), f"{source} is now right"
     return value, right

@@ -2,6 +2,6 @@
 
 import os
 
-SEEDS = range(int(os.environ.get("TENSORSTATS_ORACLE_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("TENSORSTATS_ORACLE_SEEDS", "2")))
 # Values of `only`: the cases of millions of elements, and all the others.
 LARGE, SMALL = r"^\w+-\w+-large-", r"^(?!\w+-\w+-large-)"

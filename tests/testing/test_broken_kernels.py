@@ -9,9 +9,8 @@ from tensorstats import testing
 from tensorstats.testing._bounds.verdict import judge
 from tensorstats.testing._cases.suite import Suite
 
-# Faults of about ten units in the last place, which the proven bound allows; each with the
-# `function_ulp` at which it is implausible.
-FAINT = {"softmax adds 1e-6 to the sum": 1, "log_softmax has log2(e) to 5 digits": 4}
+# An error of 17 roundings, which a sound kernel could make with functions that are off by 4 ULP.
+FAINT = "softmax adds 1e-6 to the sum"
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -27,7 +26,7 @@ def test_a_broken_reduction(name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", [name for name in BROKEN_OPS if name not in FAINT])
+@pytest.mark.parametrize("name", [name for name in BROKEN_OPS if name != FAINT])
 def test_a_broken_operation(name):
     """As `check`, but it stops at the first wrong value, and an exception does not count."""
     broken = BROKEN_OPS[name]
@@ -36,11 +35,9 @@ def test_a_broken_operation(name):
     assert any(judge(case._problem, broken.fn(*case.inputs)).failed.any() for case in usable)
 
 
-@pytest.mark.parametrize("name", FAINT)
-def test_a_faint_fault_is_implausible(name):
-    broken = BROKEN_OPS[name]
+def test_a_faint_fault_is_implausible_once_the_functions_are_known_to_be_good():
     with pytest.warns(testing.ImplausibleWarning):
-        testing.check(broken.fn, broken.op, only="x8$", function_ulp=FAINT[name])
+        testing.check(BROKEN_OPS[FAINT].fn, "softmax", only="x8$", function_ulp=1)
 
 
 @pytest.mark.parametrize("name", BROKEN | BROKEN_OPS)
