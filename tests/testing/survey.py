@@ -120,12 +120,16 @@ def own_kernels():
     yield from SOUND.items()
 
 
+def only_for(library, dtype):
+    """JAX compiles each shape anew, so it gets few of them."""
+    sizes = "" if dtype == "float32" else SMALL
+    return sizes + r".*([nx](33|4097)(\D|$)|large-.*-all|arange)" * (library == "JAX")
+
+
 def library_tallies():
     """By library, operation and type."""
     return {
-        (name, op, dtype): tally(
-            f"{name} {op}", sound, dtype, None if dtype == "float32" else SMALL
-        )
+        (name, op, dtype): tally(f"{name} {op}", sound, dtype, only_for(name, dtype))
         for name, op, sound in library_kernels()
         for dtype in sound.dtypes
     }

@@ -2,7 +2,7 @@
 
 import pytest
 from broken_kernels import BROKEN
-from broken_ops import BROKEN_OPS
+from broken_ops import BROKEN_OPS, softmax
 from one_line import tried_once
 
 from tensorstats import testing
@@ -35,9 +35,9 @@ def test_a_broken_operation(name):
     assert any(judge(case._problem, broken.fn(*case.inputs)).failed.any() for case in usable)
 
 
-def test_a_faint_fault_is_implausible_once_the_functions_are_known_to_be_good():
-    with pytest.warns(testing.ImplausibleWarning):
-        testing.check(BROKEN_OPS[FAINT].fn, "softmax", only="x8$", function_ulp=1)
+def test_a_faint_fault_fails_once_the_functions_are_known_to_be_good():
+    for fn, is_sound in (BROKEN_OPS[FAINT].fn, False), (softmax, True):
+        assert testing.check(fn, "softmax", only="marks-.*x1$", function_ulp=1).ok == is_sound
 
 
 @pytest.mark.parametrize("name", BROKEN | BROKEN_OPS)
