@@ -130,7 +130,7 @@ def _gaps(rule: Rule, mistakes: Mistakes, actual: Array) -> dict[str, float]:
 
 def _luck(rule: Rule, value: float, gap: float, rivals: int = 1) -> float:
     """The chance that one of so many mistakes of about the right size comes as near as `gap`."""
-    resolution = max(gap, spacing(np.array(value), rule.problem.result) / 2)
+    resolution = max(gap, float(spacing(np.array(value), rule.problem.result)) / 2)
     return min(float(2 * resolution * max(rivals, 1) / abs(value - rule.exact[0])), 1)
 
 
