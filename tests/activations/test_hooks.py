@@ -255,7 +255,8 @@ def test_ctrl_c_in_a_submodule_that_is_called_directly_changes_no_name(following
 def test_no_python_runs_when_a_run_is_freed_since_it_would_swallow_ctrl_c():
     run, called = ts.watch(model := mlp(), gradients=True, parameters=True), []
     model(randn(3, 8)).sum().backward()
-    gc.collect()
+    while gc.collect():  # what other tests have left
+        pass
     sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code))
     try:
         run.close()

@@ -35,15 +35,15 @@ def _cached_length(arguments: dict[str, Any], length: int, previous_end: Any) ->
     cache: Any = next(iter(caches_in(arguments)), arguments.get("state"))
     tells = hasattr(cache, "get_seq_length")
     cached: Any = cache.get_seq_length() if tells else 0
-    if is_torch(cached):
-        return cached.clone()
-    if cached or length > 1:
-        return cached
     mask: Any = arguments.get("attention_mask")
     is_decoder = any(name.startswith("decoder") and is_torch(v) for name, v in arguments.items())
-    if is_torch(mask) and mask.ndim == 2 and not is_decoder:
-        return max(mask.shape[1] - 1, 0)
-    return 0 if tells or cache is None else previous_end
+    if length > 1:
+        guess = 0
+    elif is_torch(mask) and mask.ndim == 2 and not is_decoder:
+        guess = max(mask.shape[1] - 1, 0)
+    else:
+        guess = 0 if tells or cache is None else previous_end
+    return cached + (cached == 0) * guess  # a branch on a tensor would wait for its GPU
 
 
 class Layout(NamedTuple):
