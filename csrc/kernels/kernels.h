@@ -45,6 +45,13 @@ typedef struct {
     int64_t position_step;
 } Panel;
 
+// How float32 lies where only NEED_SUM can take it in place: strided, or else swapped. The length
+// of such a run is a multiple of panel_chunk().
+typedef struct {
+    ptrdiff_t stride;
+    bool is_swapped;
+} Spacing;
+
 // Dense rows of `length` elements, `stride` bytes apart, become `length` rows, `pitch` bytes apart.
 typedef struct {
     const char *source;
@@ -107,8 +114,10 @@ typedef struct {
     // A fast path that needs no transposition, for whole outputs that are adjacent in memory, from
     // `lane` on. Returns the first lane that it did not sum.
     int (*sum_short_rows)(Strip *strip, int lane, const char *rows, int length);
-    // A fast path for a panel that only needs sums. If it returns false, `across` must take it.
-    bool (*sum_columns)(Strip *strip, const Panel *panel, bool prefetches);
+    // Fast paths in plain doubles, which come before `along` and `across`. The second returns the
+    // number of lanes that it took: without a spacing, all or none.
+    bool (*sum_run)(Strip *strip, const Run *run, const Spacing *spacing);
+    int (*sum_columns)(Strip *strip, const Panel *panel, const Spacing *spacing, bool prefetches);
     // Adds up to EXACT_BLOCK elements with no rounding at all. `block` is overwritten, and has
     // room for four doubles an element, in whole vectors.
     void (*add_exactly)(Sums *sums, DType dtype, unsigned needs, char *block,

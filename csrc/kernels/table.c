@@ -11,6 +11,7 @@ const Kernels PER_ISA(kernels) = {
     .product = &PER_ISA(product_family),
     .transpose = PER_ISA(transpose),
     .sum_short_rows = PER_ISA(sum_short_rows),
+    .sum_run = PER_ISA(sum_run),
     .sum_columns = PER_ISA(sum_columns),
     .add_exactly = PER_ISA(add_exactly),
     .write_arange = PER_ISA(write_arange),

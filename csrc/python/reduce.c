@@ -190,8 +190,7 @@ static bool prepare_output(Call *call, int i) {
         (call->arguments[ARG_INITIAL] && !read_initial(call, i)))
         return false;
     // These counts are mostly 0, and fresh pages of zeros cost nothing until they are written.
-    output->is_zeroed =
-        output->statistic >= STAT_NAN_COUNT && output->statistic <= STAT_NEGINF_COUNT;
+    output->is_zeroed = output->statistic >= STAT_NAN_COUNT && output->statistic <= STAT_ZERO_COUNT;
     // NumPy can make a scalar of another package's type only from an array.
     if (call->ndim == 0 && !out && descriptor_of(output->dtype)->type_num < NPY_USERDEF) {
         output->data = (char *)&call->scalars[i];

@@ -1,11 +1,12 @@
 """Inputs that defeat each of the kernels' shortcuts, with proof that they did."""
 
 import math
+from itertools import product
 
 import ml_dtypes
 import numpy as np
 import pytest
-from checks import ISAS, check, check_all, counting, settings
+from checks import ISAS, assert_same_bits, check, check_all, counting, settings
 from samples import sample
 
 import tensorstats as ts
@@ -207,10 +208,58 @@ def test_column_sums_that_round_or_are_not_finite_give_way(rows):
         check_all(x, 0, ops=("sum", "nansum"))
 
 
+def same_as_in_float64(op, x, axis):
+    """float64 elements never take plain sums. The reference would be too slow for these sizes."""
+    expected = getattr(ts, op)(x.astype(np.float64), axis, dtype=x.dtype.newbyteorder("="))
+    for isa in ISAS:
+        with settings(isa, threads=2):
+            assert_same_bits(getattr(ts, op)(x, axis), np.asarray(expected), f"{op} with {isa}")
+
+
+def trap(x, column):
+    """Makes a column's plain sum lose its last term, and then round to even."""
+    x[:, column] = 0
+    x[-3:, column] = 1, 2**-24, 2**-80
+
+
+SPACINGS = {
+    "dense": lambda x: x,
+    "swapped": lambda x: x.astype(">f4"),
+    "alternate": lambda x: np.stack([-x, x], -1)[..., 1],
+    "strided": lambda x: np.stack([-x, -x, x], -1)[..., 2],
+}
+
+
+@pytest.mark.parametrize("lay_out", SPACINGS.values(), ids=SPACINGS)
+@pytest.mark.parametrize("shape", [(4, 300), (70, 333), (66, 4200)], ids=str)
+def test_plain_sums_of_any_spacing_give_way(lay_out, shape):
+    x = steady(np.float32, shape)
+    for axis in (None, 0, 1):
+        same_as_in_float64("sum", lay_out(x), axis)
+        assert (events("misspeculations", "sum", lay_out(x), axis) <= (axis != 0)).all()
+    trap(x, 200)
+    trap(x.T, 0)
+    assert ts.sum(lay_out(x), 0)[200] == ts.sum(lay_out(x), 1)[0] == 1 + 2**-23
+    spoiled = steady(np.float32, shape)
+    spoiled[-1, 150], spoiled[0, 260] = np.nan, np.inf
+    for op, each, axis in product(("sum", "nansum"), (x, spoiled), (None, 0, 1)):
+        same_as_in_float64(op, lay_out(each), axis)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("shape", [(2, 5000), (70, 1100), (20_001, 100)], ids=str)
+def test_plain_columns_hand_over_only_the_lanes_that_do_not_suit(dtype, shape):
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x[:, 17] += 1000
+    x[-1, 70] = np.inf
+    for op in ("mean", "var", "norm"):
+        same_as_in_float64(op, x.astype(dtype), 0)
+
+
 def test_plain_sums_of_panels_that_round_when_joined():
-    x = steady(np.float32, (96, 64))
-    x[32:64] *= 2**-40
-    x[64:] = -x[:32]
+    x = steady(np.float32, (192, 64))
+    x[64:128] *= 2**-40
+    x[128:] = -x[:64]
     check("sum", x, 0)
 
 

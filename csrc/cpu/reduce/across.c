@@ -82,11 +82,12 @@ static void select_lanes(const Feeder *feeder, const Rows *rows, Panel *panel) {
     panel->selection = all_selected ? NULL : feeder->scratch->selection;
 }
 
-static void take_panel(Feeder *feeder, const Panel *panel) {
-    const Job *job = feeder->job;
-    int64_t bytes = job->plan.kept.size * job->plan.reduced.size * element_size(job);
-    if (!job->kernels->sum_columns(&feeder->strip, panel, feeder->in_place && bytes > CACHED_BYTES))
-        job->family->across(&feeder->strip, panel);
+// Whether software should prefetch for plain sums. The hardware of a Zen 3 does better on long
+// rows.
+static bool wants_prefetching(const Job *job, int lanes) {
+    int64_t size = element_size(job);
+    return job->plan.kept.size * job->plan.reduced.size * size > CACHED_BYTES &&
+           (lanes * size < LONG_ROW_BYTES || job->kernels->vector_bytes == 64);
 }
 
 // Whole chunks are read where they are. The last few lanes are copied, since the kernels would
@@ -101,7 +102,7 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
         panel->rows[row] = rows->data[row];
         panel->ahead[row] = row < next->count ? next->data[row] : panel->rows[row] + feeder->onward;
     }
-    take_panel(feeder, panel);
+    take_panel(job, &feeder->strip, panel, wants_prefetching(job, lanes));
     if (panel->lanes == lanes)
         return;
     panel->first_lane = panel->lanes;
@@ -116,23 +117,42 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
         panel->rows[row] = copy;
         panel->ahead[row] += panel->first_lane * size;
     }
-    take_panel(feeder, panel);
+    take_panel(job, &feeder->strip, panel, false);
 }
 
+// Returns how many lanes plain sums could take where they are.
+static int feed_spaced(Feeder *feeder, const Rows *rows, Panel *panel) {
+    const Job *job = feeder->job;
+    Spacing spacing = spacing_of(job, &job->plan.kept);
+    for (int row = 0; row < rows->count; row++)
+        panel->rows[row] = panel->ahead[row] = rows->data[row];
+    panel->lanes = feeder->strip.lanes & -panel_chunk(job->kernels->vector_bytes, sizeof(float));
+    return job->kernels->sum_columns(&feeder->strip, panel, &spacing, false);
+}
+
+// Only a spaced strip can be wider than the tile.
 static void feed_gathered(Feeder *feeder, const Rows *rows, Panel *panel) {
     const Job *job = feeder->job;
     const Plan *plan = &job->plan;
-    ptrdiff_t row_bytes = (ptrdiff_t)feeder->pitch * element_size(job);
+    int size = element_size(job), first = 0, most = feeder->pitch;
     ptrdiff_t ahead = GATHERED_ROWS_AHEAD * plan->reduced.loops[0].stride.of[OPERAND_DATA];
-    for (int row = 0; row < rows->count; row++) {
-        char *copy = feeder->scratch->tile + row * row_bytes;
-        gather_ahead(plan, &plan->kept, &rows->bases[row], feeder->outputs.first,
-                     feeder->outputs.count, copy, ahead);
-        pad_row(copy, feeder->strip.lanes, feeder->pitch, element_size(job));
-        panel->rows[row] = panel->ahead[row] = copy;
+    if (is_spaced(job, &plan->kept)) {
+        first = feed_spaced(feeder, rows, panel);
+        most = TILE_BYTES / (MAX_PANEL_ROWS * size);
     }
-    panel->lanes = feeder->pitch;
-    take_panel(feeder, panel);
+    for (; first < feeder->pitch; first += most) {
+        int lanes = (int)smaller(feeder->strip.lanes - first, most);
+        panel->first_lane = first;
+        panel->lanes = (int)smaller(feeder->pitch - first, most);
+        for (int row = 0; row < rows->count; row++) {
+            char *copy = feeder->scratch->tile + (ptrdiff_t)row * panel->lanes * size;
+            gather_ahead(plan, &plan->kept, &rows->bases[row], feeder->outputs.first + first, lanes,
+                         copy, ahead);
+            pad_row(copy, lanes, panel->lanes, size);
+            panel->rows[row] = panel->ahead[row] = copy;
+        }
+        take_panel(job, &feeder->strip, panel, false);
+    }
 }
 
 static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t position) {

@@ -2,6 +2,28 @@
 #include "core/layout/gather.h"
 #include "cpu/reduce/job.h"
 
+// Tries plain sums on a run that is not dense, where it is. If they take it, it may be shortened.
+static bool feed_spaced(const Job *job, Strip *strip, const Offsets *base, Run *run) {
+    Spacing spacing = spacing_of(job, &job->plan.reduced);
+    Cursor cursor;
+    cursor_start(&cursor, &job->plan.reduced, base, run->position);
+    Run part = {job->plan.input->data + cursor.at.of[OPERAND_DATA],
+                NULL,
+                (int)smaller(run->length, cursor_run(&cursor)) & -(MAX_VECTOR_BYTES / 2),
+                run->lane,
+                run->fresh,
+                run->position};
+    if (!job->kernels->sum_run(strip, &part, &spacing))
+        return false;
+    *run = part;
+    return true;
+}
+
+static int64_t advance(Run *run) {
+    run->fresh = false;
+    return run->position += run->length;
+}
+
 static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane,
                         const Offsets *base, ptrdiff_t to_next_output, Range elements) {
     const Plan *plan = &job->plan;
@@ -9,7 +31,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     const char *data = plan->input->data;
     int size = element_size(job);
     int capacity = run_capacity(job->kernels->vector_bytes, size);
-    bool in_place = has_dense_pieces(plan);
+    bool in_place = has_dense_pieces(plan), spaced = is_spaced(job, nest);
     int64_t end = elements.first + elements.count;
     Run run = {.lane = lane, .fresh = true, .position = elements.first};
     Cursor cursor;
@@ -18,6 +40,8 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     int64_t runs = 0;
     do {
         run.length = (int)smaller(end - run.position, capacity);
+        if (spaced && feed_spaced(job, strip, base, &run))
+            continue;
         if (in_place) {
             run.data = data + cursor.at.of[OPERAND_DATA];
             // A shorter first run aligns those that follow it.
@@ -41,10 +65,9 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             plan->input->mask_count == 0 ||
             gather_selection(plan, nest, base, run.position, run.length, scratch->selection);
         run.selection = all_selected ? NULL : scratch->selection;
-        job->family->along(strip, &run);
-        run.fresh = false;
-        run.position += run.length;
-    } while (run.position < end && !is_interrupted_at(runs++));
+        if (!job->kernels->sum_run(strip, &run, NULL))
+            job->family->along(strip, &run);
+    } while (advance(&run) < end && !is_interrupted_at(runs++));
 }
 
 static Strip feed_outputs(const Job *job, Scratch *scratch, char *columns, Speculation speculation,

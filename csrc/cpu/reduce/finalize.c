@@ -17,8 +17,14 @@ static int64_t place_of_results(const Plan *plan, const Strip *strip) {
     return strip->lanes <= cursor_run(&cursor) ? cursor.at.of[OPERAND_OUTPUT] : -1;
 }
 
-static bool counts_nonfinite(Statistic statistic) {
-    return statistic >= STAT_NAN_COUNT && statistic <= STAT_NEGINF_COUNT;
+// Whether the statistic is a count that is plainly 0 in every lane.
+static bool counts_nothing(const Strip *strip, Statistic statistic) {
+    if (statistic < STAT_NAN_COUNT || statistic > STAT_ZERO_COUNT || strip->has_exclusions)
+        return false;
+    int64_t zeros = 0;
+    for (int lane = 0; statistic == STAT_ZERO_COUNT && lane < strip->lanes; lane++)
+        zeros |= strip->size - integer_at(strip, COLUMN_NONZERO, lane);
+    return zeros == 0;
 }
 
 void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_output) {
@@ -26,7 +32,7 @@ void finish_strip(const Job *job, Scratch *scratch, Strip *strip, int64_t first_
     int64_t place = place_of_results(&job->plan, strip);
     for (int i = 0; i < job->reduction->output_count && !keeps_states(job->reduction); i++) {
         const Output *output = &job->reduction->outputs[i];
-        if (output->is_zeroed && counts_nonfinite(output->statistic) && !strip->has_exclusions)
+        if (output->is_zeroed && counts_nothing(strip, output->statistic))
             continue;
         int size = dtype_size(output->dtype);
         // Extrema are first written in the input's type, which must not be the wider.

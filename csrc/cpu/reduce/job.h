@@ -49,6 +49,7 @@ typedef struct {
 
 enum {
     PANEL_ROWS = 32,
+    LONG_ROW_BYTES = 4096,    // which the hardware prefetches well
     TASK_BYTES = 1 << 18,     // the least input worth a task of its own
     PARALLEL_BYTES = 1 << 20, // less is finished before a worker could wake
 };
@@ -80,6 +81,19 @@ INLINE bool has_dense_pieces(const Plan *plan) {
            (nest->depth == 1 || nest->loops[0].extent * dtype_size(plan->input->dtype) >= 1024);
 }
 
+// Whether plain sums can read the nest's innermost loop in place, though it is not dense.
+INLINE bool is_spaced(const Job *job, const Nest *nest) {
+    const Input *input = job->plan.input;
+    bool is_strided = nest->loops[0].stride.of[OPERAND_DATA] != sizeof(float);
+    return job->needs == NEED_SUM && input->dtype == DTYPE_FLOAT32 &&
+           is_strided != input->swapped && nest->loops[0].extent >= MAX_VECTOR_BYTES &&
+           input->mask_count == 0 && !input->negated && !input->pager;
+}
+
+INLINE Spacing spacing_of(const Job *job, const Nest *nest) {
+    return (Spacing){nest->loops[0].stride.of[OPERAND_DATA], job->plan.input->swapped};
+}
+
 // Whether the masks are constant along a panel's rows, so that a masked row can just be skipped.
 INLINE bool masks_take_whole_rows(const Job *job) {
     for (int i = 0; i < job->plan.input->mask_count; i++)
@@ -93,6 +107,11 @@ INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
     uint64_t first = load_element(row, size);
     for (int lane = lanes; lane < padded_lanes; lane++)
         store_element(row + lane * size, first, size);
+}
+
+INLINE void take_panel(const Job *job, Strip *strip, const Panel *panel, bool prefetches) {
+    if (!job->kernels->sum_columns(strip, panel, NULL, prefetches))
+        job->family->across(strip, panel);
 }
 
 INLINE void merge_strips(const Job *job, Strip *strip, const Strip *other, int first_lane,

@@ -16,6 +16,7 @@ enum {
     PACKED_BYTES = 512,             // so that a panel and the next fit the L1 cache
     TASKS_PER_THREAD = 16,          // so that a slow core does not hold up the end
     FEW_OUTPUTS = 8,                // fewer would leave a panel's lanes empty
+    MIN_LONG_ROWS = 1024,           // enough to pay for unpacking them
     MIN_PART_ROWS = 8 * PANEL_ROWS, // enough to pay for a merge
 
     // Outputs up to this long go in panels: combining a run's lanes would cost too much.
@@ -26,6 +27,15 @@ enum {
 static int64_t inner_stride(const Nest *nest) {
     int64_t stride = llabs(nest->loops[0].stride.of[OPERAND_DATA]);
     return stride > 0 ? stride : INT64_MAX;
+}
+
+// Whether sum_columns() will probably take the panels.
+static bool takes_plain_sums(const Job *job) {
+    const Input *input = job->plan.input;
+    bool is_rough = (job->needs & ~NEED_SUM) == NEED_SQUARES &&
+                    job->reduction->outputs[0].dtype != DTYPE_FLOAT64;
+    return is_float(input->dtype) && (element_size(job) == 2 || element_size(job) == 4) &&
+           input->mask_count == 0 && (job->needs == NEED_SUM || is_rough);
 }
 
 // How many narrow rows to read as one wide row, if they are adjacent, like an image's pixels.
@@ -39,6 +49,11 @@ static int choose_packing(const Job *job) {
     int packing = 1;
     while (packing * width * element_size(job) < PACKED_BYTES &&
            2 * packing * PANEL_ROWS <= plan->reduced.size)
+        packing *= 2;
+    bool prefers_long_rows =
+        takes_plain_sums(job) && job->schedule.threads <= MAX_WIDE_STRIP_THREADS;
+    while (prefers_long_rows && packing * width * element_size(job) < LONG_ROW_BYTES &&
+           2 * packing * MIN_LONG_ROWS <= plan->reduced.size)
         packing *= 2;
     return packing;
 }
@@ -84,17 +99,15 @@ static int64_t shape_across(Job *job) {
     int64_t rows = clamp(plan->reduced.size, 1, PANEL_ROWS);
     int64_t lanes = STRIP_LANES;
     bool in_place =
-        is_dense(plan, &plan->kept) && (schedule->packing > 1 || width >= MAX_VECTOR_BYTES);
-    if (in_place) {
+        is_spaced(job, &plan->kept) ||
+        (is_dense(plan, &plan->kept) && (schedule->packing > 1 || width >= MAX_VECTOR_BYTES));
+    if (in_place)
         schedule->segment = width;
-    } else if (job->needs == NEED_SUM && element_size(job) == 4 && width >= STRIP_LANES / 4) {
-        lanes = power_of_two_within(smaller(width, STRIP_LANES)); // long rows gather faster
-        rows = schedule->panel_rows = (int)(TILE_BYTES / (4 * lanes));
-    } else {
+    else
         lanes = smaller(lanes, TILE_BYTES / 2 / (rows * element_size(job)));
-    }
     // Long rows read faster, but need more folds into a larger state, which pays if it is simple.
-    bool is_light = job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
+    bool is_plain = takes_plain_sums(job);
+    bool is_light = is_plain || job->needs == NEED_SUM || job->needs == NEED_EXTREMA;
     if (in_place && job->needs == NEED_SUM && element_size(job) == 1 &&
         !is_float(plan->input->dtype)) { // a fold costs as much as a dozen rows of bytes
         rows = schedule->panel_rows = MAX_PANEL_ROWS;
@@ -103,11 +116,10 @@ static int64_t shape_across(Job *job) {
                schedule->threads <= MAX_WIDE_STRIP_THREADS && plan->reduced.size > PANEL_ROWS) {
         lanes = MAX_STRIP_LANES;
         // sum_columns() reads a few rows at a time, however many a panel has.
-        bool is_plain = job->needs == NEED_SUM && plan->input->dtype == DTYPE_FLOAT32 &&
-                        plan->input->mask_count == 0;
         rows = schedule->panel_rows = is_plain ? MAX_PANEL_ROWS : WIDE_PANEL_ROWS;
-    } else if (in_place && (job->needs & NEED_EXTREMA) && (job->needs & NEED_SQUARES)) {
-        rows = schedule->panel_rows = MAX_PANEL_ROWS; // the costliest folds
+    } else if (in_place &&
+               (is_plain || ((job->needs & NEED_EXTREMA) && (job->needs & NEED_SQUARES)))) {
+        rows = schedule->panel_rows = MAX_PANEL_ROWS; // folds are much of the work
     }
     if (plan->input->mask_count > 0 && !(in_place && masks_take_whole_rows(job)))
         lanes = smaller(lanes, SELECTION_BYTES / rows);
@@ -144,7 +156,8 @@ static void split_into_tasks(Job *job, int64_t bytes) {
     }
     int64_t grain = schedule->shape == SHAPE_ALONG ? MAX_RUN_LENGTH
                                                    : (int64_t)MIN_PART_ROWS * schedule->packing;
-    if (schedule->shape == SHAPE_ACROSS && outputs >= 2 * NARROW_STRIP_LANES * schedule->threads)
+    if (schedule->shape == SHAPE_ACROSS && outputs >= 2 * NARROW_STRIP_LANES * schedule->threads &&
+        !takes_plain_sums(job))
         grain *= 8; // narrower strips will do, and need no merging
     if (schedule->interleaved)
         grain = smaller(job->plan.reduced.loops[0].extent, TASK_BYTES);

@@ -59,7 +59,7 @@ Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range ele
             batch.ahead = later + first * batch.pitch;
             batch.source = data + lane * stride + first * size;
             fill_panel(job, &batch, lanes);
-            job->family->across(&strip, &panel);
+            take_panel(job, &strip, &panel, false);
         }
     }
     return strip;

@@ -1,5 +1,5 @@
 // Counts, extrema and sums along a run. The lanes share the run, and are combined at its end.
-#include "kernels/summary/rough_sums.h"
+#include "kernels/summary/speculation.h"
 
 // The result of a pass, with a step's vectors of extrema and counts combined into one.
 typedef struct {
@@ -150,13 +150,6 @@ static bool try_fast_paths(Strip *strip, const Run *run) {
         return false;
     if (dtype_size(dtype) == 1)
         return PER_ISA(summarize_float8)(strip, run);
-    if (speculation->rough_backoff > 0) {
-        speculation->rough_backoff--;
-    } else if (run->length >= ROUGH_LANES && rough_sums_suffice(strip)) {
-        if (try_rough_run(strip, run))
-            return true;
-        back_off_rough_sums(strip);
-    }
     bool is_ordinary = !speculation->zeros && !speculation->split && !speculation->nonfinite;
     if (is_ordinary && !strip->exact) // the general pass is quicker
         return false;

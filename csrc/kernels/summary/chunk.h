@@ -8,7 +8,7 @@ typedef struct {
     int offset; // lanes into the panel
     int lane;   // in the strip
     int rows;
-    bool fresh, last;
+    bool fresh;
     PrefetchPattern pattern;
     Reals bounds[MAX_STEP_CHAINS];
 } Chunk;
@@ -113,40 +113,18 @@ INLINE bool within_bounds(const Chunk *chunk, const PassResult *result, DType dt
     return !any_set(exceeded);
 }
 
-// Adds plain sums to the balls' high parts alone, as is usually exact, or else returns false.
-// Taking the larger term from a rounded sum is exact, so one of the two tests sees any error.
-INLINE bool fold_plain_sums(Strip *strip, const Chunk *chunk, const PassResult *summed,
-                            DType dtype) {
-    Reals totals[MAX_STEP_CHAINS];
-    Bits errors = NO_LANES;
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
-        Reals before = (Reals)load_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES);
-        Reals more = summed->chains[i].values.high;
-        totals[i] = before + more;
-        errors |= (Bits)(totals[i] - before - more) | (Bits)(totals[i] - more - before);
-    }
-    if (any_set(errors))
-        return false;
-    UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++)
-        store_column(strip, COLUMN_SUM, chunk->lane + i * REAL_LANES, (Bits)totals[i]);
-    return true;
-}
-
-INLINE void fold_sums(Strip *strip, const Chunk *chunk, const PassResult *tracked,
-                      const PassResult *summed, unsigned sums, DType dtype) {
-    if (sums == SUM_VALUES && !sums_halves(sums, dtype) && !chunk->fresh && !strip->exact &&
-        fold_plain_sums(strip, chunk, summed, dtype))
-        return;
+INLINE void fold_sums(Strip *strip, const Chunk *chunk, const PassResult *result, unsigned sums,
+                      DType dtype) {
     Enclosure enclosures[MAX_STEP_CHAINS];
     UNROLLED_FOR (int i = 0; i < step_chains(dtype); i++) {
         int lane = chunk->lane + i * REAL_LANES;
-        Enclosure own = enclose(summed->chains[i], chunk->bounds[i], chain_span(tracked, i, dtype),
+        Enclosure own = enclose(result->chains[i], chunk->bounds[i], chain_span(result, i, dtype),
                                 (SumSize){chunk->rows, chunk->rows + 1}, sums, dtype);
         if (strip->exact)
             enclosures[i] = own;
         else
             fold_enclosure(strip, lane, own, chunk->fresh, sums & SUM_SQUARES);
-        if (!chunk->last && (chunk->fresh || has_pivot(sums, dtype)))
+        if (!chunk->panel->last && (chunk->fresh || has_pivot(sums, dtype)))
             store_column(strip, COLUMN_BOUND, lane, (Bits)chunk->bounds[i]);
     }
     if (strip->exact)
@@ -167,20 +145,8 @@ INLINE bool try_pass(Strip *strip, Chunk *chunk, Tracking tracking, unsigned sum
             raise_bounds(chunk, &result, dtype);
             return false;
         }
-        fold_sums(strip, chunk, &result, &result, sums, dtype);
+        fold_sums(strip, chunk, &result, sums, dtype);
     }
     fold_tracked(strip, chunk, &result, tracking, dtype);
-    return true;
-}
-
-// The same for lanes that have no bounds yet: one pass for the extrema, and one to sum.
-INLINE bool try_two_passes(Strip *strip, Chunk *chunk, unsigned sums, DType dtype) {
-    PassResult tracked, summed;
-    pass_over_chunk(TRACK_SPAN, 0, &tracked, chunk, dtype);
-    if (!check_tracking(strip, chunk, &tracked, TRACK_SPAN, dtype) || strip->speculation.split)
-        return false;
-    raise_bounds(chunk, &tracked, dtype);
-    pass_over_chunk(TRACK_SPAN, sums, &summed, chunk, dtype);
-    fold_sums(strip, chunk, &tracked, &summed, sums, dtype);
     return true;
 }

@@ -1,12 +1,12 @@
 // Plain sums of short float32 rows, adjacent in memory. Each row is added up into one vector, and
 // only those are transposed, which takes far fewer shuffles than making a panel of the rows.
+#include "core/base/float_mode.h"
 #include "kernels/summary/rough_sums.h"
 
 typedef struct {
     const char *row;     // the first of the next REAL_LANES
     const char *fetched; // the next address to pass to prefetch_onward()
     int bytes;           // of a row
-    Extrema extrema;     // only without squares
 } Reader;
 
 INLINE Reals add_neighbours(Reals a, Reals b) {
@@ -24,8 +24,7 @@ INLINE RoughSums totals_of(RoughSums *rows) {
 }
 
 // Takes up to a vector from each of REAL_LANES rows.
-INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSums *rows,
-                      unsigned needs) {
+INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSums *rows) {
     const char *read = reader->row + (ptrdiff_t)(at + bytes) * REAL_LANES;
     for (; reader->fetched < read; reader->fetched += TURN_BYTES)
         prefetch_onward(reader->fetched);
@@ -33,8 +32,6 @@ INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSum
         const char *source = reader->row + (ptrdiff_t)i * reader->bytes + at;
         Bits elements = bytes == VECTOR_BYTES ? load_bits(source) : load_first(source, bytes);
         source = bytes == VECTOR_BYTES ? source : (const char *)&elements;
-        if (needs == NEED_SUM)
-            track_floats(&reader->extrema, elements, ALL_LANES, TRACK_SPAN, sizeof(float));
         UNROLLED_FOR (int half = 0; half < VECTOR_BYTES; half += VECTOR_BYTES / 2) {
             Reals x = load_reals(source + half, DTYPE_FLOAT32);
             rows[i] = is_first && half == 0 ? (RoughSums){x, x * x} : add_roughly(rows[i], x);
@@ -43,45 +40,39 @@ INLINE void add_slice(Reader *reader, int at, int bytes, bool is_first, RoughSum
 }
 
 // Sums the next ROUGH_LANES rows. Returns false if plain sums will not do, and must be redone.
-INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, unsigned needs) {
-    reader->extrema = empty_extrema(DTYPE_FLOAT32);
+INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, bool has_squares) {
     Bits unsuited = NO_LANES;
     for (int lane = first_lane; lane < first_lane + ROUGH_LANES; lane += REAL_LANES) {
         RoughSums rows[REAL_LANES];
-        add_slice(reader, 0, VECTOR_BYTES, true, rows, needs);
+        add_slice(reader, 0, VECTOR_BYTES, true, rows);
         int at = VECTOR_BYTES;
         for (; at + VECTOR_BYTES <= reader->bytes; at += VECTOR_BYTES)
-            add_slice(reader, at, VECTOR_BYTES, false, rows, needs);
+            add_slice(reader, at, VECTOR_BYTES, false, rows);
         if (at < reader->bytes)
-            add_slice(reader, at, reader->bytes % VECTOR_BYTES, false, rows, needs);
+            add_slice(reader, at, reader->bytes % VECTOR_BYTES, false, rows);
         reader->row += (ptrdiff_t)REAL_LANES * reader->bytes;
         RoughSums sums = totals_of(rows);
-        if (needs == NEED_SUM) {
-            fold_ball(strip, COLUMN_SUM, lane, (Ball){sums.values + 0}, true); // never -0
-        } else {
-            // A term passes the additions in its lane, and at most 3 between lanes.
-            int depth = length / REAL_LANES + 4;
-            unsuited |= need_exact_sums(sums, (SumSize){length, depth}, needs);
-            fold_rough_sums(strip, lane, sums, (SumSize){length, depth}, true, needs);
-        }
+        // A term passes the additions in its lane, and at most 3 between lanes.
+        SumSize size = {length, length / REAL_LANES + 4};
+        unsuited |= need_exact_sums(strip, sums, size, has_squares);
+        fold_rough_sums(strip, lane, sums, size, true, has_squares);
     }
-    if (needs != NEED_SUM)
-        return !any_set(unsuited);
-    Extent extent =
-        extent_of_all_lanes(extent_of(&reader->extrema, TRACK_SPAN, DTYPE_FLOAT32), sizeof(float));
-    return !any_set(nonfinite_lanes(extent.top, DTYPE_FLOAT32)) &&
-           !needs_split(extent, length, needs, DTYPE_FLOAT32);
+    return !any_set(unsuited);
 }
 
-INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int length, unsigned needs) {
+INLINE int sum_chunks(Strip *shared_strip, int lane, const char *rows, int length,
+                      bool has_squares) {
     Strip strip = *shared_strip; // a copy, which the stores cannot alias
     Reader reader = {rows, rows, length * (int)sizeof(float)};
-    for (; lane + ROUGH_LANES <= strip.lanes; lane += ROUGH_LANES)
-        if (!sum_chunk(&strip, lane, &reader, length, needs)) {
-            back_off_rough_sums(shared_strip);
-            break;
-        }
-    return lane;
+    int end = lane;
+    if (!has_squares)
+        clear_inexact_flag();
+    while (end + ROUGH_LANES <= strip.lanes && sum_chunk(&strip, end, &reader, length, has_squares))
+        end += ROUGH_LANES;
+    end = !has_squares && may_have_rounded() ? lane : end;
+    if (end + ROUGH_LANES <= strip.lanes)
+        back_off_rough_sums(shared_strip);
+    return end;
 }
 
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length) {
@@ -89,10 +80,6 @@ int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length
         strip->speculation.rough_backoff > 0)
         return lane;
     if (strip->needs == NEED_SUM)
-        return sum_chunks(strip, lane, rows, length, NEED_SUM);
-    if (!rough_sums_suffice(strip))
-        return lane;
-    return strip->needs == NEED_SQUARES
-               ? sum_chunks(strip, lane, rows, length, NEED_SQUARES)
-               : sum_chunks(strip, lane, rows, length, NEED_SUM | NEED_SQUARES);
+        return sum_chunks(strip, lane, rows, length, false);
+    return rough_sums_suffice(strip) ? sum_chunks(strip, lane, rows, length, true) : lane;
 }

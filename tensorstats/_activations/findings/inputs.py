@@ -55,13 +55,16 @@ class Inputs:
         return known[2] if known[1] is not None and known[1] == _version(tensor) else None
 
     def read(self, tensors: dict[str, Any], mask: Mask | None, is_for_later: bool) -> list[Seen]:
-        """The floating ones that can be read."""
+        """The floating ones that can be read, but for those that are known to be finite."""
         seen = []
         for name, tensor in tensors.items():
+            known = self._recall(tensor)
+            if known and not is_for_later and (found := known()).count == found.size:
+                continue
             if tensor.is_floating_point():
                 with contextlib.suppress(*UNREADABLE):
                     batch = Batch.of(tensor, mask)
-                    find_stats = self._recall(tensor) or _read(batch, is_for_later)
+                    find_stats = known or _read(batch, is_for_later)
                     self.remember(tensor, find_stats)
                     seen.append(Seen(name, batch.emptied() if is_for_later else batch, find_stats))
         return seen
