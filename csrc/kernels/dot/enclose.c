@@ -94,6 +94,10 @@ INLINE Ball add_step(Ball sum, Step step, Method method) {
     return add_two(sum, step.halves[0], step.halves[1], method);
 }
 
+INLINE Ball join_sums(Ball x, Ball y, bool in_balls) {
+    return in_balls ? ball_add(x, y) : plain_sum(x.high + y.high, higher(x.radius, y.radius));
+}
+
 // Of each two lanes that are `distance` apart, moves both of `a` to the first lane of the two
 // vectors, and both of `b` to the second.
 INLINE void trade_lanes(Reals *a, Reals *b, int distance) {
@@ -115,8 +119,7 @@ INLINE Ball totals_of(Ball sums[REAL_LANES], Method method) {
             trade_lanes(&x.high, &y.high, 1 << round);
             trade_lanes(&x.low, &y.low, 1 << round);
             trade_lanes(&x.radius, &y.radius, 1 << round);
-            sums[i] = method.in_balls ? ball_add(x, y)
-                                      : plain_sum(x.high + y.high, higher(x.radius, y.radius));
+            sums[i] = join_sums(x, y, method.in_balls);
         }
     }
     return sums[0];
@@ -161,17 +164,33 @@ INLINE void add_along(Ball *sums, PairPanel panel, int count, Ahead ahead, Metho
     }
 }
 
-// Reads one row in pieces, side by side. Its total is the first lane of the result.
+// The total of all lanes of all sums, in every lane.
+__attribute__((noinline)) static Ball total_of(const Ball sums[REAL_LANES], bool in_balls) {
+    Ball total = sums[0];
+    for (int i = 1; i < REAL_LANES; i++)
+        total = join_sums(total, sums[i], in_balls);
+    FOR_EACH_DISTANCE (distance, 8) {
+        Ball other = {(Reals)exchange((Bits)total.high, distance),
+                      (Reals)exchange((Bits)total.low, distance),
+                      (Reals)exchange((Bits)total.radius, distance)};
+        total = join_sums(total, other, in_balls);
+    }
+    return total;
+}
+
+// Reads one row in pieces, side by side, unless balls make the arithmetic the slower part.
 INLINE Ball sum_row(const PairPanel *panel, int row, Method method) {
     Ahead ahead = {AHEAD_BYTES, AHEAD_BYTES};
     PairPanel pieces = rows_from(*panel, row, 0, 0, method.dtype);
-    pieces.length = panel->length / REAL_LANES & -STEP;
+    pieces.length = method.in_balls ? 0 : panel->length / REAL_LANES & -STEP;
     pieces.a.pitch = pieces.b.pitch = (ptrdiff_t)pieces.length * dtype_size(method.dtype);
-    Ball sums[REAL_LANES] = {0};
+    Ball sums[REAL_LANES] = {0}, totals[REAL_LANES];
     add_along(sums, pieces, REAL_LANES, ahead, method);
-    add_along(sums, rows_from(*panel, row, 0, REAL_LANES * pieces.length, method.dtype), 1, ahead,
-              method);
-    return totals_of((Ball[REAL_LANES]){totals_of(sums, method)}, method);
+    add_along(sums, rows_from(*panel, row, 0, REAL_LANES * pieces.length, method.dtype), 1,
+              (Ahead){REAL_LANES * AHEAD_BYTES, REAL_LANES * AHEAD_BYTES}, method);
+    UNROLLED_FOR (int i = 0; i < REAL_LANES; i++) // a copy, so that the sums stay in registers
+        totals[i] = sums[i];
+    return total_of(totals, method.in_balls);
 }
 
 // Stores a vector of running sums, `spacing` lanes apart.
