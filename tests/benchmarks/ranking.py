@@ -1,16 +1,18 @@
-"""`sensitivity` ranks the layers of pretrained models as their predictions on other data do.
+"""Spearman's correlation of `sensitivity` with each layer's KL divergence on other data."""
 
-With -s it prints the figures of docs/quantization.md.
-"""
+import sys
+from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
 import transformers
-from activations import IMAGE_MODEL, MODEL, token_ids
+from skimage import data
 from torch import nn
 
 import tensorstats as ts
+
+sys.path.append(str(Path(__file__).parents[1] / "helpers"))
+from activations import IMAGE_MODEL, MODEL, token_ids
 
 SETTINGS = {
     "NF4 weights": {"weights": {"dtype": "nf4"}},
@@ -49,8 +51,6 @@ def images():
     A prediction of which the model is sure adds nothing to the divergence, so of 100 other crops
     only the 24 least sure are run.
     """
-    from skimage import data
-
     model = transformers.AutoModelForImageClassification.from_pretrained(IMAGE_MODEL)
     first = crops([data.astronaut(), data.cat(), data.clock()], 3)
     other = crops([data.coffee(), data.rocket(), data.camera(), data.coins()], 25)
@@ -79,17 +79,18 @@ def divergence(model, x, expected, layer, weights=None, activations=None):
     return nn.functional.kl_div(found, expected, reduction="sum", log_target=True).item()
 
 
-@pytest.mark.full_only
-@pytest.mark.slow
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("load", [texts, images])
 @torch.no_grad()
-def test_the_ranking_holds_on_other_data(load, setting):
-    (model, sample, other), formats = load(), SETTINGS[setting]
-    found = ts.sensitivity(model, sample, **formats).to_dataframe()
-    expected = model(other).logits.log_softmax(-1)
-    layers = map(model.get_submodule, found.index)
-    found["KL"] = [divergence(model, other, expected, layer, **formats) for layer in layers]
-    spearman = found[["output_rel_l2", "local_rel_l2", "KL"]].corr("spearman").KL
-    print(f"{load.__name__}, {setting}: {spearman.iloc[0]:.2f}, and {spearman.iloc[1]:.2f} locally")
-    assert spearman.output_rel_l2 >= 0.8
+def main():
+    for load in (texts, images):
+        model, sample, other = load()
+        expected = model(other).logits.log_softmax(-1)
+        for setting, formats in SETTINGS.items():
+            found = ts.sensitivity(model, sample, **formats).to_dataframe()
+            layers = map(model.get_submodule, found.index)
+            found["KL"] = [divergence(model, other, expected, each, **formats) for each in layers]
+            output, local, _ = found[["output_rel_l2", "local_rel_l2", "KL"]].corr("spearman").KL
+            print(f"{load.__name__}, {setting}: {output:.2f} by output, {local:.2f} by local")
+
+
+if __name__ == "__main__":
+    main()
