@@ -15,6 +15,11 @@ WIDTH, HEADS, LENGTH = 64, 4, 24
 IDS = torch.randint(100, (2, LENGTH), generator=torch.Generator().manual_seed(0))
 
 
+@pytest.fixture(autouse=True)
+def same_weights():
+    torch.manual_seed(0)
+
+
 class Rotary(nn.Module):
     base, first = 10_000, 0
 

@@ -23,6 +23,11 @@ FORMATS = [
 ROWS = {"dtype": "int4", "channel_axis": 0}
 
 
+@pytest.fixture(autouse=True)
+def same_weights():
+    torch.manual_seed(0)
+
+
 def quantized(x, to):
     options = to if isinstance(to, dict) else {"dtype": to}
     return x if to is None else torch.from_numpy(ts.fake_quantize(x, **options)).to(x.dtype)
@@ -50,7 +55,6 @@ def test_the_errors_are_those_of_a_model_quantized_by_hand(to):
 
 @pytest.mark.parametrize("to", [ROWS, "nvfp4"], ids=str)
 def test_every_kind_of_layer_is_the_same_matrix_product(to):
-    torch.manual_seed(0)
     linear, x = nn.Linear(32, 6), randn(5, 32)
     weight, expected = linear.weight, ts.sensitivity(linear, x, weights=to, activations=to)[""]
     cases = [
