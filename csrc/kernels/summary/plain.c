@@ -39,8 +39,8 @@ INLINE Reals load_chain(const char *step, int chain, Mode mode) {
         return load_reals(source, mode.dtype);
     Words words;
     if (mode.layout == SWAPPED) {
-        VECTOR_OF(uint8_t, sizeof words)
-        swapped, bytes = (typeof(bytes))load_words(source, 4, false);
+        typedef VECTOR_OF(uint8_t, sizeof(Words)) WordBytes;
+        WordBytes bytes = (WordBytes)load_words(source, 4, false), swapped;
         UNROLLED_FOR (int i = 0; i < 4 * REAL_LANES; i++)
             swapped[i] = bytes[i ^ 3];
         words = (Words)swapped;
@@ -66,7 +66,9 @@ INLINE void add_step(RoughSums *sums, const char *source, Mode mode) {
 
 // Counts down.
 static bool is_backing_off(Strip *strip) {
-    return strip->speculation.rough_backoff > 0 && strip->speculation.rough_backoff-- > 0;
+    bool is_waiting = strip->speculation.rough_backoff > 0;
+    strip->speculation.rough_backoff -= is_waiting;
+    return is_waiting;
 }
 
 INLINE bool sum_run(Strip *strip, const Run *run, Mode mode) {

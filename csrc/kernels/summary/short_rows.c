@@ -53,9 +53,9 @@ INLINE bool sum_chunk(Strip *strip, int first_lane, Reader *reader, int length, 
         reader->row += (ptrdiff_t)REAL_LANES * reader->bytes;
         RoughSums sums = totals_of(rows);
         // A term passes the additions in its lane, and at most 3 between lanes.
-        SumSize size = {length, length / REAL_LANES + 4};
-        unsuited |= need_exact_sums(strip, sums, size, has_squares);
-        fold_rough_sums(strip, lane, sums, size, true, has_squares);
+        int depth = length / REAL_LANES + 4;
+        unsuited |= need_exact_sums(strip, sums, (SumSize){length, depth}, has_squares);
+        fold_rough_sums(strip, lane, sums, (SumSize){length, depth}, true, has_squares);
     }
     return !any_set(unsuited);
 }
