@@ -95,6 +95,14 @@ def test_an_output_that_is_passed_on_is_read_once_if_unchanged(mode, kind, hooke
         assert len(reads) == (2 if kind is Passes else 4)
 
 
+def test_the_input_of_a_call_that_has_ended_is_not_kept():
+    model, x = nn.Tanh(), randn(4, 8)
+    with ts.watch(model):
+        model(x)
+        x = weakref.ref(x)
+        assert x() is None
+
+
 @pytest.mark.parametrize("torch_threads", [1, 2])
 def test_large_outputs_are_read_on_the_threads_of_pytorch(torch_threads, request):
     request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))

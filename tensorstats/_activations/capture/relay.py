@@ -57,7 +57,8 @@ class Relay:
         version = output._version
         is_same = last and last.tensor() is output and last.version == version
         reading = last.reading if last and is_same and self._is_direct(last.call, call) else []
-        self._last = _Output(call, weakref.ref(output), version, reading)
+        bare = Call(call.module, call.name, call.label, call.parent, mask=call.mask)  # no inputs
+        self._last = _Output(bare, weakref.ref(output), version, reading)
         return reading
 
     @staticmethod
