@@ -95,6 +95,21 @@ def test_an_output_that_is_passed_on_is_read_once_if_unchanged(mode, kind, hooke
         assert len(reads) == (2 if kind is Passes else 4)
 
 
+def test_an_output_that_a_given_function_changes_is_read_again():
+    class Calls(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Tanh()
+
+        def forward(self, x, change):
+            change(x := self.layer(x))
+            return x
+
+    with ts.watch(model := Calls()) as run:
+        output = model(randn(4, 8), lambda y: y.data.mul_(100))
+    assert run.stats("") == ts.stats(output)
+
+
 def test_the_input_of_a_call_that_has_ended_is_not_kept():
     model, x = nn.Tanh(), randn(4, 8)
     with ts.watch(model):

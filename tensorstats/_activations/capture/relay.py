@@ -4,6 +4,7 @@ PyTorch's version counter misses a change through `.data`, NumPy or a custom ker
 used again only if none of the code that has run since could make such a change.
 """
 
+import inspect
 import sys
 import weakref
 from collections.abc import Callable
@@ -15,13 +16,15 @@ from tensorstats._activations.capture.hooks import Call
 from tensorstats._inputs.tensors import is_torch
 
 Reading = list[Callable[[], Any]]  # of a tensor; empty until one of its names has read it
+_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 @lru_cache(1024)
 def _names_in(code: CodeType) -> frozenset[str] | None:
-    """The attributes and globals that it uses, or None if it may reach others."""
+    """The attributes and globals that it uses, or None if it may reach others, or be given them."""
     has_closures = code.co_freevars or any(isinstance(each, CodeType) for each in code.co_consts)
-    return None if has_closures else frozenset(code.co_names)
+    takes_more = code.co_argcount + code.co_kwonlyargcount > 2 or code.co_flags & _VARIADIC
+    return None if has_closures or takes_more else frozenset(code.co_names)
 
 
 def _only_calls_children(module: Any) -> bool:
