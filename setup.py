@@ -101,6 +101,7 @@ class BuildExtension(build_ext):
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         if sdk := os.environ.get("VULKAN_SDK"):
             ext.include_dirs.append(f"{sdk}/include")
+            os.environ["PATH"] += f"{os.pathsep}{sdk}/bin"
         ext.include_dirs += ["shaders", self.build_temp]
         has_vulkan = self.add_driver(ext, "vulkan", self.missing_vulkan_part(ext))
         has_cuda = self.add_driver(ext, "cuda", self.missing_cuda_part())

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import mmap
+import sys
 
 import numpy as np
 import pytest
@@ -170,7 +171,11 @@ def fenced():
     memory = np.frombuffer(mmap.mmap(-1, 34 * page), np.uint8)
     for start in (0, 33 * page):
         fence = ctypes.c_void_p(memory.ctypes.data + start)
-        assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+        size, no_access, before = ctypes.c_size_t(page), 1, ctypes.byref(ctypes.c_ulong())
+        if sys.platform == "win32":
+            assert ctypes.windll.kernel32.VirtualProtect(fence, size, no_access, before)
+        else:
+            assert ctypes.CDLL(None).mprotect(fence, size, 0) == 0
     return memory[page:-page]
 
 

@@ -23,7 +23,7 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 
 def cpu_results(a, b, **options):
-    for isa, shortcuts in itertools.product(ISAS if gpu() == "vulkan" else (), (True, False)):
+    for isa, shortcuts in itertools.product(ISAS if gpu() != "cuda" else (), (True, False)):
         with settings(isa, shortcuts=shortcuts):
             yield f"{isa}, {shortcuts=}", ts.vecdot(a, b, **options)
 
@@ -43,7 +43,7 @@ def check(a, b, dtype=None, on_device=True, **options):
     dtype = dtype or reference.result_dtype("sum", a.dtype.newbyteorder("="))
     expected = dot_reference.vecdot(a, b, dtype, **options)
     results = [*cpu_results(a, b, dtype=dtype, **options)]
-    results += device_results(a, b, dtype=dtype, **options) if on_device else []
+    results += device_results(a, b, dtype=dtype, **options) if on_device and gpu() else []
     for path, result in results:
         assert_same_bits(result, expected, f"{a.dtype}{a.shape} by {b.dtype}{b.shape} on {path}")
 

@@ -14,7 +14,6 @@ ROOT = Path(__file__).parents[2]
 COMPILER = [
     "ccache",
     "aarch64-linux-gnu-gcc",
-    "-O2",
     "-ffp-contract=off",
     "-fno-strict-aliasing",
     f"-I{ROOT}/csrc",
@@ -29,8 +28,9 @@ pytestmark = pytest.mark.slow
 every_dtype = pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)
 
 
-def build(folder, isa):
+def build(folder, isa, optimization):
     """Compiles one instruction set's kernels, which then stand in for the other's too."""
+    compiler = COMPILER + optimization
     other = "generic" if isa == "neon" else "neon"
     commands = [
         [
@@ -45,7 +45,7 @@ def build(folder, isa):
     ]
     with ThreadPoolExecutor(2) as pool:
         list(
-            pool.map(lambda args: subprocess.run(COMPILER + args, cwd=folder, check=True), commands)
+            pool.map(lambda args: subprocess.run(compiler + args, cwd=folder, check=True), commands)
         )
     sources = [*ROOT.glob("csrc/core/**/*.c"), *ROOT.glob("csrc/cpu/**/*.c"), *folder.glob("*.o")]
     link = [
@@ -58,18 +58,25 @@ def build(folder, isa):
         "-o",
         "server",
     ]
-    subprocess.run(COMPILER + link, cwd=folder, check=True)
+    subprocess.run(compiler + link, cwd=folder, check=True)
     return folder / "server"
 
 
-# Arm never chooses the generic kernels by itself, and every other test runs them on the host.
+# Without forced inlining, each kernel is compiled once and not for every type. Arm never chooses
+# the generic kernels by itself, and every other test runs them on the host.
 @pytest.fixture(
-    scope="module", params=["neon", pytest.param("generic", marks=pytest.mark.full_only)]
+    scope="module",
+    params=[
+        pytest.param(("neon", ["-Og", "-Dalways_inline="]), id="neon-plain"),
+        pytest.param(("neon", ["-O2"]), id="neon", marks=pytest.mark.full_only),
+        pytest.param(("generic", ["-O2"]), id="generic", marks=pytest.mark.full_only),
+    ],
 )
 def server(request, tmp_path_factory):
-    command = ["qemu-aarch64", build(tmp_path_factory.mktemp("arm"), request.param)]
+    isa, optimization = request.param
+    command = ["qemu-aarch64", build(tmp_path_factory.mktemp("arm"), isa, optimization)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline().decode().split() == [request.param] * 2
+        assert process.stdout.readline().decode().split() == [isa] * 2
         yield process
     assert process.returncode == 0
 

@@ -6,7 +6,6 @@ import gc
 import math
 import os
 import re
-import resource
 import subprocess
 import sys
 import tempfile
@@ -144,6 +143,12 @@ def use_cuda():
     _gpu = "cuda"
 
 
+def leave_out_gpus():
+    """From now on, every path and every place is on the CPU."""
+    global _gpu
+    _gpu = None
+
+
 def gpu():
     return _gpu
 
@@ -161,7 +166,7 @@ def every_path(threads=(None,), op="stats", dtype=None):
     output sent down the exact path."""
     if gpu() == "cuda":
         return CUDA_PATHS
-    is_left_out = op != "stats" and np.dtype(dtype).name in _left_to_stats
+    is_left_out = not gpu() or (op != "stats" and np.dtype(dtype).name in _left_to_stats)
     return ([] if is_left_out else VULKAN_PATHS) + [
         OnCpu(isa, count, shortcuts)
         for isa in ISAS
@@ -190,8 +195,8 @@ class Place:
 
 
 def every_place():
-    names = ("cuda", "borrowed") if gpu() == "cuda" else (*ISAS, "vulkan", "resident")
-    return [Place(name) for name in names]
+    names = {"cuda": ("cuda", "borrowed"), "vulkan": (*ISAS, "vulkan", "resident"), None: ISAS}
+    return [Place(name) for name in names[gpu()]]
 
 
 def assert_within_one_unit(actual, expected, op, x, axis, where):
@@ -292,6 +297,8 @@ def peak_memory():
 
 def cap_memory(extra):
     """Lets this process allocate only so many more bytes. Mapped files do not count."""
+    import resource  # which Windows lacks
+
     held = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     resource.setrlimit(resource.RLIMIT_DATA, (held + extra, resource.RLIM_INFINITY))
 
