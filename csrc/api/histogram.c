@@ -77,9 +77,14 @@ static bool least_element_from(Edge edge, bool strictly, DType dtype, uint64_t *
         return true;
     }
     __int128 highest = largest_integer(dtype), lowest = is_signed_integer(dtype) ? -highest - 1 : 0;
-    long double value = fminl(fmaxl(edge.value, -0x1p65L), 0x1p65L);
-    __int128 least = strictly ? (__int128)floorl(value) + 1 : (__int128)ceill(value);
-    least += value == edge.value ? (int64_t)edge.remainder : 0;
+    // In two halves, since on Windows the runtime's helpers for long double cannot be trusted.
+    LongDouble value = edge.value < -0x1p65 ? -0x1p65 : edge.value > 0x1p65 ? 0x1p65 : edge.value;
+    int64_t high = (int64_t)(value * 0x1p-32);
+    LongDouble rest = value - (LongDouble)high * 0x1p32;
+    int64_t low = (int64_t)rest;
+    low += strictly ? rest >= (LongDouble)low : rest > (LongDouble)low;
+    low += value == edge.value ? (int64_t)edge.remainder : 0;
+    __int128 least = (__int128)high * (1LL << 32) + low;
     *bits = (uint64_t)(least < lowest ? lowest : least);
     return least <= highest;
 }
