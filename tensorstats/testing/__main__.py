@@ -4,6 +4,7 @@ import argparse
 import ast
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,16 @@ def _shapes(text: str) -> list[Any]:
     return [entry if entry[1:] else entry[0] for entry in entries]
 
 
+_PARSERS: dict[str, Callable[[str], Any]] = {"shapes": _shapes, "only": str}
+
+
 def _keywords(pairs: list[str]) -> dict[str, Any]:
     keywords = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not equals:
             raise ValueError(f"{pair!r} is not of the form NAME=VALUE")
-        keywords[name] = _shapes(text) if name == "shapes" else _value(text)
+        keywords[name] = _PARSERS.get(name, _value)(text)
     # `overflow` is an argument too, with the same meaning.
     if rules := {name: keywords.pop(name) for name in CHOICES if name in keywords}:
         framework = str(keywords.get("conventions", "numpy"))

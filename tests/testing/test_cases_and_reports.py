@@ -132,6 +132,11 @@ def test_it_warns_when_most_cases_are_left_out():
         assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_it_is_not_ok_to_have_tested_nothing():
+    with pytest.warns(testing.InconclusiveWarning):
+        assert not check(np.max, "max", only="empty-vector").ok
+
+
 def test_ranges_can_be_quantized_or_given():
     quantization = {"scale": 0.5, "zero_point": 3}
     fn = lambda *ends, dtype: ts.arange(*ends, dtype=dtype, **quantization)  # noqa: E731

@@ -71,7 +71,7 @@ def test_the_files_alone_judge_a_result_as_the_command_does(arguments, tmp_path,
 
 
 def test_every_file_is_in_c_order(tmp_path):
-    assert main(["export", "sum", str(tmp_path), "--only", "strides|n33-columns"]) == 0
+    assert main(["export", "sum", str(tmp_path), "only=strides|n3{1,2}-columns"]) == 0
     assert not [path for path in tmp_path.glob("*.npy") if np.isfortran(np.load(path))]
 
 

@@ -28,6 +28,8 @@ def _last_error(rule: Rule, exact: Array) -> Array:
     form = format_of(rule.problem.result)
     unit = max(form.unit, format_of(rule.problem.accumulator).unit)
     least = form.smallest_normal if rule.problem.kernel.flush_denormals else form.smallest
+    if isinstance(rule, Composed):  # a fast exp gives 0 in place of a denormal
+        least = max(least, format_of(rule.problem.accumulator).smallest_normal)
     return np.abs(exact) * (_LAST_ROUNDINGS * unit) + least
 
 

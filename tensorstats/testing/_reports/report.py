@@ -212,8 +212,8 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether there is no failure."""
-        return not self.failures
+        """Whether there is no failure, and not every case was left out."""
+        return not self.failures and bool(self._tried or not self.left_out)
 
     def __bool__(self) -> bool:
         return self.ok  # so that `assert check(...)` can fail
@@ -308,7 +308,9 @@ def check(
         if kind == "proves nothing":
             report.left_out.append(case.id)
             continue
-        found = outcome(case._problem, partial(call, fn, case), kind == "must raise", report.ok)
+        found = outcome(
+            case._problem, partial(call, fn, case), kind == "must raise", not report.failures
+        )
         report._add(case, found, fn, seed, suite.as_, shapes is not None)
     suite.warn_of_gaps()
     if report.ok and report.implausible:  # or `assert check(...)` would pass in silence
