@@ -10,6 +10,7 @@ import tensorstats as ts
 from tensorstats import testing
 from tensorstats.testing.__main__ import main
 from tensorstats.testing._bounds.verdict import judge
+from tensorstats.testing._problems.composite import SIGNATURES
 
 LANGUAGES = {"c": "c99", "c++": "c++11"}
 EXPORTS = {
@@ -73,6 +74,21 @@ def test_it_judges_every_type_as_the_library_does(tmp_path):
     source.write_text(f"{includes}int main(void) {{ {' '.join(lines)} }}\n")
     assert list(map(int, output_of(source, tmp_path, "c++"))) == expected
     assert 0 < sum(expected) < len(expected)
+
+
+def test_every_other_operation_has_a_header_that_its_own_intervals_pass(tmp_path):
+    shapes = dict.fromkeys(SIGNATURES, "2x5") | {"matmul": "2x5-5x3", "vecdot": "2x5-2x5"}
+    shapes |= {"rms_norm": "2x5-5", "layer_norm": "2x5-5-5", "cross_entropy": "2x5-2"}
+    shapes["attention"] = "2x4-3x4-3x4"
+    includes, checks = "#include <stdio.h>\n", ""
+    for op, shape in shapes.items():
+        export(tmp_path / f"{op}.h", f"{op} shapes={shape} --only=random")
+        includes += f'#include "{op}.h"\n'
+        for result in (f"{op}_cases->hi.data", "zeros"):
+            checks += f"putchar(48 + (oracle_first_failure({op}_cases, {result}) >= 0));\n"
+    source = tmp_path / "operations.c"
+    source.write_text(f"{includes}static float zeros[10];\nint main(void) {{ {checks} }}\n")
+    assert output_of(source, tmp_path, "c") == "01" * len(SIGNATURES)
 
 
 def test_it_says_what_it_left_out_and_overwrites_nothing(tmp_path, capfd):
