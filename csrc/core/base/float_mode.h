@@ -63,6 +63,7 @@ INLINE bool may_have_rounded(void) {
     bool rounded = has_rounded();
     volatile double tiny = 0x1p-60;
     tiny += 1;
+    (void)tiny;
     return rounded || !TEST_INEXACT();
 }
 

@@ -91,7 +91,7 @@ INLINE bool sum_run(Strip *strip, const Run *run, Mode mode) {
     UNROLLED_FOR (int i = 0; i < ROUGH_CHAINS; i++)
         total = (RoughSums){total.values + sums[i].values, total.squares + sums[i].squares};
     total = (RoughSums){reals_total(total.values), reals_total(total.squares)};
-    THROUGH_MEMORY(total);
+    __asm__ volatile("" : "+m"(total)); // or its last additions might move past the flag's test
     // A term passes its chain's additions, 3 between chains and 3 between lanes.
     int depth = run->length / ROUGH_LANES + 7;
     SumSize length = {run->length, depth};
