@@ -30,6 +30,8 @@ HAS_VULKAN = len(ts.devices()) > 1
 
 def lacking_words():
     words = [*LIBRARIES, "allocated_bytes", "extra_memory"]  # which measure with glibc 2.33
+    if sys.platform != "linux":
+        words += ["/proc/"]
     if sys.platform == "win32":
         words += ["fork", "SIGALRM"]
     if not HAS_VULKAN:
