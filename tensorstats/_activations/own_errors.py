@@ -15,6 +15,7 @@ from typing import Any
 from tensorstats import stats
 from tensorstats._activations.capture.hooks import Call
 from tensorstats._activations.capture.outputs import UNREADABLE, named_tensors
+from tensorstats._activations.capture.swaps import Swaps
 from tensorstats._activations.comparison import Own, stands_out
 from tensorstats._activations.output_errors import LEAST_ROUNDING, Errors, Outputs, dense, epsilon
 from tensorstats._checkpoints.layer_error import LayerError
@@ -39,15 +40,6 @@ def _received(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rec
         with contextlib.suppress(ValueError):  # nested too deeply
             found[name] = named_tensors("", value)
     return found
-
-
-def _swapped(value: Any, fed: dict[int, Any]) -> Any:
-    """Only tuples are opened: a list or a dict may be there for another module to change."""
-    if not isinstance(value, tuple):
-        return fed.get(id(value), value)
-    items = [_swapped(item, fed) for item in value]
-    is_same = all(new is old for new, old in zip(items, value, strict=True))
-    return value if is_same else getattr(value, "_make", type(value))(items)
 
 
 def _meet(tensor: Any, twin: Any) -> tuple[Any, tuple[Any, Any]]:
@@ -122,6 +114,7 @@ class OwnErrors(Errors):
         self._labels: list[str] = []  # of the calls that have ended
         self._open: dict[Call, list[tuple[Any, Any, int]]] = {}  # the inputs that were replaced
         self._fed: dict[int, Any] = {}  # by the id of what they replace, within one hook
+        self._swaps = Swaps()
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if (theirs := self._inputs.get(label := self._twin_of(call.name, call.label))) is None:
@@ -148,7 +141,7 @@ class OwnErrors(Errors):
                 if (fed := self._feed(tensor, wanted)) is not None:
                     replaced.append((tensor, fed, fed._version))
         self._open[call] = replaced
-        return _swapped(args, self._fed), {k: _swapped(v, self._fed) for k, v in kwargs.items()}
+        return self._swaps.apply((args, dict(kwargs)), self._fed)
 
     def leave(self, call: Call, output: object) -> Any:
         for tensor, fed, version in self._open.pop(call, ()):
@@ -157,7 +150,10 @@ class OwnErrors(Errors):
         self._fed = {}
         super().leave(call, output)
         self._labels.append(call.label)
-        return _swapped(output, self._fed)
+        if call.parent is None:
+            self._swaps.undo()
+            return output
+        return self._swaps.apply(output, self._fed)
 
     def pair(self, call: Call, name: str, tensor: Any, twin_name: str, twin: Any) -> None:
         wanted, seen = _meet(tensor, twin)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from tensorstats._activations.capture import passes
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
-from tensorstats._activations.capture.isolation import Arguments
+from tensorstats._activations.capture.isolation import Arguments, left_as_it_was
 from tensorstats._activations.capture.layers import channels_last, is_layer, with_weight
 from tensorstats._activations.capture.masks import CurrentMask, Fit, Mask
 from tensorstats._activations.capture.outputs import named_tensors
@@ -68,6 +68,14 @@ def _centred(logits: Any, axis: int) -> Any:
     return (wide - mean).masked_fill_(wide <= HIGHEST_SENTINEL, -math.inf)
 
 
+def _is_as_its_class(call: Call, output: Any) -> bool:
+    """A layer may have a `forward` of its own, which its quantized twin would lack."""
+    if "forward" not in vars(call.module):
+        return True
+    twin = with_weight(call.module, lambda matrix: matrix)
+    return bool(twin(*call.inputs["args"], **call.inputs["kwargs"]).equal(output))
+
+
 class _Pass(Observer):
     """Quantizes one layer in all its calls, or none, and keeps the model's output."""
 
@@ -86,7 +94,8 @@ class _Pass(Observer):
     def leave(self, call: Call, output: Any) -> Any:
         x: Any = next(iter([*call.inputs["args"], *call.inputs["kwargs"].values()]), None)
         if is_layer(call.module) and all(is_torch(each) and each.numel() for each in (x, output)):
-            self.called.setdefault(call.module, call.name)
+            if self._layer is None and _is_as_its_class(call, output):
+                self.called.setdefault(call.module, call.name)
             if call.module is self._layer:
                 output = self._quantized(call, x, output)
         if call.parent is None:
@@ -150,7 +159,7 @@ def _holds_matrix(module: Any) -> bool:
 def _left_out(included: dict[str, Any], measured: dict[Any, str]) -> Notes:
     others = {name: module for name, module in included.items() if module not in measured}
     return {
-        "Not measured, as the layer is unused or packed, or its parent uses only its weight:": [
+        "Not measured, as the layer is unused, packed or patched, or only its weight is used:": [
             name for name, module in others.items() if is_layer(module)
         ],
         "Not measured, as it holds a matrix but is no linear or convolution layer:": [
@@ -163,7 +172,9 @@ def _caveats(model: Any, measured: dict[Any, str], has_weights: bool) -> Notes:
     holders = Counter(p for module in model.modules() for p in module.parameters(recurse=False))
     return {
         "A tied weight was quantized only as it is used in": [
-            name for layer, name in measured.items() if has_weights and holders[layer.weight] > 1
+            name
+            for layer, name in measured.items()
+            if has_weights and holders[layer._parameters.get("weight")] > 1
         ],
         "The model is not in eval mode, which changes": [
             name
@@ -222,7 +233,8 @@ def sensitivity(
     padding, inputs = CurrentMask(), passes.read_inputs(args, kwargs)
     padding.mask = passes.read_mask(mask)
     included = Hooks(model, include, "sensitivity", padding).included
-    tried = {n: m for n, m in included.items() if is_layer(m) and m.weight.is_floating_point()}
+    with left_as_it_was(model):  # reading a parametrized weight may change it
+        tried = {n: m for n, m in included.items() if is_layer(m) and m.weight.is_floating_point()}
     if not tried:
         which = "the model has" if include is None else "include selects"
         raise ValueError(f"{which} no linear or convolution layer with floating weights")
@@ -232,7 +244,8 @@ def sensitivity(
     def run(layer: Any) -> _Pass:
         arguments, observer = Arguments(inputs, model, model), _Pass(doubts, layer, *formats)
         doubts["Each pass was given the same object, which cannot be copied, in"] = arguments.shared
-        passes.call_once(model, hooks, arguments, observer)
+        with sys.modules["torch"].nn.utils.parametrize.cached():
+            passes.call_once(model, hooks, arguments, observer)
         if observer.output is None:
             raise ValueError("the model returns no floating tensor, so no loss can be measured")
         return observer

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections import OrderedDict
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -304,3 +305,27 @@ def test_a_new_name_holds_for_the_modules_within():
 def test_rename_must_give_names(rename):
     with pytest.raises(TypeError, match="rename must"):
         ts.compare_models(mlp(), mlp(), randn(3, 8), rename=rename)
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (lambda x: [x], lambda box: box[0]),
+        (lambda x: {"all": ([x],)}, lambda box: box["all"][0][0]),
+        (lambda x: SimpleNamespace(x=x), lambda box: box.x),
+    ],
+    ids=["list", "nested", "attributes"],
+)
+def test_a_tensor_in_a_container_does_not_pass_its_error_on(pack, unpack):
+    def model(factor):
+        def make(x):
+            boxes.append(pack(factor * x))
+            return boxes[-1]
+
+        return nn.Sequential(Apply(make), Apply(lambda box: unpack(box).tanh()))
+
+    boxes, x = [], randn(9, 8)
+    comparison = ts.compare_models(model(2), model(1), x, isolate=True)
+    assert comparison.first_jump.startswith("0")
+    assert comparison["1"].max_abs == 0
+    assert unpack(boxes[-1]).equal(2 * x)

@@ -215,3 +215,20 @@ def test_an_overflow_is_the_worst():
 def test_bad_arguments(model, options, error, words):
     with pytest.raises(error, match=words):
         ts.sensitivity(model, randn(3, 8), **options)
+
+
+def test_a_weight_that_changes_when_it_is_read():
+    model = nn.Sequential(nn.utils.parametrizations.spectral_norm(nn.Linear(64, 64)))
+    model[0].parametrizations.weight.original.data.normal_()
+    before = copy.deepcopy(model.state_dict())
+    assert ts.sensitivity(model, randn(4, 64), weights="float32")["0"].output.max_abs == 0
+    assert all(value.equal(before[name]) for name, value in model.state_dict().items())
+
+
+def test_a_layer_whose_forward_was_patched_is_left_out_if_that_matters():
+    model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8))
+    first, second = (layer.forward for layer in model)
+    model[0].forward, model[1].forward = (lambda x: first(x) + x), (lambda x: second(x))
+    found = ts.sensitivity(model, randn(4, 8), weights="int8")
+    assert list(found) == ["1"]
+    assert "patched" in found.notes[0]
