@@ -9,7 +9,7 @@ from tensorstats._activations.capture.layout import Layout, span_along
 from tensorstats._activations.capture.outputs import Batch
 from tensorstats._activations.capture.relay import Reading
 from tensorstats._activations.findings import nonfinite
-from tensorstats._activations.store.peaks import Peak, Profile, index_of_peak, signed_peak
+from tensorstats._activations.store.peaks import Peak, Profile, first_peak
 from tensorstats._activations.store.recording import Note, Recording
 from tensorstats._activations.store.series import Series, Totals, Writes
 
@@ -18,11 +18,11 @@ def _no_totals() -> Totals:
     return Totals(Accumulator())
 
 
-def _index_of_peak(batch: Batch, reading: Reading, stats: Stats) -> Any:
+def _first_peak(batch: Batch, reading: Reading, stats: Stats) -> Any:
     """The first entry that needs it leaves it in the reading, after the totals and the profile."""
     if not reading[2:]:
-        index = index_of_peak(batch.parts, stats)
-        reading.append(lambda: index)
+        found = first_peak(batch.parts, stats, reading[1]())
+        reading.append(lambda: found)
     return reading[2]()
 
 
@@ -56,8 +56,8 @@ class Entry:
         reading = [] if reading is None else reading
         if not reading:
             settings = recording.channel_axis, recording.distribution
-            axis = recording.position_axis
-            span = layout.span_of(batch.shape) if layout else span_along(axis, batch.shape)
+            axis, shape = recording.position_axis, batch.shape
+            span = layout.span_of(shape, batch.dtype) if layout else span_along(axis, shape)
             reading += [Totals.enqueue(batch.parts, *settings), Profile.enqueue(batch, span)]
         self._totals: Callable[[], Totals] = reading[0]
         self._reading, self._layout = reading, layout
@@ -85,9 +85,9 @@ class Entry:
             series.positions = profile.after(earlier.positions if earlier else None, number)
         series.peak = peak = earlier.peak if earlier else None
         if stats.count and not (peak and stats.absmax <= abs(peak.value)):
-            index = _index_of_peak(self._batch, reading, stats)
+            value, index = _first_peak(self._batch, reading, stats)
             position = profile.position_of_peak(index) if profile else None
-            series.peak = Peak(signed_peak(stats), index, self._recording.step, number, position)
+            series.peak = Peak(value, index, self._recording.step, number, position)
 
     def _plan(self, totals: Totals, stats: Stats) -> Writes:
         recording, name, batch = self._recording, self._name, self._batch
@@ -97,8 +97,10 @@ class Entry:
         module, is_gradient = self._module, self._is_gradient
         series = Series(module, is_gradient, batch.shape, batch.dtype, current=totals)
         series.is_parameter, series.shard = self._shard is not None, self._shard
-        self._locate(series, recording.series.get(name), reading, stats)
+        self._locate(series, before := recording.series.get(name), reading, stats)
         writes = recording.plan_batch(name, series)
+        if (profile := reading[1]()) and profile.lacks_start(before.positions if before else None):
+            writes.append(partial(recording.notes.setdefault, Note("resumed", name)))
         # It also lets go of the tensor or its totals, since the entry may outlast them.
         done = {"_stats": stats, "_batch": batch.emptied(), "_totals": _no_totals}
         writes.append(partial(vars(self).update, done, _reading=[]))

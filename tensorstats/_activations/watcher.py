@@ -15,7 +15,7 @@ from tensorstats._activations.capture.backlog import Backlog
 from tensorstats._activations.capture.caches import Taps
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
-from tensorstats._activations.capture.layout import Layout
+from tensorstats._activations.capture.layout import Layout, Owners
 from tensorstats._activations.capture.masks import CurrentMask, Mask
 from tensorstats._activations.capture.outputs import (
     UNREADABLE,
@@ -35,7 +35,7 @@ from tensorstats._activations.store.recording import Note, Origin, Recording
 from tensorstats._activations.store.series import channel_count
 from tensorstats._activations.views.notes import FORCE_EAGER, WORDS
 from tensorstats._checkpoints.include import Include
-from tensorstats._checkpoints.nesting import unique
+from tensorstats._checkpoints.nesting import items_of_container, unique
 from tensorstats._display.words import all_named, printable
 from tensorstats._inputs.tensors import dtype_name, is_torch
 
@@ -67,7 +67,7 @@ class Watcher(Observer):
         self._pass, self._sees_all = _Pass(), include is None
         self.backlog = Backlog(lambda: run.lock)
         self._checkpointed, self._taps = CheckpointedCalls(), Taps()
-        self._batches = itertools.count()
+        self._batches, self._owners = itertools.count(), Owners()
         self._awaiting: dict[str, None] = {}  # outputs that should get a gradient
         self._on_leaves: dict[str, Any] = {}  # these hooks would outlive the graph
 
@@ -120,8 +120,13 @@ class Watcher(Observer):
         self._pass.inputs, self._pass.tracer = Inputs(), Tracer(self._sees_all)
         self._pass.relay = Relay()
         layout = Layout(next(self._batches), self._recording.position_axis)
-        self._pass.layout = layout.fitted(module, args, kwargs, previous=self._pass.layout)
+        self._pass.layout = layout.fitted(module, args, kwargs, self._pass.layout, self._owners)
         self._do("", self._recording.since_origin.clear, self.backlog.takes())
+
+    def end_pass(self, output: object) -> None:
+        if not self._pass.is_evaluation and self._pass.layout.spans:
+            values = (item for _, item in items_of_container(output) or ())
+            self._pass.layout.claim(values, self._owners)
 
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self._pass.is_evaluation:

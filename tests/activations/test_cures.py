@@ -85,6 +85,14 @@ def test_after_an_overflow_no_cure_is_guessed():
     assert "watch a pass in float32" in advice(watched(overflowing().half(), X.half()))
 
 
+def test_a_negative_overflow_hides_the_factor_but_a_mask_does_not():
+    (run := ts.Run()).record("x", np.float16([4e4, 1]))
+    run.record("mask", np.float16([0, -np.inf]))
+    assert advice(run).endswith("by 1/2.")
+    run.record("x", np.float16([1, -np.inf]))
+    assert "watch a pass in float32" in advice(run)
+
+
 @pytest.mark.parametrize(("value", "words"), [(32752, "1/2."), (65504, "1/4."), (1e300, "2^-982.")])
 def test_the_factor_at_the_edges(value, words):
     (run := ts.Run()).record("x", np.float64(value))

@@ -121,6 +121,27 @@ def test_positions_take_labels_and_a_lone_value_shows_among_many():
         run.plot(labels=[])
 
 
+def test_labels_that_fit_an_encoder_and_a_decoder_go_on_neither():
+    run = ts.Run(position_axis=0)
+    run.record("encoder", [1.0, 2, 3])
+    run.record("decoder", [1.0, 2])
+
+    def words(include):
+        figure = run.plot("positions", include, labels=["out"] * 3)
+        return str([(axes.get_xticklabels(), axes.get_xlabel()) for axes in figure.axes])
+
+    assert "out" not in (both := words(None))
+    assert "fit both panels" in both
+    assert "out  1" in words("decoder")
+
+
+def test_integer_inputs_alone_can_be_drawn(tmp_path):
+    (run := ts.Run()).record("tokens:in", np.arange(4))
+    assert run.plot().axes[0].lines[0].get_ydata()[0] == 3
+    run.to_html(tmp_path / "report.html")
+    assert len(Page((tmp_path / "report.html").read_text()).links) == 1
+
+
 def test_the_table_folds_by_block_with_the_worst_first():
     run = stacked("h.{}", [".attn", ".mlp"], [(n,) for n in range(20)])
     run.record("h.3.mlp", [500.0])

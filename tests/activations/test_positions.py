@@ -53,7 +53,8 @@ def test_a_peak_is_the_largest_finite_element(convert):
 
 
 def test_odd_peaks():
-    assert peak_of([-2, 1, 2, 2]) == ts.Peak(2, (2,), 0, 0)
+    assert peak_of([-2, 1, 2, 2]) == ts.Peak(-2, (0,), 0, 0)
+    assert peak_of([1, 2, -2, -2]) == ts.Peak(2, (1,), 0, 0)
     assert peak_of([-3.0, -3.0]).index == (0,)
     assert peak_of([9, np.inf, 2, 1], np.array([False, True, True, True])).index == (2,)
     assert peak_of(1.5).index == ()
@@ -64,8 +65,8 @@ def test_odd_peaks():
 
 
 def test_only_a_new_peak_is_looked_for_and_once_for_all_its_names(monkeypatch):
-    searches, search = [], recorder.index_of_peak
-    monkeypatch.setattr(recorder, "index_of_peak", lambda *a: searches.append(a) or search(*a))
+    searches, search = [], recorder.first_peak
+    monkeypatch.setattr(recorder, "first_peak", lambda *a: searches.append(a) or search(*a))
     model = nn.Sequential(nn.Sequential(nn.ReLU()))
     with ts.watch(model) as run:
         for factor in (1, 0.5, 1, 2, 2):
@@ -160,12 +161,58 @@ def test_findings_name_the_token_and_not_the_padding():
         ((2, 5, 5, 5), None),  # with as many heads as tokens
         ((2, 7, 5), None),  # a convolution's channels
         ((10, 7), None),
+        ((10, 5), None),  # flattened tokens, as wide as the sequence is long
+        ((10, 5, 7), None),  # or with as many heads
+        ((2, 5), None),  # as many classes
     ],
 )
 def test_heads_and_channels_are_not_taken_for_positions(shape, axis):
     with ts.watch(model := Apply(lambda ids: randn(*shape)), position_axis=1) as run:
         model(IDS)
     assert run.peak("").position == (axis and run.peak("").index[axis])
+    assert ("positions are missing" in str(run.notes())) == (axis is None)
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(-2, (5, 7)), (0, (5, 7)), (-1, (5, 5, 5))])
+def test_examples_and_channels_are_not_positions_along_other_axes(axis, shape):
+    with ts.watch(model := Apply(lambda ids: randn(*shape)), position_axis=axis) as run:
+        model(torch.ones(5, 5, dtype=torch.int64))
+    assert run.peak("").position is None
+
+
+def test_tokens_have_positions():
+    with ts.watch(model := nn.Embedding(13, 5), position_axis=1, inputs=True) as run:
+        model(IDS)
+    assert run.peak(":in").position == 4
+
+
+def test_without_an_index_the_sign_is_that_of_the_first_position():
+    (run := ts.Run(position_axis=0)).record("x", dask.array.from_array(np.array([-9.0, 1, 9])))
+    assert run.peak("x") == ts.Peak(-9, None, 0, 0, 0)
+
+
+def test_merged_positions_cover_both_runs():
+    runs = [ts.Run(position_axis=0) for _ in range(2)]
+    for run, x in zip(runs, ([5.0, 1], [1.0, -7, 2]), strict=True):
+        run.record("x", x)
+    runs[0].merge(runs[1])
+    assert list(by_position(runs[0], "x")) == [5, 7, 2]
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_only_the_same_cache_continues_a_sequence(is_same):
+    def forward(model, ids, cache=None):
+        cache = transformers.DynamicCache() if cache is None else cache
+        cache.update(*[ids[:, None, :, None] * 1.0] * 2, 0)
+        return model.layer(ids[..., None] * 1.0), cache
+
+    _, other = (model := Wired(forward, layer=nn.Identity()))(IDS[:1, :3])
+    with ts.watch(model, include="layer", position_axis=1) as run:
+        _, same = model(IDS[:, :3])
+        model(IDS[: 1 + is_same, 3:], cache=same if is_same else other)
+    expected = [8, 9, 10, 11, 12] if is_same else [np.nan] * 3 + [6, 7]
+    np.testing.assert_equal(by_position(run, "layer"), expected)
+    assert ("earlier positions are blank" in str(run.notes())) != is_same
 
 
 def test_without_tokens_a_convolutions_channels_are_not_positions():

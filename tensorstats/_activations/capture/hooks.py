@@ -60,6 +60,7 @@ class Observer:
     """Then `enter` may return other arguments and keywords, and `leave` another output."""
 
     def begin_pass(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
+    def end_pass(self, output: object) -> None: ...
     def enter(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
     def leave(self, call: Call, output: object) -> Any: ...
     def recomputed(self, module: object, output: object) -> None:
@@ -231,6 +232,7 @@ class Hooks:
             self._pass.call = call.parent
             if not call.parent:
                 self._pass.frame = None  # which holds the pass's inputs and outputs
+                self._observer.end_pass(output)
             if call.name in self.included:
                 return self._observer.leave(call, output)
         return None

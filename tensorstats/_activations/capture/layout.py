@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple, SupportsInt
+from weakref import WeakKeyDictionary
 
 from tensorstats._activations.capture.scopes import (
     arguments_by_name,
@@ -11,6 +13,8 @@ from tensorstats._activations.capture.scopes import (
     sequences_in,
 )
 from tensorstats._inputs.tensors import is_torch
+
+Owners = WeakKeyDictionary[object, int | None]  # the sequence that each cache holds
 
 
 class Span(NamedTuple):
@@ -21,6 +25,8 @@ class Span(NamedTuple):
     """How many positions earlier passes have covered. It may still be on a GPU."""
     skipped: int = 0
     """How many of this pass's come before the tensor's first."""
+    sequence: int | None = None
+    """The batch in which the sequence was first seen."""
 
 
 def span_along(axis: int | None, shape: tuple[int, ...]) -> Span | None:
@@ -46,6 +52,12 @@ def _cached_length(arguments: dict[str, Any], length: int, previous_end: Any) ->
     return cached + (cached == 0) * guess  # a branch on a tensor would wait for its GPU
 
 
+def _followable(values: Iterable[object]) -> list[object]:
+    """The caches that last from pass to pass, and can be weak keys."""
+    caches = (each for each in values if hasattr(each, "get_seq_length"))
+    return [each for each in caches if isinstance(each, Hashable) and hasattr(each, "__weakref__")]
+
+
 class Layout(NamedTuple):
     """Of one pass."""
 
@@ -55,33 +67,61 @@ class Layout(NamedTuple):
     """By their length, if the pass was given tokens."""
     end: Any = 0
     """The length of the sequence so far."""
+    rows: frozenset[int] = frozenset()
+    """How many examples the tokens have."""
+    sequence: int | None = None
 
-    def fitted(self, module: Any, args: Any, kwargs: Any, previous: Layout) -> Layout:
+    def claim(self, values: Iterable[object], owners: Owners) -> None:
+        """The caches among these now hold this pass's sequence."""
+        owners.update(dict.fromkeys(_followable(values), self.sequence))
+
+    def fitted(
+        self, module: Any, args: Any, kwargs: Any, previous: Layout, owners: Owners
+    ) -> Layout:
         """To the tokens of the call that begins the pass."""
         if self.axis is None:
             return self
         arguments = arguments_by_name(module, args, kwargs)
-        lengths = {
-            name: tensor.shape[self.axis != 0]
+        shapes = {
+            name: tensor.shape
             for name, tensor in sequences_in(arguments).items()
             if "embeds" in name or (tensor.ndim == 2 and not tensor.is_floating_point())
         }
-        if not lengths:
+        if not shapes:
             return self
+        lengths = {name: shape[self.axis != 0] for name, shape in shapes.items()}
         length = lengths[max(lengths, key=lambda name: name.startswith("decoder"))]
         cached = _cached_length(arguments, length, previous.end)
+        if not (is_torch(cached) or cached):
+            sequence = self.batch
+        elif caches := _followable(caches_in(arguments)):
+            sequence = owners.get(caches[0], self.batch)
+        else:
+            sequence = previous.sequence if cached == previous.end else self.batch
         spans = {each: Span(self.axis) for each in lengths.values()}
         if isinstance(kept := arguments.get("logits_to_keep"), int) and 0 < kept < length:
-            spans[kept] = Span(self.axis, cached, length - kept)
-        spans[length] = Span(self.axis, cached)
-        return self._replace(spans=spans, end=cached + length)
+            spans[kept] = Span(self.axis, cached, length - kept, sequence)
+        spans[length] = Span(self.axis, cached, 0, sequence)
+        rows = frozenset(shape[self.axis == 0] for shape in shapes.values())
+        layout = self._replace(spans=spans, end=cached + length, rows=rows, sequence=sequence)
+        layout.claim(caches_in(arguments), owners)
+        return layout
 
     def within(self, module: object) -> Layout:
         """A convolution has its channels along axis 1."""
         has_none = self.axis == 1 and channels_of(type(module).__name__) == "first"
         return self._replace(axis=None) if has_none else self
 
-    def span_of(self, shape: tuple[int, ...]) -> Span | None:
+    def _is_like_tokens(self, axis: int, shape: tuple[int, ...], dtype: str) -> bool:
+        """Whether the other axes agree. A width or a count of classes may equal the length."""
+        has_rows = len(shape) > 1 and shape[axis == 0] in {1, *self.rows}
+        if len(shape) > 2:
+            return has_rows and not (axis == len(shape) - 1 and shape[-2] == shape[-1] > 1)
+        if has_rows and axis == (self.axis != 0) and ("int" in dtype or dtype == "bool"):
+            return True
+        return len(shape) == 2 and axis == 0 and self.rows == {1}  # (tokens, width)
+
+    def span_of(self, shape: tuple[int, ...], dtype: str) -> Span | None:
         """None unless the axis surely holds positions, and not heads or channels."""
         if not (span := span_along(self.axis, shape)):
             return None
@@ -89,4 +129,6 @@ class Layout(NamedTuple):
             return span if span.axis != 1 or len(shape) == 3 else None
         may_have_heads = span.axis == 1 and len(shape) > 3
         axes = [a for a in ((1, 2) if may_have_heads else (span.axis,)) if shape[a] in self.spans]
-        return self.spans[shape[axes[0]]]._replace(axis=axes[0]) if len(axes) == 1 else None
+        if len(axes) != 1 or not self._is_like_tokens(axes[0], shape, dtype):
+            return None
+        return self.spans[shape[axes[0]]]._replace(axis=axes[0])

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from tensorstats._activations.findings.nonfinite import is_additive_mask, is_faulty
 from tensorstats._activations.store.series import Snapshot
 from tensorstats._display.words import all_named, named
 
-_UNKNOWN = " Values have overflowed, so watch a pass in float32 to learn what would cure it."
+_UNKNOWN = " Values {} overflowed, so watch a pass in float32 to learn what would cure it."
 
 
 def _ancestors(module: str) -> Iterator[str]:
@@ -38,9 +39,11 @@ def _to_widen(large: list[Snapshot], tensors: list[Snapshot]) -> str:
 def for_float16(large: list[Snapshot], tensors: list[Snapshot], ceiling: float) -> str:
     """Sentences on the tensors that are `large`, in order of time, among all `tensors`."""
     are_gradients = large[0].is_gradient
-    narrow = (t for t in tensors if t.dtype == "float16" and t.is_gradient == are_gradients)
-    if any(t.pooled.nan_count or t.pooled.posinf_count for t in narrow):
-        return _UNKNOWN
+    narrow = [t.pooled for t in tensors if t.dtype == "float16" and t.is_gradient == are_gradients]
+    if any(map(is_faulty, narrow)):
+        return _UNKNOWN.format("have")
+    if any(each.neginf_count and not is_additive_mask(each) for each in narrow):
+        return _UNKNOWN.format("at -inf may have")
     power = math.frexp(max(t.pooled.absmax for t in large) / ceiling)[1]
     factor = f"1/{2**power:,}" if power < 30 else f"2^-{power}"
     if are_gradients:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from tensorstats._activations.store import history
-from tensorstats._activations.store.peaks import higher
+from tensorstats._activations.store.peaks import higher, joined
 from tensorstats._activations.store.recording import MAX_NAMES, Note, Recording
 from tensorstats._activations.store.series import Series, Writes, add
 from tensorstats._display.words import named
@@ -58,7 +58,7 @@ def _merged(name: str, a: Series, b: Series) -> tuple[Series, bool]:
         sources=tuple(sorted(mine | theirs)),
         batch_count=a.batch_count and b.batch_count and max(a.batch_count, b.batch_count),
         peak=higher(a.peak, b.peak),
-        positions=a.positions or b.positions,
+        positions=joined(a.positions, b.positions),
     ), is_exact
 
 

@@ -55,16 +55,15 @@ def higher(a: Peak | None, b: Peak | None) -> Peak | None:
 
     def rank(peak: Peak) -> tuple[object, ...]:
         when = (-1 if each is None else each for each in (peak.step, peak.batch, peak.position))
-        return -abs(peak.value), *when, -peak.value, peak.index or ()
+        return -abs(peak.value), *when, peak.index or (), -peak.value
 
     return min(filter(None, (a, b)), key=rank, default=None)
 
 
-def index_of_peak(parts: list[Part], found: Stats) -> tuple[int, ...] | None:
+def _index_of(value: float, parts: list[Part], found: Stats) -> tuple[int, ...] | None:
     """The first. It reads the elements again, which for Dask would be to compute them again."""
-    value = signed_peak(found)
     for number, (x, where) in enumerate(parts):
-        if is_lazy(x) or (len(parts) > 1 and signed_peak(stats(x)) != value):
+        if is_lazy(x) or (len(parts) > 1 and value not in ((own := stats(x)).min, own.max)):
             continue
         is_greatest, shape = value == found.max, shape_and_type(x)[0]
         if found.posinf_count if is_greatest else found.neginf_count:
@@ -76,12 +75,37 @@ def index_of_peak(parts: list[Part], found: Stats) -> tuple[int, ...] | None:
     return None
 
 
+def first_peak(
+    parts: list[Part], found: Stats, profile: Profile | None
+) -> tuple[float, tuple[int, ...] | None]:
+    """The value and its index. Where the elements are gone, the first position gives the sign."""
+    values = {float(each) for each in (found.max, found.min) if abs(each) == found.absmax}
+    places = {at: value for value in values if (at := _index_of(value, parts, found)) is not None}
+    if places:
+        return places[min(places)], min(places)
+    if profile and profile.by_position.max[np.nanargmax(profile.by_position.absmax)] != found.max:
+        return float(found.min), None
+    return signed_peak(found), None
+
+
 class Positions(NamedTuple):
     """The sequence that was recorded last."""
 
     batch: int | None
     peaks: NDArray[np.float64]
     """NaN for padding and for what was not seen, and +inf where there was a NaN or a +inf."""
+    sequence: int | None = None
+    """As its `Span` had it. It is not saved."""
+
+
+def joined(a: Positions | None, b: Positions | None) -> Positions | None:
+    """As if the examples of both had been one batch."""
+    if not (a and b):
+        return None
+    table = np.full((2, max(a.peaks.size, b.peaks.size)), math.nan)
+    table[0, : a.peaks.size], table[1, : b.peaks.size] = a.peaks, b.peaks
+    batch = None if a.batch is None or b.batch is None else max(a.batch, b.batch)
+    return Positions(batch, np.fmax(*table))
 
 
 class Profile(NamedTuple):
@@ -103,10 +127,17 @@ class Profile(NamedTuple):
         within: Any = index[self.span.axis] if index else np.nanargmax(self.by_position.absmax)
         return int(self.span.cached) + self.span.skipped + int(within)
 
+    def lacks_start(self, earlier: Positions | None) -> bool:
+        """Whether it goes on from a cache that `earlier` is not known to have filled."""
+        is_same = (
+            earlier and earlier.sequence is not None and earlier.sequence == self.span.sequence
+        )
+        return bool(int(self.span.cached)) and not is_same
+
     def after(self, earlier: Positions | None, batch: int | None) -> Positions:
         """The sequence so far, if `earlier` is its beginning."""
         found, cached = self.by_position, int(self.span.cached)
-        known = earlier.peaks[:cached] if earlier else np.zeros(0)
+        known = earlier.peaks[:cached] if earlier and not self.lacks_start(earlier) else np.zeros(0)
         unseen = np.full(cached + self.span.skipped - known.size, math.nan)
         new = np.where(found.nan_count + found.posinf_count, math.inf, found.absmax)
-        return Positions(batch, np.concatenate([known, unseen, new]))
+        return Positions(batch, np.concatenate([known, unseen, new]), self.span.sequence)

@@ -33,6 +33,7 @@ NoteCode = Literal[
     "overflow",
     "rounded",
     "interrupted",
+    "resumed",
 ]
 
 

@@ -151,9 +151,10 @@ def _by_role(
 
 def draw(run: Recording, tensors: list[Snapshot], new_figure: NewFigure) -> Any:
     """A panel for each stack of blocks, and one for the other tensors."""
+    are_tokens = all(t.is_input and not t.is_float for t in tensors)  # drawn if there is no more
     groups = {
         "Outputs": [t for t in tensors if not (t.is_gradient or t.is_parameter or t.is_input)],
-        "Inputs": [t for t in tensors if t.is_input and t.is_float],
+        "Inputs": [t for t in tensors if t.is_input and (t.is_float or are_tokens)],
         "Gradients": [t for t in reversed(tensors) if t.is_gradient and not t.is_parameter],
         "Parameters": [t for t in tensors if t.is_parameter and not t.is_gradient],
         "Parameters' gradients": [t for t in tensors if t.is_parameter and t.is_gradient],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tensorstats._activations.capture.layout import span_along
 from tensorstats._activations.capture.masks import NO_MATCH
 from tensorstats._activations.store.recording import Note, Recording, group_notes
 from tensorstats._display.words import all_named
@@ -23,6 +24,9 @@ WORDS = {
     "overflow": "A NaN or infinity was taken for an overflow from the loss scale, and so for no "
     "error, in",
     "rounded": "Single steps were merged from rounded statistics, so last bits may differ, in",
+    "resumed": "A pass went on from a cache whose filling was not the last thing seen, so the "
+    "earlier positions are blank, in",
+    "unplaced": "No axis was sure to hold the sequence, so positions are missing, in",
     "pooled": "The channel axis is missing, too long or of changing length, so it is pooled, in",
     "mask_like": "A -inf was taken for a mask in",
 }
@@ -40,6 +44,9 @@ def sentences(recording: Recording, notes: Iterable[Note]) -> list[str]:
         total = series.total()
         if recording.channel_axis is not None and not total.channels and series.shape:
             groups.setdefault(("pooled", ""), []).append(name)
+        has_axis = span_along(recording.position_axis, series.shape) and not series.is_parameter
+        if has_axis and series.peak and (series.peak.position is None or not series.positions):
+            groups.setdefault(("unplaced", ""), []).append(name)
         if not recording.origins and total.pooled.stats().neginf_count:
             groups.setdefault(("mask_like", ""), []).append(name)
     return [

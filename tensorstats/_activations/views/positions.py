@@ -100,7 +100,7 @@ def draw(
     firsts = [next(iter(group.values())) for group in groups]
     lengths = [first.peaks.size for first in firsts]
     # The last token that `generate` returns never went through the model.
-    fits = [i for extra in (0, 1) for i, n in enumerate(lengths) if n + extra == len(words or ())]
+    fits = [i for i, n in enumerate(lengths) if words and len(words) - n in (0, 1)]
     if words is not None and not fits:
         found = " or ".join(f"{length:,}" for length in lengths)
         raise ValueError(f"there are {counted(len(words), 'label')} for {found} positions")
@@ -110,11 +110,12 @@ def draw(
     for i, (axes, group) in enumerate(zip(panels, groups, strict=True)):
         peaks = np.concatenate([found.peaks for found in group.values()])
         top = np.nan_to_num(np.fmax.reduce(loggable(peaks[peaks < np.inf]), initial=np.nan), nan=1)
-        _heat_map(axes, group, words if fits[:1] == [i] else None, top)
+        _heat_map(axes, group, words if fits == [i] else None, top)
         batch = f" as of batch {firsts[i].batch:,}" if firsts[i].batch is not None else ""
         title = f"{counted(len(group), 'tensor')} by position{batch}, over all examples"
         axes.set_title(title, loc="left", fontsize=10)
     left_out = len(tensors) - sum(map(len, groups))
     rest = f" ({counted(left_out, 'tensor')} of another layout not shown)" * bool(left_out)
+    rest += "\nNo labels, as they fit both panels: choose one with include." * (len(fits) > 1)
     axes.set_xlabel(f"position{rest}", fontsize=9)
     return figure
