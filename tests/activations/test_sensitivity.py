@@ -172,7 +172,7 @@ def test_fused_and_compiled_layers_are_measured_and_the_rest_is_named():
     assert list(found) == ["layers.0.linear1", "layers.0.linear2"]
     assert all(each.output.rel_l2 > 1e-3 for each in found.values())
     assert "the notes name 2 more" in repr(found)
-    assert found.notes[0].endswith("uses only its weight: layers.0.self_attn.out_proj.")
+    assert found.notes[0].endswith("only its weight is used: layers.0.self_attn.out_proj.")
     assert found.notes[1].endswith("no linear or convolution layer: layers.0.self_attn.")
     compiled = torch.compile(model, backend="eager", fullgraph=True)
     assert ts.sensitivity(compiled, inputs, weights="int4") == found
