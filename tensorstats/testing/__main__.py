@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorstats.testing import Conventions, cases
+from tensorstats.testing._bounds.verdict import cannot_fail
 from tensorstats.testing._problems.conventions import CHOICES
 from tensorstats.testing._reports.folder import check_results, export
 from tensorstats.testing._reports.header import SUFFIXES, export_header
@@ -65,13 +66,22 @@ def _export(options: argparse.Namespace) -> int:
     is_header = options.path.suffix.lower() in SUFFIXES
     if is_header and not keywords["only"] and "shapes" not in keywords:
         chosen = [case for case in made if sum(x.size for x in case.inputs) <= _HEADER_CASE_SIZE]
+    large = len(made) - len(chosen)
+    if vague := [case for case in chosen if cannot_fail(case._problem)]:
+        fate = "they are left out" if is_header else "only the check command can judge them"
+        print(
+            f"warning: the intervals of {len(vague)} cases, such as {vague[0]}, mean nothing, "
+            f"since a plain kernel may lose their results; {fate}",
+            file=sys.stderr,
+        )
+        chosen = [case for case in chosen if not (is_header and case in vague)]
     if not chosen:
         raise ValueError("no case is left to write")
     (export_header if is_header else export)(chosen, options.path)
     print(f"Wrote {len(chosen)} cases to {options.path}")
-    if len(chosen) < len(made):
+    if large:
         print(
-            f"Left out {len(made) - len(chosen)} of over {_HEADER_CASE_SIZE:,} elements, "
+            f"Left out {large} of over {_HEADER_CASE_SIZE:,} elements, "
             "which are slow to compile; --only . writes them too"
         )
     return 0

@@ -19,7 +19,7 @@ from tensorstats.testing._bounds.verdict import (
 )
 from tensorstats.testing._causes.explanation import explain
 from tensorstats.testing._problems.arguments import check_names, make_problem
-from tensorstats.testing._problems.composite import SIGNATURES
+from tensorstats.testing._problems.composite import SIGNATURES, Composite
 from tensorstats.testing._problems.kernel import STEP_KEYWORDS, Kernel
 from tensorstats.testing._problems.problem import POSITIONS, Problem
 from tensorstats.testing._problems.types import Array, Axis
@@ -80,7 +80,8 @@ def interval(op: str, x: object, axis: Axis = None, **keywords: Any) -> tuple[Ar
     -------
     lo, hi : NumPy scalars or arrays in the shape of the result
         They are float64, or 64-bit integers for an integer result, and both NaN where only NaN is
-        right. For `minmax` they have a first axis of two.
+        right. For `minmax` they have a first axis of two. For those other operations they leave
+        out an infinity that only overflow on the way gives.
 
     Examples
     --------
@@ -100,7 +101,7 @@ def _why_too_wide(rule: Composed) -> str:
     """The cures are tried on a few rows, since the whole may take many seconds."""
     output = int(np.argmax(rule.inconclusive))
     if rule.unspecified[output]:
-        return "most of its rows have no answer, or no bound"
+        return "most of its rows have no answer"
     sample, _ = rule.problem.around([output])
     changes: dict[str, dict[str, Any]] = {
         "order='tree'": {"order": "tree"},
@@ -144,6 +145,21 @@ def _why_inconclusive(rule: Rule) -> str:
     )
 
 
+def _doubt(rule: Rule) -> str | None:
+    """Why a pass means little, if it does."""
+    is_composite = isinstance(rule.problem, Composite)
+    if is_inconclusive(rule) and (isinstance(rule, Composed) or not is_composite):
+        return f"is too wide to mean much: {_why_inconclusive(rule)}"
+    if not (is_composite and rule.unjudged.any()):
+        return None
+    output = int(np.argmax(rule.unjudged))
+    index = tuple(map(int, np.unravel_index(output, rule.problem.shape)))
+    lo, hi = rule.careful.lo[output], rule.careful.hi[output]
+    why = "has no one answer" if rule.unspecified[output] else f"may be {lo:.4g} to {hi:.4g}"
+    count = f"{np.count_nonzero(rule.unjudged)} of {rule.unjudged.size} outputs"
+    return f"did not judge {count}: that at {index} {why}"
+
+
 def _check_max_ulp(max_ulp: float | None, problem: Problem) -> None:
     if max_ulp is None:
         return
@@ -174,10 +190,8 @@ def assert_problem(
     elif verdict.implausible:
         warnings.warn(explain(verdict).text, ImplausibleWarning, stacklevel=3)
     with np.errstate(all="ignore"):
-        if not is_case and is_inconclusive(verdict.rule):
-            reason = _why_inconclusive(verdict.rule)
-            message = f"the check of {describe(problem)} is too wide to mean much: {reason}"
-            warnings.warn(message, InconclusiveWarning, stacklevel=3)
+        if not is_case and (reason := _doubt(verdict.rule)):
+            warnings.warn(f"the check of {describe(problem)} {reason}", InconclusiveWarning, 3)
 
 
 def assert_reduction(

@@ -189,6 +189,9 @@ def test_integers_are_exact_and_wrap():
     testing.assert_op(wide, "matmul", a, a.T, dtype="int32")
     testing.assert_op(a @ a.T, "matmul", a, a.T)
     testing.assert_op(np.cumsum(a[:, ::2], -1), "cumsum", a[:, ::2])
+    testing.assert_op(wide, "matmul", a, a.T)
+    with pytest.raises(AssertionError):  # it wrapped at 8 bits, but returned 32
+        testing.assert_op((a @ a.T).astype("i4"), "matmul", a, a.T)
     with pytest.raises(AssertionError, match="a lost tail: the last term of 3"):
         testing.assert_op(a[:, :2].astype("i4") @ a.T[:2], "matmul", a, a.T, dtype="int32")
 
@@ -197,7 +200,8 @@ def test_masks_and_special_values():
     inf, nan = math.inf, math.nan
     x = np.float32([[0, -inf, 0], [1, nan, 1], [-inf] * 3, [5, 5, -1e30]])
     right = np.float32([[0.5, 0, 0.5], [nan] * 3, [7] * 3, [0.5, 0.5, 0]])  # no rule for the third
-    testing.assert_op(right, "softmax", x)
+    with pytest.warns(testing.InconclusiveWarning, match=r"3 of 12 outputs: that at \(2, 0\) has"):
+        testing.assert_op(right, "softmax", x)
     for place, wrong in [((0, 1), nan), ((0, 1), 1e-30), ((1, 0), 0.5)]:
         changed = right.copy()
         changed[place] = wrong
@@ -243,6 +247,49 @@ def test_a_truncating_accumulator_saturates():
     a, b = np.float32([[2e38] * 4 + [-1e38]]), np.ones((5, 1), "f4")
     with pytest.warns(testing.WeaknessWarning, match="overflow"):
         testing.assert_op(sound_ops.tensor_core(a, b), "matmul", a, b, rounding="truncate")
+
+
+@pytest.mark.parametrize("x", [np.float16([[12, 0, 1]]), np.float32([[100, 0, 1]])], ids=str)
+def test_saturation_excuses_no_impossible_softmax(x):
+    with pytest.raises(AssertionError):
+        testing.assert_op(np.full_like(x, 7), "softmax", x, rounding="truncate")
+
+
+def test_a_store_does_not_saturate():
+    x = np.float16([[300, 1, 2]])  # its square overflows float16, but not the accumulator
+    with pytest.raises(AssertionError):
+        testing.assert_op(np.full_like(x, 7), "rms_norm", x, x[0] / x[0], rounding="truncate")
+
+
+@pytest.mark.parametrize("level", [1e7, -1e9, -1e30])
+def test_a_far_row_is_held_to_its_range_and_to_max_ulp(level):
+    x = np.float32([[0, 0], [1, 1], [level, level]])
+    right = np.full_like(x, 0.5)
+    with pytest.warns(testing.InconclusiveWarning, match="did not judge 2 of 6 outputs"):
+        testing.assert_op(right, "softmax", x)
+    for wrong in ([math.nan, -5], [0.5, 2]):
+        with pytest.raises(AssertionError):
+            testing.assert_op(np.float32([*right[:2], wrong]), "softmax", x)
+    total = np.float32(x[:, 0].astype("f8") + math.log(2))
+    for op, nearest in {
+        "softmax": right,
+        "log_softmax": 0 * x - math.log(2),
+        "logsumexp": total,
+    }.items():
+        testing.assert_op(nearest, op, x, max_ulp=0)
+        nearest[2] = np.nextafter(nearest[2], np.float32(0))
+        with pytest.raises(AssertionError, match="max_ulp=0"):
+            testing.assert_op(nearest, op, x, max_ulp=0)
+
+
+def test_intervals_show_a_lost_key_where_overflow_might_occur():
+    shapes = [((8, 64), (2049, 64), (2049, 64))]
+    shown = 0
+    for case in testing.cases("attention", "float16", shapes=shapes):
+        (q, k, v), (lo, hi) = case.inputs, testing.interval("attention", case.inputs)
+        actual = sound_ops.flash_attention(q, k[:-1], v[:-1])
+        shown += np.any((actual < lo) | (actual > hi))
+    assert shown
 
 
 def test_a_wide_bound_warns_and_names_its_cure():
@@ -293,6 +340,13 @@ def test_a_cause_is_named_only_where_its_replay_gives_the_result(op, kernel, cau
         testing.assert_op(actual, op, *inputs)
     with pytest.raises(AssertionError, match="none of the usual mistakes"):
         testing.assert_op(right + (actual - right) * np.float32(1.37), op, *inputs)
+
+
+def test_no_mistake_is_singled_out_where_several_give_the_result():
+    for n, cause in [(2, "the last term of 2; or a lost term: index 0"), (37, "several different")]:
+        a = np.ones((4, n), "f4")
+        with pytest.raises(AssertionError, match=cause):
+            testing.assert_op(np.vecdot(a[:, 1:], a[:, 1:]), "vecdot", a, a)
 
 
 def test_reductions_and_ranges_are_taken_too():

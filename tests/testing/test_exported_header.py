@@ -91,6 +91,28 @@ def test_every_other_operation_has_a_header_that_its_own_intervals_pass(tmp_path
     assert output_of(source, tmp_path, "c") == "01" * len(SIGNATURES)
 
 
+def test_overflow_on_the_way_excuses_only_what_it_gives(tmp_path):
+    export(tmp_path / "far.h", "softmax shapes=4x100 --only=offsets-far")
+    (source := tmp_path / "far.c").write_text("""#include <stdio.h>
+        #include "far.h"
+        int main(void) {
+            float y[400], values[] = {-7, 0.9f, 0, NAN, INFINITY};
+            for (int j = 0; j < 5; j++) {
+                for (int i = 0; i < 400; i++) y[i] = values[j];
+                putchar(48 + (oracle_first_failure(far_cases, y) >= 0));
+            }
+        }
+    """)
+    assert output_of(source, tmp_path, "c") == "11000"
+
+
+def test_cases_that_cannot_fail_are_left_out(tmp_path, capfd):
+    export(path := tmp_path / "cut.h", "attention shapes=2x8-9x8-9x8 rounding=truncate")
+    named = capfd.readouterr().err.partition("such as ")[2].partition(",")[0]
+    assert named.startswith("attention-float32-offsets-far")
+    assert f'"{named}"' not in path.read_text()
+
+
 def test_it_says_what_it_left_out_and_overwrites_nothing(tmp_path, capfd):
     export(path := tmp_path / "new" / "2 ranges.H", "arange dtypes=int8")
     assert "OracleCase _2_ranges_cases[]" in path.read_text()

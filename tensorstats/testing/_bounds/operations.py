@@ -43,6 +43,8 @@ def cross_entropy(machine: Machine, logits: Array, target: Array) -> Bounded:
 def softmax(machine: Machine, x: Array) -> Bounded:
     terms, log = _exponentials(machine, x)
     value, error = machine.exp(Bounded(terms.logs.value - log.value, terms.logs.error + log.error))
+    machine.collapsed, machine.limits = 0.0, (0.0, exponentials.greatest_share(machine, terms))
+    machine.broken = machine.broken | (error > 1).any(-1, keepdims=True)  # the total may vanish
     return Bounded(value, np.where(x == -np.inf, 0, error + terms.lost * np.exp(log.error)))
 
 
@@ -52,7 +54,7 @@ def _scale(machine: Machine, mean_square: Bounded, eps: float) -> Bounded:
 
 
 def rms_norm(machine: Machine, x: Array, weight: Array, eps: float) -> Bounded:
-    loaded = machine.load(x)
+    loaded, machine.collapsed = machine.load(x), 0.0
     mean_square = moments.mean(machine, machine.times(loaded, loaded, stores=1))
     scale = _scale(machine, machine.rounded(mean_square, stores=2), eps)
     return machine.scaled(loaded, scale, machine.load(weight), stores=1)

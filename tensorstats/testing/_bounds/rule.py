@@ -60,6 +60,11 @@ class Rule(ABC):
         return self.unspecified
 
     @property
+    def unjudged(self) -> Array:
+        """Those among them where even a result of another size or sign would pass."""
+        return self.unspecified
+
+    @property
     def condition(self) -> Array:
         """How much a relative change in the elements is magnified in the result."""
         return np.ones(self.exact.shape)

@@ -53,11 +53,19 @@ class WithinUlps(Rule):
         return self.proven.unspecified
 
     @cached_property
-    def careful(self) -> Interval:
+    def _nearest(self) -> tuple[Array, Array, Array]:
         if isinstance(self.proven, Composed):
-            below, above = self.proven.nearest()
-        else:
-            below = above = self.problem.exact(self.problem.result)
+            return self.proven.nearest()
+        nearest = self.problem.exact(self.problem.result)
+        return nearest, nearest, self.unspecified
+
+    @property
+    def unjudged(self) -> Array:
+        return self._nearest[2]
+
+    @cached_property
+    def careful(self) -> Interval:
+        below, above, _ = self._nearest
         return Interval(
             ulps_away(below, -self.steps), ulps_away(above, self.steps), np.isnan(below)
         )
@@ -89,6 +97,20 @@ def intervals(problem: Problem) -> Interval:
     """In the shape of the result. That of `minmax` has a first axis of two."""
     parts = [rule_for(part).interval() for part in problem.parts()]
     return Interval(*(shaped(problem, list(field)) for field in zip(*parts, strict=True)))
+
+
+@np.errstate(all="ignore")
+def exported(problem: Problem) -> dict[str, Array]:
+    """`intervals` by name, and for a composed operation where an infinity is no failure either."""
+    if not isinstance(rule := rule_for(problem.parts()[0]), Composed):
+        return intervals(problem)._asdict()
+    arrays = rule.interval()._asdict() | {"inf": rule.may_be_infinite}
+    return {name: array.reshape(problem.shape) for name, array in arrays.items()}
+
+
+def cannot_fail(problem: Problem) -> bool:
+    """Whether its intervals mean nothing, so that only a weakness can be found."""
+    return isinstance(rule := rule_for(problem.parts()[0]), Composed) and rule.cannot_fail
 
 
 def shaped(problem: Problem, parts: list[Array]) -> Array:

@@ -22,6 +22,7 @@ _WEAKNESSES = {
 }
 _UNEXPLAINED = 1 / 16  # the share of the errors that a replay may leave
 _WITNESSES = 3  # wrong outputs, among fewer of which some mistake would match by chance
+_MOST_NAMED = 3  # mistakes that explain the errors equally well
 _BUDGET = 2**25  # elements of all the replays together
 
 
@@ -79,7 +80,8 @@ def _of_terms(problem: Composite) -> Iterator[Mistake]:
         yield from _taken(problem, cause, np.arange(n), zeros)
     places = {n - 1, n // 2, *range(min(n, 33)), *widths, *(width - 1 for width in widths)}
     for i in sorted(place for place in places if place < n > 1):
-        yield from _lost(problem, f"a lost term: index {i} of {n}", slice(i, i + 1))
+        if i < n - 1:  # the last is a tail
+            yield from _lost(problem, f"a lost term: index {i} of {n}", slice(i, i + 1))
         if problem.op != "cumsum":
             cause = f"a term taken twice: index {i} of {n}"
             yield from _taken(problem, cause, np.append(np.arange(n), i))
@@ -155,7 +157,7 @@ def _of_attention(problem: Composite, queries: int) -> Iterator[Mistake]:
 
 
 def _mistakes(sample: Composite, whole: Composite) -> Iterator[Mistake]:
-    """In order of preference, for those that explain the errors equally well."""
+    """The likeliest first, since the budget may not reach to the last."""
     if sample.op == "cumsum":
         yield from _of_scans(sample)
     elif sample.op == "attention":
@@ -218,6 +220,15 @@ def _of_weakness(sample: Composite, actual: Array, weak: Array) -> str:
     return max(shown, key=shown.__getitem__)
 
 
+def _named(misfits: dict[str, float]) -> str:
+    """On inputs with zeros or equal terms, different mistakes give the same outputs."""
+    causes = [cause for cause, misfit in misfits.items() if misfit <= 4 * min(misfits.values())]
+    if len(causes) <= _MOST_NAMED:
+        return "; or ".join(causes) or _UNKNOWN
+    kind, *others = {cause.partition(":")[0] for cause in causes}
+    return "several different mistakes give this value" if others else f"{kind}: several would fit"
+
+
 def cause_of_composite(verdict: Verdict, worst: int) -> str:
     whole, is_failure = verdict.rule.problem, verdict.failed.any()
     assert isinstance(whole, Composite)
@@ -244,14 +255,13 @@ def cause_of_composite(verdict: Verdict, worst: int) -> str:
     is_narrow = is_float(given) and not holds(given, sample.result)
     if is_narrow and Composed(replace(sample, result=given)).accepts(actual.ravel()).all():
         return f"a narrow result type: if that is meant, pass dtype='{given}'"
-    if isinstance(verdict.rule, WithinUlps) and verdict.rule.proven.accepts(verdict.actual).all():
+    proven = verdict.rule.proven if isinstance(verdict.rule, WithinUlps) else None
+    if proven and not proven.inconclusive[worst] and proven.accepts(verdict.actual).all():
         return "ordinary rounding: the proven bound allows it, and max_ulp does not"
     replays = _BUDGET // max(sum(x.size for x in sample.inputs), 1)
-    best, least = _UNKNOWN, _UNEXPLAINED
+    misfits: dict[str, float] = {}
     for _, mistake in zip(range(replays), _mistakes(sample, whole), strict=False):
         misfit = _misfit(mistake, actual, exact, off)
-        if misfit < least:
-            best, least = mistake.cause, misfit / 4
-        if not least:
-            break
-    return best
+        if misfit < misfits.get(mistake.cause, _UNEXPLAINED):
+            misfits[mistake.cause] = misfit
+    return _named(misfits)

@@ -98,6 +98,10 @@ class Composite(Problem):
     def with_inputs(self, *inputs: Array) -> Self:
         return replace(self, x=inputs[0], others=inputs[1:])
 
+    def _is_integer_result(self, actual: Array) -> bool:
+        """Else a kernel that returns 32 bits might wrap at 8."""
+        return actual.dtype.kind in "iu" and actual.itemsize >= self.x.itemsize
+
     @cached_property
     def extents(self) -> tuple[Shape, dict[str, int]]:
         return extents(self.op, tuple(x.shape for x in self.inputs))

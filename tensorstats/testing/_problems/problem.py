@@ -158,6 +158,12 @@ class Problem:
         initials = zip(("min", "max"), self.args.get("initial", (None, None)), strict=True)
         return [replace(self, op=op, args=self.args | {"initial": v}) for op, v in initials]
 
+    def _is_integer_result(self, actual: Array) -> bool:
+        """Whether its type is the kernel's own, and not one that it was converted to afterwards."""
+        least, most = limits_of(self.result)
+        is_wide = actual.itemsize >= self.result.itemsize
+        return is_wide and bool(np.any((actual < least) | (actual > most)))
+
     def answered_by(self, actual: Array) -> Problem:
         """With the result type of `actual`, where the caller named none and a kernel may choose."""
         chosen = np.dtype(actual.dtype.name)
@@ -167,9 +173,7 @@ class Problem:
         if self.op == "arange":
             adopt = is_float(chosen)
         elif not is_float(chosen):
-            least, most = limits_of(self.result)
-            is_wide = chosen.itemsize >= self.result.itemsize
-            adopt = is_wide and bool(np.any((actual < least) | (actual > most)))
+            adopt = self._is_integer_result(actual)
         elif holds(chosen, self.result):  # it may be a narrower result, converted afterwards
             adopt = not np.array_equal(actual.astype(self.result), actual, equal_nan=True)
         else:

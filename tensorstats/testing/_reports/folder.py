@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorstats._inputs.types import DType, is_float
 from tensorstats.testing._bounds.discrete import Position
-from tensorstats.testing._bounds.verdict import intervals, rule_for, shaped
+from tensorstats.testing._bounds.verdict import exported, rule_for, shaped
 from tensorstats.testing._cases.case import Case
 from tensorstats.testing._cases.layout import laid_out
 from tensorstats.testing._causes.explanation import Explanation
@@ -46,7 +46,7 @@ def _arrays(case: Case) -> dict[str, Array]:
     arrays["exact"] = shaped(problem, [rule.exact for rule in rules])
     if isinstance(rules[0], Position):
         return arrays | {"allowed": rules[0].choices.reshape(*problem.shape, problem.length)}
-    return arrays | intervals(problem)._asdict()
+    return arrays | exported(problem)
 
 
 def _keywords(problem: Problem) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorstats._inputs.types import DType, is_float
 from tensorstats.testing._bounds.discrete import Position
-from tensorstats.testing._bounds.verdict import intervals, rule_for
+from tensorstats.testing._bounds.verdict import exported, rule_for
 from tensorstats.testing._cases.case import Case
 from tensorstats.testing._cases.layout import laid_out
 from tensorstats.testing._problems.problem import Problem
@@ -54,6 +54,7 @@ typedef struct {
     const int64_t *axes;    // those to reduce
     OracleArray lo, hi;     // the least and the greatest result, in its type and shape
     const uint8_t *nan;     // for each output, whether it may be NaN
+    const uint8_t *inf;     // NULL, or for each output whether overflow may make it infinite
     const uint8_t *allowed; // NULL, or for each output whether each index up to hi is right
 } OracleCase;
 
@@ -80,6 +81,10 @@ static inline int64_t oracle_first_failure(const OracleCase *test, const void *r
             ok = oracle_rank(type, test->lo.data, i, &lo) &&
                  oracle_rank(type, test->hi.data, i, &hi) && lo <= y && y <= hi &&
                  (!test->allowed || test->allowed[(uint64_t)i * (hi - lo + 1) + y - lo]);
+            if (test->inf && test->inf[i]) {
+                const uint64_t zero = (uint64_t)1 << (8 * type->size - 1); // the rank of 0
+                ok |= y == zero + type->last || y == zero - type->last;
+            }
         }
         if (!ok) {
             return i;
@@ -113,16 +118,18 @@ def _inwards(end: Array, dtype: DType, direction: int) -> Array:
     return np.where(is_outside, inner, np.where(np.isnan(end), dtype.type(np.nan), nearest))
 
 
-def _results(problem: Problem) -> tuple[Array, Array, Array, Array | None]:
-    """The fields lo, hi, nan and allowed."""
+def _results(problem: Problem) -> dict[str, Array]:
+    """The fields lo, hi and nan, and perhaps inf or allowed."""
     rule, shape = rule_for(problem.parts()[0]), problem.shape
     if not isinstance(rule, Position):
-        lo, hi, nan = intervals(problem)
-        return _inwards(lo, problem.result, 1), _inwards(hi, problem.result, -1), nan, None
+        fields = exported(problem)
+        ends = {"lo": 1, "hi": -1}
+        return fields | {end: _inwards(fields[end], problem.result, ends[end]) for end in ends}
+    lo, nan = np.zeros(shape, problem.result), np.zeros(shape, bool)
     if np.count_nonzero(rule.choices) == rule.exact.size:
-        return rule.exact.reshape(shape), rule.exact.reshape(shape), np.zeros(shape, bool), None
-    lo = np.zeros(shape, problem.result)
-    return lo, np.full_like(lo, problem.length - 1), lo != 0, rule.choices
+        return {"lo": rule.exact.reshape(shape), "hi": rule.exact.reshape(shape), "nan": nan}
+    hi = np.full_like(lo, problem.length - 1)
+    return {"lo": lo, "hi": hi, "nan": nan, "allowed": rule.choices}
 
 
 class _Source:
@@ -169,14 +176,16 @@ class _Source:
             args = problem.args
             ends = (args["start"], args["stop"]) if "stop" in args else (0, args["start"])
             inputs = tuple(map(np.array, (*ends, args.get("step", 1))))
-        lo, hi, nan, allowed = _results(problem)
+        results = _results(problem)
         fields = [
             f'"{case.id}", "{case.family}"',
             f"{len(inputs)}, {self.define('OracleArray', list(map(self.array, inputs)))}",
             f"{len(problem.axes)}, {self.integers(problem.axes)}",
-            *(self.array(np.array(end, order="C")) for end in (lo, hi)),
-            self.elements(nan),
-            "NULL" if allowed is None else self.elements(allowed),
+            *(self.array(np.array(results[end], order="C")) for end in ("lo", "hi")),
+            *(
+                self.elements(results[flag]) if flag in results else "NULL"
+                for flag in ("nan", "inf", "allowed")
+            ),
         ]
         return f"{{{', '.join(fields)}}}"
 

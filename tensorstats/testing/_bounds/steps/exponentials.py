@@ -9,6 +9,7 @@ from tensorstats.testing._bounds.steps.machine import Bounded, Machine, greatest
 from tensorstats.testing._problems.types import Array
 
 _NEGLIGIBLE = -100  # the logarithm of a term, beside one of 1
+_SLACK = 1 / 16  # by which a logsumexp that was scaled, as for exp2, may lie below the maximum
 _HIGHEST = 709  # argument of exp in float64
 
 
@@ -47,10 +48,7 @@ def terms(machine: Machine, x: Bounded, rises: Any = np.inf) -> Terms:
 def _may_overflow(machine: Machine, sums: Array, top: Array) -> None:
     """Whether or not the maximum was subtracted."""
     if "overflow" in machine.hazards:
-        largest = min(machine.accumulator.largest, machine.intermediate.largest)
-        machine.broken = machine.broken | (
-            np.log(sums) + np.maximum(top, 0) > math.log(largest / 2)
-        )
+        machine.may_reach(2 * sums * np.exp(np.maximum(top, 0)), stores=1)
 
 
 def log_total(machine: Machine, terms: Terms) -> Bounded:
@@ -69,6 +67,14 @@ def log_total(machine: Machine, terms: Terms) -> Bounded:
     return Bounded(value, error + np.expm1(shifting) * (np.abs(terms.top) + value + error))
 
 
+def greatest_share(machine: Machine, terms: Terms) -> Array:
+    """Of a term in a total that includes it. That is 1 but for the last steps and underflow."""
+    error: Any = _SLACK + 4 * (machine.f + machine.u + machine.v)
+    if "cancellation" in machine.hazards and not machine.stores_inputs:
+        error += machine.v * np.abs(terms.top)  # a stored logsumexp may lie below the maximum
+    return np.asarray(np.exp(error) * (1 + 2 * np.minimum(terms.lost, 1)))
+
+
 def _excess(logs: Array, errors: Array, weights: Array) -> Array:
     """How far each weight may be off. Only ratios matter, so a peak passes its error on."""
     if (peaked := total(weights) < 1.5).any():
@@ -85,7 +91,7 @@ def weighted_mean(machine: Machine, terms: Terms, values: Array) -> Bounded:
     (logs, errors), n, sizes = terms.logs, values.shape[-2], np.abs(values)
     weights, largest = np.exp(logs), greatest(sizes, -2)
     divisor = total(weights)
-    mean = weights @ values / divisor
+    mean, machine.collapsed = weights @ values / divisor, 0.0
     merging = (machine.f + 2 * machine.u) * math.log(n)  # of parts, by their logsumexp
     excess = _excess(logs, errors + merging, weights)
     moved = total(excess)

@@ -57,6 +57,7 @@ class Machine:
         self.u = -math.log1p(-self.accumulator.unit * self._truncations) + _OWN.unit
         is_narrower = self.intermediate.bits < self.accumulator.bits
         self.v = -math.log1p(-self.intermediate.unit) * is_narrower
+        self.stores_inputs = all(form.bits <= self.intermediate.bits for form in self._inputs)
         self.f = 2 * max(self.kernel.function_ulp, 0.5) * self.accumulator.unit + 8 * _OWN.unit
         # The absolute errors of a rounding and of a store that underflow.
         self.tiny = self.tiny_stored = _OWN.smallest_normal
@@ -65,7 +66,9 @@ class Machine:
             self.tiny_stored = self.tiny + self.least(self.intermediate)
         self.undefined: Any = False  # rows that have no answer
         self.broken: Any = False  # rows that may be NaN, infinite or `collapsed`
-        self.collapsed: Any = 0.0  # the result after a division by infinity
+        self.collapsed: Any = math.nan  # the result after a division by infinity, if it divides
+        self.saturated: Any = False  # rows whose total may stop at the largest value, and go on
+        self.limits: tuple[Any, Any] | None = None  # of any finite result, however wide its bound
         self.natural_size: Any = 0.0  # of results that a chance cancellation may make smaller
 
     def least(self, form: Format) -> float:
@@ -74,9 +77,14 @@ class Machine:
     def may_overflow(self, values: Any, stores: int = 0, axis: Any = -1) -> None:
         """Notes the rows in which one of these does."""
         if "overflow" in self.hazards and np.ndim(values):
-            largest = min(self.accumulator.largest, self.intermediate.largest if stores else np.inf)
-            overflows = (np.abs(values) > largest) & np.isfinite(values)
-            self.broken = self.broken | overflows.any(axis, keepdims=True)
+            sizes = np.where(np.isfinite(values), np.abs(values), 0)
+            self.may_reach(sizes.max(axis, keepdims=True, initial=0), stores)
+
+    def may_reach(self, size: Array, stores: int) -> None:
+        """A store overflows to infinity. Only an accumulator that truncates saturates."""
+        beyond = size > self.accumulator.largest
+        self.broken = self.broken | beyond | (size > self.intermediate.largest) & bool(stores)
+        self.saturated = self.saturated | beyond & (self.kernel.rounding == "truncate")
 
     def additions(self, n: int, terms: Any = None) -> Any:
         """The relative error of adding n terms, or only so many of them."""
