@@ -30,6 +30,7 @@ HAS_VULKAN = len(ts.devices()) > 1
 
 def lacking_words():
     words = [*LIBRARIES, "allocated_bytes", "extra_memory"]  # which measure with glibc 2.33
+    words += ["NOTSET"]  # the case of a test whose cases come from a stand-in
     if sys.platform != "linux":
         words += ["/proc/"]
     if sys.platform == "win32":
