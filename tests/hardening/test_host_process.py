@@ -154,9 +154,9 @@ def test_exit_while_a_daemon_thread_computes():
 
 
 def test_a_million_calls_leak_no_memory_or_reference():
-    result = run_script("""
-        import gc
-        from checks import peak_memory
+    script = """
+        import gc, itertools
+        from checks import allocated_bytes, mapped_bytes
         from stand_ins import OldProducer
         x, out, accumulator = np.ones((3, 4), "f4"), np.empty(4, "f4"), ts.Accumulator(1, True)
         mask, tensor, resident = x > 0, OldProducer(x), ts.to_device(x)
@@ -176,19 +176,22 @@ def test_a_million_calls_leak_no_memory_or_reference():
         ]
 
         def held_after(rounds):
-            for call in (often * 100 + seldom) * rounds:
+            for call in itertools.chain(*[often * 100 + seldom] * rounds):
                 try:
                     call()
                 except (TypeError, ValueError, ts.DeviceError):
                     pass
             gc.collect()
             watched = (x, mask, out, tensor, x.dtype, np.dtype(np.int64), ts.DeviceError)
-            return [*map(sys.getrefcount, watched)], sys.getallocatedblocks(), peak_memory()
+            references = [*map(sys.getrefcount, watched)]
+            return references, sys.getallocatedblocks(), allocated_bytes(), mapped_bytes()
 
         before, after = held_after(100), held_after(1000)
-        print(after[0] == before[0], after[1] - before[1], after[2] - before[2])
-    """)
-    same_references, blocks, peak = result.stdout.split()
+        print(after[0] == before[0], *(after[i] - before[i] for i in (1, 2, 3)))
+    """
+    result = run_script(script, VK_INSTANCE_LAYERS="")  # the validation layer's own heap grows
+    same_references, blocks, allocated, mapped = result.stdout.split()
     assert same_references == "True"
     assert int(blocks) < 500  # fewer than any one call was made
-    assert int(peak) < 2**24  # half of it is the list of calls
+    assert int(allocated) < 2**18
+    assert int(mapped) < 2**23

@@ -295,11 +295,16 @@ def peak_memory():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def mapped_bytes():
+    """Of private memory. Unlike resident pages, this does not move with the system's paging."""
+    return 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def cap_memory(extra):
     """Lets this process allocate only so many more bytes. Mapped files do not count."""
     import resource  # which Windows lacks
 
-    held = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    held = mapped_bytes()
     resource.setrlimit(resource.RLIMIT_DATA, (held + extra, resource.RLIM_INFINITY))
 
 
