@@ -14,6 +14,7 @@ extern const struct ErrorKernels PER_ISA(error_kernels);
 
 void PER_ISA(summarize_along)(Strip *strip, const Run *run);
 bool PER_ISA(summarize_in_window)(Strip *strip, const Run *run);
+void PER_ISA(summarize_float16)(Strip *strip, const Run *run);
 bool PER_ISA(summarize_float8)(Strip *strip, const Run *run);
 void PER_ISA(summarize_across)(Strip *strip, const Panel *panel);
 int PER_ISA(sum_short_rows)(Strip *strip, int lane, const char *rows, int length);

@@ -101,7 +101,10 @@ def test_torch_multiplies_float16_in_float16():
     )
 
 
-@pytest.mark.parametrize(("op", "dtype"), [("sum", "bfloat16"), ("var", "float32")])
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("sum", "bfloat16"), pytest.param("var", "float32", marks=pytest.mark.full_only)],
+)
 @pytest.mark.slow
 def test_jax(op, dtype):
     """Few operations, since it compiles each shape anew. The survey runs the others."""

@@ -5,8 +5,6 @@
 
 #include "kernels/summary/pass.h"
 
-void PER_ISA(summarize_float16)(Strip *strip, const Run *run);
-
 INLINE Tracking cheapest_tracking(unsigned needs, DType dtype) {
     if (!(needs & (NEED_EXTREMA | NEED_NONZERO)) &&
         !(is_wide_integer(dtype) && (needs & NEED_SQUARES)))
