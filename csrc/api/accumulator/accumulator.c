@@ -89,7 +89,7 @@ static bool add_to_host(Totals *totals, const Totals *more, const Input *batch, 
         totals->dtype = fresh.dtype;
         fresh.states = old;
     }
-    if (is_first)
+    if (is_first && totals->states)
         memcpy(totals->states, more->states, totals->channels * state_shape(more->dtype).bytes);
     else
         merge_states(totals->states, totals->dtype, more->states, more->dtype, totals->channels);
