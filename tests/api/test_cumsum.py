@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from checks import ISAS, assert_same_bits, counting, settings
+from checks import ISAS, assert_same_bits, check_on_the_cpu, counting, settings
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import views
@@ -38,17 +38,7 @@ def expected(x, axis, dtype=None, overflow="raise"):
 
 
 def check(x, axis=None, **args):
-    paths = [{"isa": isa} for isa in ISAS] + [{"shortcuts": False}]
-    try:
-        exact = expected(x, axis, **args)
-    except OverflowError:
-        for path in paths:
-            with settings(**path), pytest.raises(OverflowError, match="overflow='wrap'"):
-                ts.cumsum(x, axis, **args)
-        return
-    for path in paths:
-        with settings(**path):
-            assert_same_bits(ts.cumsum(x, axis, **args), exact, f"{path} {args}")
+    check_on_the_cpu(ts.cumsum, expected, x, axis, **args)
 
 
 @pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from checks import ISAS, assert_same_bits, counting, settings
+from checks import ISAS, assert_same_bits, check_on_the_cpu, counting, settings
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import views
@@ -27,17 +27,7 @@ def expected(a, b, dtype=None, overflow="raise"):
 
 
 def check(a, b, **args):
-    paths = [{"isa": isa} for isa in ISAS] + [{"shortcuts": False}]
-    try:
-        exact = expected(a, b, **args)
-    except OverflowError:
-        for path in paths:
-            with settings(**path), pytest.raises(OverflowError, match="overflow='wrap'"):
-                ts.matmul(a, b, **args)
-        return
-    for path in paths:
-        with settings(**path):
-            assert_same_bits(ts.matmul(a, b, **args), exact, f"{path} {args}")
+    check_on_the_cpu(ts.matmul, expected, a, b, **args)
 
 
 @pytest.mark.parametrize("dtype", reference.DTYPES, ids=str)

@@ -244,6 +244,21 @@ def check_all(x, axis=None, ops=("stats", *reference.REDUCTIONS), **args):
             check(op, x, axis, ord=np.inf, **args)
 
 
+def check_on_the_cpu(function, expected, *operands, **args):
+    """On each instruction set and on the exact path, it gives the expected bits or overflow."""
+    paths = [{"isa": isa} for isa in ISAS] + [{"shortcuts": False}]
+    try:
+        exact = expected(*operands, **args)
+    except OverflowError:
+        for path in paths:
+            with settings(**path), pytest.raises(OverflowError, match="overflow='wrap'"):
+                function(*operands, **args)
+        return
+    for path in paths:
+        with settings(**path):
+            assert_same_bits(function(*operands, **args), exact, f"{path} {args}")
+
+
 def allocated_bytes():
     """What malloc has handed out. Unlike tracemalloc, it sees the library's own memory."""
 
