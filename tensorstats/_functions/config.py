@@ -8,7 +8,7 @@ import threadpoolctl
 from tensorstats import _tensorstats
 from tensorstats._inputs.devices import devices_of, uses_cuda
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def get_num_threads() -> int:
