@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import pickle
 import struct
 import zlib
@@ -92,6 +94,10 @@ def test_a_forged_length_asks_for_no_memory(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*mask sentinel")
 def test_fuzzed_bodies_with_valid_checksums():
     bodies = [example(name).to_bytes()[BODY] for name in ("channels", "mixed")]
+    for dtype, channel_axis in itertools.product(["bool", "u8", "float8_e5m2", "f2"], [None, 1]):
+        accumulator = ts.Accumulator(channel_axis, distribution=dtype != "u8")
+        accumulator.update(np.arange(6).reshape(2, 3).astype(dtype))
+        bodies.append(accumulator.to_bytes()[BODY])
     accepted = 0
     for rng in seeded_rounds(500):
         try:
@@ -102,7 +108,14 @@ def test_fuzzed_bodies_with_valid_checksums():
         accepted += 1
         assert pickle.loads(pickle.dumps(accumulator)).stats() == accumulator.stats()
         if accumulator.distribution:
+            accumulator.pooled().quantile([0, 0.5, 1])
             accumulator.quantile([0, 0.5, 1])
+            accumulator.histogram(3, (-1, 1))
+        with contextlib.suppress(ValueError, OverflowError):  # past a limit, or of other channels
+            accumulator.merge(accumulator + accumulator)
+            accumulator.update(np.ones((2, 3), rng.choice(["i1", "f2", "f4", "f8"])))
+        assert pickle.loads(pickle.dumps(accumulator)).stats() == accumulator.stats()
+    print(f"{rng.round + 1:,} bodies, of which {accepted:,} were accepted")
     assert accepted > 0
 
 

@@ -1,15 +1,18 @@
-"""Fuzzes DLPack descriptors, and the planner against the reference."""
+"""Fuzzes DLPack descriptors, and every kind of call on random views."""
 
 import math
+import warnings
 
 import dot_reference
 import numpy as np
 import pytest
 import reference
+import stand_in_cuda
 from checks import ISAS, assert_same_bits, assert_same_stats, settings
 from fuzzing import EDGE_WORDS, seeded_rounds
 from samples import SAMPLES, sample
 from stand_ins import capsule_of, describe
+from workloads import accumulated, plain
 
 import tensorstats as ts
 
@@ -128,3 +131,74 @@ def test_matmul_and_cumsum_of_views():
         with settings(shortcuts=False):
             assert_same_bits(found[0], ts.matmul(a.copy(), b.copy(), dtype=dtype), rng.round)
             assert_same_bits(found[1], ts.cumsum(a.copy(), axis, dtype=dtype), rng.round)
+
+
+CODED = ["float8_e4m3fnuz", "float8_e8m0fnu", "float6_e3m2fn", "float4_e2m1fn", "int4", "uint4"]
+FORMATS = [*ts._tensorstats.BLOCK_FORMATS, "int8", "uint4", "float8_e4m3fn", "float16"]
+
+
+def random_call(rng, x):
+    """A function of an array like x. Many are refused, as for an axis that x lacks."""
+    axis, format_ = rng.choice([None, 0, -1]), rng.choice(FORMATS)
+    cast = rng.choice([{}, {"channel_axis": axis}, {"block_size": rng.choice([1, 5, 32, 2048])}])
+    q, method = [0, rng.random(), 1], rng.choice(["linear", "lower", "midpoint"])
+    bins, other = rng.choice([1, 7, 300]), sample("with_specials", "f4", x.shape, rng.round)
+    return rng.choice(
+        [
+            lambda x: ts.stats(x, axis),
+            lambda x: ts.histogram(x, bins),
+            lambda x: ts.nanquantile(x, q, axis, method=method),
+            lambda x: accumulated(x, axis),
+            lambda x: ts.compare(x, other, axis),
+            lambda x: repr(ts.cast_report(x, format_, **cast)),
+            lambda x: ts.fake_quantize(x, format_, **cast),
+        ]
+    )
+
+
+def outcome(call, x):
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return plain(call(x))
+        except (ValueError, TypeError, OverflowError) as error:
+            return type(error)
+
+
+def test_distributions_casts_and_comparisons_of_views():
+    refused = 0
+    for rng in seeded_rounds(600):
+        x = random_array(rng)
+        x = x.view(rng.choice([x.dtype, *CODED])) if x.itemsize == 1 else x
+        call = random_call(rng, x)
+        with settings("generic", shortcuts=False):
+            expected = outcome(call, x.copy())
+        with settings(rng.choice(ISAS)):
+            assert outcome(call, x) == expected, rng.round
+        refused += isinstance(expected, type)
+    assert refused < rng.round / 2
+
+
+def test_views_of_cuda_tensors(monkeypatch):
+    """The stand-in complains of a read outside a tensor."""
+    monkeypatch.setenv("TENSORSTATS_CUDA", "1")
+    for rng in seeded_rounds(20):
+        x = random_array(rng)
+        call, tensor = random_call(rng, x), stand_in_cuda.tensor_like(x, rng.randrange(9))
+        assert outcome(call, tensor) == outcome(call, x), rng.round
+        assert stand_in_cuda.take_complaint() == "", rng.round
+
+
+def test_long_runs_of_changing_data():
+    """The fast kernels choose their arithmetic for each block, from the blocks before it."""
+    for rng in seeded_rounds(60):
+        dtype, columns = rng.choice(reference.FLOATS), rng.choice([1, 2, 7, 16, 130, 4099])
+        kinds = rng.choices(["ordinary"] * 5 + list(SAMPLES), k=rng.randrange(1, 9))
+        runs = [sample(kind, dtype, int(4099 * 30 ** rng.random()), rng.round) for kind in kinds]
+        x = np.concatenate(runs)
+        x = x[x.size % columns :].reshape(-1, columns)
+        axis, op = rng.choice([None, 0, 1]), rng.choice([ts.stats, ts.sum, ts.var, ts.nanmean])
+        call = rng.choice([lambda x: op(x, axis), lambda x: accumulated(x, 1 if axis else None)])
+        with settings(shortcuts=False):
+            expected = outcome(call, x)
+        with settings(rng.choice(ISAS), rng.choice([1, 3])):
+            assert outcome(call, x) == expected, rng.round

@@ -139,10 +139,11 @@ def fuzzed_safetensors(rng):
         "a": {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]},
         "b": {"dtype": "F8_E4M3", "shape": [3], "data_offsets": [16, 19]},
         "c": {"dtype": "I64", "shape": [0], "data_offsets": [19, 19]},
+        "d": {"dtype": "F4", "shape": [1, 2], "data_offsets": [19, 20]},
     }
     if rng.random() < 0.5:
-        return mutate_bytes(safetensors_bytes(json.dumps(header), rng.randbytes(19)), rng)
-    return safetensors_bytes(json.dumps(mutate_json(header, rng)), rng.randbytes(19))
+        return mutate_bytes(safetensors_bytes(json.dumps(header), rng.randbytes(20)), rng)
+    return safetensors_bytes(json.dumps(mutate_json(header, rng)), rng.randbytes(20))
 
 
 @functools.cache
@@ -226,6 +227,22 @@ def test_fuzzed_tensor_files(make, tmp_path):
 @pytest.mark.parametrize("kind", ["gguf", "onnx", "torch"])
 def test_fuzzed_files_that_other_packages_read(kind, tmp_path):
     fuzz(lambda rng: mutate_bytes(sound_file(kind), rng), ts.describe, show, tmp_path / "file", 500)
+
+
+@pytest.mark.fuzz
+@pytest.mark.filterwarnings("error")
+def test_fuzzed_shard_indices(tmp_path):
+    shard = {"a": {"dtype": "F4", "shape": [2, 2], "data_offsets": [0, 2]}}
+    (tmp_path / "a.safetensors").write_bytes(safetensors_bytes(json.dumps(shard), b"ab"))
+    index = {"metadata": {"total_size": 2}, "weight_map": {"a": "a.safetensors"}}
+
+    def make(rng):
+        if rng.random() < 0.5:
+            return mutate_bytes(json.dumps(index).encode(), rng)
+        return json.dumps(mutate_json(index, rng)).encode()
+
+    path = tmp_path / "model.safetensors.index.json"
+    fuzz(make, lambda path: ts.diff(path, tmp_path / "a.safetensors"), show, path, 300)
 
 
 @pytest.mark.fuzz

@@ -187,7 +187,8 @@ class Tensor:
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None):
         if dl_device == (1, 0):
             self.host_copies += 1
-            return self.array.copy().__dlpack__(max_version=max_version)
+            self.on_host = describe(self.array, self.array.ctypes.data, dl_device)
+            return capsule_of(self.on_host)
         if stream != -1:
             self.stream.precede(stream or DEFAULT_STREAM)
         address = self.start + self.array.ctypes.data - self.low if self.size else 0
