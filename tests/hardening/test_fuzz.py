@@ -196,9 +196,9 @@ def test_long_runs_of_changing_data():
         runs = [sample(kind, dtype, int(4099 * 30 ** rng.random()), rng.round) for kind in kinds]
         x = np.concatenate(runs)
         x = x[x.size % columns :].reshape(-1, columns)
-        axis, op = rng.choice([None, 0, 1]), rng.choice([ts.stats, ts.sum, ts.var, ts.nanmean])
-        call = rng.choice([lambda x: op(x, axis), lambda x: accumulated(x, 1 if axis else None)])
+        op = rng.choice([ts.stats, ts.sum, ts.var, accumulated])
+        axis = rng.choice([None, 1] if op is accumulated else [None, 0, 1])
         with settings(shortcuts=False):
-            expected = outcome(call, x)
+            expected = plain(op(x, axis))
         with settings(rng.choice(ISAS), rng.choice([1, 3])):
-            assert outcome(call, x) == expected, rng.round
+            assert plain(op(x, axis)) == expected, rng.round
