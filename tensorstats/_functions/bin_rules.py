@@ -45,10 +45,10 @@ def _mapped(x: Any, dtype: DType, function: Callable[[NDArray[Any]], Any]) -> An
     return of_array(x)
 
 
-def _distance(low: Any, high: Any) -> Any:
+def _distance(low: Any, high: Any, unit: int = 1) -> Any:
     if all(isinstance(end, int | np.integer) for end in (low, high)):
-        return np.float64(int(high) - int(low))
-    return high - low if np.isfinite(high - low) else np.longdouble(high) - low
+        return np.float64(int(high) - int(low)) / unit
+    return high / unit - low / unit
 
 
 @dataclass
@@ -58,6 +58,7 @@ class _Sample:
     x: object
     options: dict[str, Any]
     stats: Stats
+    unit: int  # of `reach`, `std` and the widths: 2 if a distance would overflow, and else 1
     reach: Any  # from the least to the greatest
     std: Any
     even_edges: Callable[[int], NDArray[Any]]
@@ -76,17 +77,17 @@ class _Sample:
         return (24 * math.pi**0.5 / self.stats.count) ** (1 / 3) * self.std
 
     def fd(self) -> Any:
-        quartiles = quantile(self.x, [0.25, 0.75], **self.options)
-        return _distance(*quartiles) * (2 * self.stats.count ** (-1 / 3))
+        low, high = quantile(self.x, [0.25, 0.75], **self.options)
+        return _distance(low, high, self.unit) * (2 * self.stats.count ** (-1 / 3))
 
     def auto(self) -> Any:
         return min(max(self.fd(), self.sqrt() / 2), self.sturges())
 
     def doane(self) -> Any:
-        n, mean, std = self.stats.count, self.stats.mean, self.stats.std
+        n, mean, std = self.stats.count, self.stats.mean / self.unit, self.stats.std / self.unit
         if n <= 2 or std == 0:
             return 0
-        cubes = _mapped(self.x, FLOAT64, lambda values: ((values - mean) / std) ** 3)
+        cubes = _mapped(self.x, FLOAT64, lambda values: ((values / self.unit - mean) / std) ** 3)
         skewness = _stats(cubes, self.options).mean
         its_error = math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
         return self.reach / (1 + np.log2(n) + np.log2(1 + abs(skewness) / its_error))
@@ -142,9 +143,13 @@ def count_by_rule(
     ends = np.array([found.min, found.max], dtype) if is_exact else quantile(x, [0, 1], **options)
     with np.errstate(all="ignore"):
         std = dtype.type(found.std) if is_float(dtype) else found.std
-        sample = _Sample(x, options, found, _distance(*ends), std, even_edges, count_between)
+        low, high = span or ends
+        unit = 1 if np.isfinite([_distance(low, high), _distance(*ends)]).all() else 2
+        reach = _distance(ends[0], ends[1], unit)
+        sample = _Sample(x, options, found, unit, reach, std / unit, even_edges, count_between)
         width = getattr(sample, rule.lower())() if sample.reach else 0
         if not width:
             return 1
-        quotient = _distance(*(span or ends)) / (width if is_float(dtype) else max(width, 1))
+        width = width if is_float(dtype) else max(width, 1 / unit)
+        quotient = _distance(low, high, unit) / width
     return int(np.clip(np.ceil(quotient), 1, 2.0**62))

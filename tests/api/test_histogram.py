@@ -170,6 +170,14 @@ def test_a_rule_sees_only_the_elements_that_are_counted(rule):
         assert_same_bits(ts.histogram(given_x, rule.upper(), where=where)[0], expected)
 
 
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_rule_gives_as_many_bins_where_the_range_overflows(rule, dtype):
+    x = np.r_[np.random.default_rng(0).beta(1, 4, 999) * 3.8 - 1.9, 1.9].astype(dtype)
+    largest = np.ldexp(x, np.finfo(dtype).maxexp - 1)
+    assert len(ts.histogram(largest, rule)[0]) == len(np.histogram(x, rule)[0])
+
+
 def test_rules_at_the_ends_of_the_types():
     for x in (np.float32([-3e38, 0, 3e38, 1]), np.array([-(2**63), 0, 2**63 - 1, 1])):
         assert ts.histogram(x, "sturges")[0].tolist() == [1, 2, 1]
