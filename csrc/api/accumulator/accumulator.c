@@ -84,14 +84,14 @@ static bool add_to_host(Totals *totals, const Totals *more, const Input *batch, 
     bool is_first = !totals->states;
     totals->coded = is_first || totals->coded == more->coded ? more->coded : 0;
     if (fresh.states) {
+        if (is_first)
+            memcpy(fresh.states, more->states, totals->channels * state_shape(more->dtype).bytes);
         void *old = totals->states;
         totals->states = fresh.states;
         totals->dtype = fresh.dtype;
         fresh.states = old;
     }
-    if (is_first && totals->states)
-        memcpy(totals->states, more->states, totals->channels * state_shape(more->dtype).bytes);
-    else
+    if (!is_first)
         merge_states(totals->states, totals->dtype, more->states, more->dtype, totals->channels);
     return true;
 }
