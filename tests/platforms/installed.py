@@ -30,7 +30,7 @@ HAS_VULKAN = len(ts.devices()) > 1
 
 def lacking_words():
     words = [*LIBRARIES, "allocated_bytes", "extra_memory"]  # which measure with glibc 2.33
-    words += ["NOTSET"]  # the case of a test whose cases come from a stand-in
+    words += ["MagicMock", "NOTSET"]  # a stand-in, and the case of a test whose cases come from one
     if sys.platform != "linux":
         words += ["/proc/"]
     if sys.platform == "win32":
@@ -49,7 +49,9 @@ def body_of(function):
 def words_of(item):
     values = item.callspec.params.values() if hasattr(item, "callspec") else ()
     names = [name for f in values if inspect.isfunction(f) for name in f.__code__.co_names]
-    return " ".join([item.name, *names, body_of(item.function)])
+    used = [*values, *map(item.function.__globals__.get, item.function.__code__.co_names)]
+    stand_ins = re.findall("MagicMock", repr(used))
+    return " ".join([item.name, *names, *stand_ins, body_of(item.function)])
 
 
 def import_or_stand_in(name, *arguments, real=builtins.__import__, **keywords):
