@@ -121,7 +121,7 @@ def xnnpack_formulas(q, axis, scale, zero_point, out_scale, out_zero_point, **_)
 
 
 @pytest.mark.slow
-def test_the_newer_xnnpack_differs_only_as_documented():
+def test_tflites_newer_xnnpack_differs_only_as_documented():
     rng, differences = np.random.default_rng(1), []
     for _ in range(500):
         q, axis, args = random_model(rng, "xnnpack")
