@@ -42,6 +42,14 @@ def _jax_rms_norm(x, weight):
     return (wide * scale).astype(x.dtype) * weight
 
 
+@jax.jit
+def jax_layer_norm_with_wide_mean(x, weight, bias):
+    """`standardize` rounds the mean to the input's type. This differs in nothing else."""
+    centred = (x - jnp.mean(x, -1, jnp.float32, keepdims=True)).astype(x.dtype)
+    variance = jnp.mean(jnp.square(x), -1, keepdims=True) - jnp.mean(x, -1, keepdims=True) ** 2
+    return centred * jax.lax.rsqrt(variance.clip(0) + EPS) * weight + bias
+
+
 def _jax_attention(*inputs, causal=False):
     by_position = (x.swapaxes(-2, -3) for x in inputs)
     return jax.nn.dot_product_attention(*by_position, is_causal=causal).swapaxes(-2, -3)

@@ -1,8 +1,10 @@
 """No false alarm on products, scans, softmax, norms and attention."""
 
+import warnings
+
 import numpy as np
 import pytest
-from framework_ops import FRAMEWORKS
+from framework_ops import FRAMEWORKS, jax_layer_norm_with_wide_mean
 from seeds import SEEDS, SMALL
 from sound_ops import FLOATS, SOUND
 
@@ -11,6 +13,7 @@ from tensorstats import testing
 KERNELS = SOUND | FRAMEWORKS
 # ONNX Runtime's cross entropy raises where there are no rows, as the survey shows.
 FAULTS = {"ONNX Runtime cross_entropy": ["empty"]}
+STORE_THEIR_MEAN = ["JAX layer_norm float16", "JAX layer_norm bfloat16"]
 
 
 def assert_passes(name, dtype, seed, only):
@@ -18,7 +21,10 @@ def assert_passes(name, dtype, seed, only):
     report = testing.check(fn, op, dtype, seed=seed, only=only, **keywords)
     faults = FAULTS.get(name.rpartition(" ")[0], [])
     assert [failure.case.family for failure in report.failures] == faults, report
-    assert not report.implausible, report
+    for finding in report.implausible:
+        assert name in STORE_THEIR_MEAN, report
+        with warnings.catch_warnings(action="error"):  # so that is the cause, and the alarm is true
+            finding.case.check(jax_layer_norm_with_wide_mean(*finding.case.inputs))
     assert len(report.passed) > len(report.left_out)
     if name != f"JAX layer_norm {dtype}":  # its variance is from the mean of squares
         assert {weak.case.family for weak in report.weaknesses} <= {"scales"}, report
