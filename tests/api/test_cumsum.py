@@ -61,7 +61,7 @@ def test_every_result_type(result):
 @st.composite
 def calls(draw):
     shapes = st.lists(st.sampled_from([0, 1, 2, 3, 5, 17, 33, 130, 515]), min_size=1, max_size=4)
-    shape = draw(shapes.filter(lambda shape: math.prod(shape) < 1100))
+    shape = draw(shapes.filter(lambda shape: np.maximum(shape, 1).prod() < 1100))
     dtype = np.dtype(draw(st.sampled_from(["f4", "f4", "f8", "f2", "i1", "i8"])))
     x = draw(views(dtype, draw(st.sampled_from(list(SAMPLES))), shape))
     return x, draw(st.none() | st.integers(-x.ndim, x.ndim - 1))
