@@ -122,6 +122,7 @@ class Linux(Platform):
         command += [f"{self.prefix}/bin/python3.11"]
         python = script(self.prefix / "bin/foreign-python", f'exec {shlex.join(command)} "$@"')
         environment = {"PYTHONPATH": str(self.site), "PYTHONEXECUTABLE": str(python)}
+        environment |= {"EMULATED": "1"} if self.name == "arm" else {}
         run(python, *arguments, cwd=self.folder, **environment)
 
 

@@ -6,6 +6,7 @@ something that this Python lacks.
 
 import builtins
 import inspect
+import os
 import platform
 import re
 import sys
@@ -37,6 +38,9 @@ def lacking_words():
         words += ["fork", "SIGALRM"]
     if not HAS_VULKAN:
         words += ["vulkan", "to_device", "resident", "device_limits", "device_results"]
+        words += ["DeviceArray"]
+    if os.environ.get("EMULATED"):  # qemu 7.2 itself aborts when such a child starts a thread
+        words += ["forks_while_another_thread"]
     return words
 
 
@@ -49,9 +53,9 @@ def body_of(function):
 def words_of(item):
     values = item.callspec.params.values() if hasattr(item, "callspec") else ()
     names = [name for f in values if inspect.isfunction(f) for name in f.__code__.co_names]
-    used = [*values, *map(item.function.__globals__.get, item.function.__code__.co_names)]
+    used = list(map(item.function.__globals__.get, item.function.__code__.co_names))
     stand_ins = re.findall("MagicMock", repr(used))
-    return " ".join([item.name, *names, *stand_ins, body_of(item.function)])
+    return " ".join([item.name, repr(values), *names, *stand_ins, body_of(item.function)])
 
 
 def import_or_stand_in(name, *arguments, real=builtins.__import__, **keywords):
