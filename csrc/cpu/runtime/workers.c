@@ -1,5 +1,7 @@
 #include "cpu/runtime/workers.h"
 
+#include <stdatomic.h>
+
 #include "core/base/cancel.h"
 #include "core/platform/platform.h"
 #include "cpu/runtime/pool.h"
@@ -19,8 +21,8 @@ static Status take_tasks(Queue *queue, void *memory) {
     memset(memory, 0, tasks->zeroed_bytes);
     for (int64_t index = 0, end = 0, taken = 0; queue->status == STATUS_OK; index++, taken++) {
         if (index == end) {
-            end = queue->next += queue->turn;
-            index = end - queue->turn;
+            index = atomic_fetch_add(&queue->next, queue->turn);
+            end = index + queue->turn;
         }
         if (index >= tasks->count)
             break;
