@@ -29,7 +29,8 @@ def test_every_type_and_kind_of_data(dtype):
 def test_any_layout_is_read_in_place_and_within_bounds(call, offset, block_bytes):
     x, axis, args = call
     expected = ts.stats(x, axis, **args)
-    positions = ts.argmax(x, axis, **args) if np.all(expected.size) else None
+    extents = [x.shape[i] for i in np.ravel([] if axis is None else axis)]
+    positions = ts.argmax(x, axis, **args) if np.all(expected.size) and all(extents) else None
     tensor = tensor_like(x, offset)
     if args["where"] is not None:
         args["where"] = tensor_like(args["where"], offset)
