@@ -207,6 +207,7 @@ def test_a_language_model_with_changing_lengths(backend):
         with ts.watch(model, include="?*", gradients=True) as run:  # the root: see above
             for length in (5, 7, 9):
                 ids = torch.arange(3 * length).view(3, -1).clone()
-                model(ids, labels=ids).loss.backward()
+                # A cache adds names only in eager mode, so the plain model goes without.
+                model(ids, labels=ids, use_cache=model is not plain).loss.backward()
         runs.append(run)
     assert_same(*runs, 1e-4 * (backend == "inductor"))
