@@ -65,7 +65,9 @@ def test_a_handler_may_compute_in_the_middle_of_a_call(threads):
     x, small, seen = np.broadcast_to(row, (2**13, 4096)), np.ones((999, 999)), []
 
     def handler(*_):
-        seen.append(ts.stats(small, 0).sum[0])
+        if None not in seen:  # or on a slow machine each call would be interrupted by the next
+            seen.append(None)
+            seen[-1] = ts.stats(small, 0).sum[0]
 
     with settings(threads=threads), counting() as taken, signals(handler, 0.01, 0.04):
         assert ts.sum(x) == 0
