@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     const char *rows[MAX_PANEL_ROWS];
     const char *ahead[MAX_PANEL_ROWS]; // what to prefetch for each row
+    bool is_streamed;                  // the rows are a stretch of a long sequential read
     int row_count;
     const uint8_t *selection; // row after row, or NULL
     ptrdiff_t selection_pitch;

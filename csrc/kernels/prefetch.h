@@ -8,9 +8,7 @@
 enum {
     PAGE_BYTES = 4096,
     STREAMS = 4,
-    // Measured on a Xeon for AVX-512, and on a Zen 3, which gains nothing from streams of a page.
-    STREAM_BYTES = VECTOR_BYTES == 64 ? PAGE_BYTES : 4 * PAGE_BYTES,
-    TURN_BYTES = 4 * CACHE_LINE, // of one stream, before the next
+    TURN_BYTES = 4 * CACHE_LINE, // that a loop reads between prefetches
     FEW_ROWS = 8,
 };
 
@@ -24,13 +22,20 @@ INLINE void prefetch_bytes(const char *start, int bytes) {
 }
 
 // Prefetches for a sequential read, which calls it every TURN_BYTES. While one aligned block of
-// pages is read, this fetches all of the next.
+// pages is read, this fetches all of the next, as several streams. A Xeon, with AVX-512, does best
+// with a page for each stream and a turn from one at a time. A Zen 3 needs longer streams, and
+// gains up to a sixth if they alternate line by line.
 INLINE void prefetch_onward(const char *reading) {
-    enum { BLOCK_BYTES = STREAMS * STREAM_BYTES };
+    enum { STREAM_BYTES = VECTOR_BYTES == 64 ? PAGE_BYTES : 8 * PAGE_BYTES };
+    enum { BLOCK_BYTES = (VECTOR_BYTES == 64 ? STREAMS : 2) * STREAM_BYTES };
     size_t offset = (uintptr_t)reading % BLOCK_BYTES, turn = offset / TURN_BYTES;
-    prefetch_bytes(reading - offset + BLOCK_BYTES + turn % STREAMS * STREAM_BYTES +
-                       turn / STREAMS * TURN_BYTES,
-                   TURN_BYTES);
+    const char *block = reading - offset + BLOCK_BYTES;
+    if (VECTOR_BYTES == 64)
+        prefetch_bytes(block + turn % STREAMS * STREAM_BYTES + turn / STREAMS * TURN_BYTES,
+                       TURN_BYTES);
+    else
+        UNROLLED_FOR (int i = 0; i < TURN_BYTES / CACHE_LINE; i++)
+            prefetch(block + i % 2 * STREAM_BYTES + turn * (TURN_BYTES / 2) + i / 2 * CACHE_LINE);
 }
 
 // Prefetches for a loop that is at byte `at` of a run, and moves in steps that divide TURN_BYTES.

@@ -1,24 +1,30 @@
 // Turns a strip's sums into quantized means. The sums are below 2^53, so their balls are doubles.
 #include "kernels/results.h"
 
-// Rounds estimates by adding INTEGER_PIVOT, and computes exactly only those that are near a tie.
-static void requantize_exactly(const Requantizer *shared, const double *sums, uint8_t *elements,
-                               int count) {
+// Rounds estimates by adding INTEGER_PIVOT, and returns whether one is near a tie. They must fit an
+// int. Only the leading bits of the distances are compared, which may raise a false alarm.
+static bool round_estimates(const Requantizer *shared, const double *sums, uint8_t *elements,
+                            int count) {
     const Requantizer to = *shared; // a copy, which the stores cannot alias
-    Bits lowest = (Bits)splat_real(INTEGER_PIVOT + lowest_level(to.dtype));
-    Bits farthest = NO_LANES; // of the estimates, from their integers
-    for (int i = 0; i < count; i += REAL_LANES) {
-        Reals x = ((Reals)load_bits(sums + i) - to.offset) * to.factor;
-        Reals level = x + (INTEGER_PIVOT + to.bias);
-        farthest = lanes_max(farthest, (Bits)absolute(level - (INTEGER_PIVOT + to.bias) - x), 8);
-        store_narrowed(elements + i,
-                       lanes_min(lanes_max((Bits)level, lowest, 8), lowest + UINT8_MAX, 8), 1);
+    int32_t farthest = 0;           // of the estimates, from their integers
+#pragma omp simd reduction(max : farthest)
+    for (int i = 0; i < count; i++) {
+        double x = estimate_level(&to, sums[i]), nearest = x + INTEGER_PIVOT - INTEGER_PIVOT;
+        int32_t distance = (int32_t)(double_bits(fabs(x - nearest)) >> 32);
+        farthest = distance > farthest ? distance : farthest;
+        elements[i] = level_element((int)nearest + to.out_zero_point, to.dtype);
     }
-    if (!any_set(farthest > (long long)double_bits(NEARLY_HALF)))
+    return farthest >= (int32_t)(double_bits(NEARLY_HALF) >> 32);
+}
+
+static void requantize_exactly(const Requantizer *to, const double *sums, uint8_t *elements,
+                               int count) {
+    bool fit = to->factor * (double)to->count * UINT8_MAX < 0x1p30;
+    if (fit && !round_estimates(to, sums, elements, count))
         return;
     for (int i = 0; i < count; i++)
-        if (is_near_tie(estimate_level(&to, sums[i])))
-            elements[i] = level_element((int)level_of(&to, sums[i], false), to.dtype);
+        if (!fit || is_near_tie(estimate_level(to, sums[i])))
+            elements[i] = level_element((int)level_of(to, sums[i], false), to->dtype);
 }
 
 // Requantizes with TFLite's or XNNPACK's arithmetic. With `as_xnnpack` constant, it vectorizes.

@@ -171,6 +171,20 @@ def test_large_images_on_several_threads(dtype, kind):
 
 
 @pytest.mark.slow
+def test_images_too_large_for_a_cache():
+    q = sample("random_bits", "i1", (5, 37, 37, 1250))
+    args = {"scale": 0.5, "zero_point": -1, "out_scale": 0.02, "out_zero_point": 7}
+    check_mean(q, (1, 2), exact_mean(q, (1, 2), **args), threads=(1, 2), **args)
+
+
+@pytest.mark.parametrize("ratio", [2.0**22, 2.0**24])
+def test_levels_beyond_32_bits_saturate(ratio):
+    q = np.tile(np.arange(256, dtype=np.uint8), (2**14, 1))
+    for zero_point in (0, 255):
+        args = {"scale": ratio, "zero_point": zero_point, "out_scale": 1, "out_zero_point": 99}
+        check_mean(q, 0, exact_mean(q, 0, **args), **args)
+
+
 def test_the_optimized_kernel_follows_the_channel_and_not_the_layout_or_our_threads():
     q = sample("few_values", np.int8, (40, 3, 2, 5003)) - 1
     args = UNIT | {"out_scale": 1, "out_zero_point": 0}

@@ -16,7 +16,8 @@ typedef struct {
     Offsets start; // of the first lane, relative to a row
     bool in_place;
     bool row_masked;
-    int pitch; // lanes, in whole chunks
+    int pitch;        // lanes, in whole chunks
+    bool is_streamed; // as in Panel
     bool fresh;
     ptrdiff_t onward; // from a row of the last panel to what is probably read next
 } Feeder;
@@ -98,11 +99,13 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
     int chunk = panel_chunk(job->kernels->vector_bytes, size);
     int lanes = feeder->strip.lanes;
     panel->lanes = lanes / chunk * chunk;
-    for (int row = 0; row < rows->count; row++) {
-        panel->rows[row] = rows->data[row];
-        panel->ahead[row] = row < next->count ? next->data[row] : panel->rows[row] + feeder->onward;
-    }
+    memcpy(panel->rows, rows->data, rows->count * sizeof *rows->data);
+    memcpy(panel->ahead, next->data, next->count * sizeof *next->data);
+    for (int row = next->count; row < rows->count; row++)
+        panel->ahead[row] = rows->data[row] + feeder->onward;
+    panel->is_streamed = feeder->is_streamed;
     take_panel(job, &feeder->strip, panel, wants_prefetching(job, lanes));
+    panel->is_streamed = false;
     if (panel->lanes == lanes)
         return;
     panel->first_lane = panel->lanes;
@@ -157,6 +160,7 @@ static void feed_gathered(Feeder *feeder, const Rows *rows, Panel *panel) {
 
 static void start_panel(Feeder *feeder, Panel *panel, int row_count, int64_t position) {
     panel->row_count = row_count;
+    panel->is_streamed = false;
     panel->selection = NULL;
     panel->selection_pitch = feeder->pitch;
     panel->first_lane = 0;
@@ -208,6 +212,8 @@ Strip feed_across(const Job *job, Scratch *scratch, Range outputs, Range element
 
     int64_t row_bytes = (int64_t)lanes * element_size(job);
     bool rows_adjacent = plan->reduced.loops[0].stride.of[OPERAND_DATA] * packing == row_bytes;
+    feeder.is_streamed = rows_adjacent && plan->reduced.depth == 1 &&
+                         plan->input->mask_count == 0 && is_worth_streaming(job);
     feeder.onward =
         row_bytes *
         (rows_adjacent ? smaller(elements.count / packing, job->schedule.panel_rows) : 1);

@@ -2,6 +2,8 @@
 #include "core/layout/gather.h"
 #include "cpu/reduce/job.h"
 
+enum { PREFETCH_DISTANCE = 2048 }; // in bytes, for a single stream
+
 // Tries plain sums on a run that is not dense, where it is. If they take it, it may be shortened.
 static bool feed_spaced(const Job *job, Strip *strip, const Offsets *base, Run *run) {
     Spacing spacing = spacing_of(job, &job->plan.reduced);
@@ -32,6 +34,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     int size = element_size(job);
     int capacity = run_capacity(job->kernels->vector_bytes, size);
     bool in_place = has_dense_pieces(plan), spaced = is_spaced(job, nest);
+    bool streams = is_worth_streaming(job) || job->kernels->vector_bytes == 64; // a page each
     int64_t end = elements.first + elements.count;
     Run run = {.lane = lane, .fresh = true, .position = elements.first};
     Cursor cursor;
@@ -52,7 +55,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             bool has_more = run.position + run.length < end || to_next_output == 0;
             run.ahead = data + (has_more ? cursor.at.of[OPERAND_DATA] : next_output);
             if (run.ahead == run.data + (ptrdiff_t)run.length * size)
-                run.ahead = NULL;
+                run.ahead = streams ? NULL : run.data + PREFETCH_DISTANCE;
         } else {
             gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
             run.ahead = run.data = scratch->tile;

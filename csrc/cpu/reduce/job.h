@@ -52,6 +52,7 @@ enum {
     LONG_ROW_BYTES = 4096,    // which the hardware prefetches well
     TASK_BYTES = 1 << 18,     // the least input worth a task of its own
     PARALLEL_BYTES = 1 << 20, // less is finished before a worker could wake
+    LAST_CACHE_BYTES = 1 << 23,
 };
 
 // schedule.c
@@ -107,6 +108,12 @@ INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
     uint64_t first = load_element(row, size);
     for (int lane = lanes; lane < padded_lanes; lane++)
         store_element(row + lane * size, first, size);
+}
+
+// Whether to prefetch a sequential read as several streams (kernels/prefetch.h). On a Zen 3 they
+// slow an input that is in the last cache by a sixth.
+INLINE bool is_worth_streaming(const Job *job) {
+    return job->plan.kept.size * job->plan.reduced.size * element_size(job) > LAST_CACHE_BYTES;
 }
 
 INLINE void take_panel(const Job *job, Strip *strip, const Panel *panel, bool prefetches) {

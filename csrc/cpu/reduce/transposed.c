@@ -35,6 +35,7 @@ Strip feed_transposed(const Job *job, Scratch *scratch, Range outputs, Range ele
     Transposition batch = {
         .stride = stride, .target = scratch->tile, .pitch = (ptrdiff_t)batch_lanes * size};
     Panel panel;
+    panel.is_streamed = false;
     panel.selection = NULL;
     panel.selection_pitch = 0;
     panel.position_step = 1;

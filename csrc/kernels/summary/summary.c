@@ -14,12 +14,12 @@ static void merge_extrema(Strip *strip, const Strip *other, int first_lane) {
 }
 
 static void merge_sums(Strip *strip, const Strip *other, int first_lane, Column column) {
-    for (int lane = 0; lane < strip->lanes; lane += REAL_LANES) {
-        Place place = {strip, column, lane, (int)smaller(strip->lanes - lane, REAL_LANES)};
-        if (strip->exact)
-            PER_ISA(merge_with_tail)(place, other, first_lane + lane);
-        else
-            fold_ball(strip, column, lane, load_ball(other, column, first_lane + lane), false);
+    Strip to = *strip, from = *other; // copies, which the stores cannot alias
+    for (int lane = 0; !to.exact && lane < to.lanes; lane += REAL_LANES)
+        fold_ball(&to, column, lane, load_ball(&from, column, first_lane + lane), false);
+    for (int lane = 0; to.exact && lane < to.lanes; lane += REAL_LANES) {
+        Place place = {strip, column, lane, (int)smaller(to.lanes - lane, REAL_LANES)};
+        PER_ISA(merge_with_tail)(place, other, first_lane + lane);
     }
 }
 
