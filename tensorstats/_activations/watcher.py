@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from tensorstats._activations.capture.backlog import Backlog
-from tensorstats._activations.capture.caches import Taps
+from tensorstats._activations.capture.caches import COMPILED_CACHE, Taps
 from tensorstats._activations.capture.gradients import CheckpointedCalls, on_gradient
 from tensorstats._activations.capture.hooks import Call, Hooks, Observer
 from tensorstats._activations.capture.layout import Layout, Owners
@@ -135,7 +135,10 @@ class Watcher(Observer):
                 self._recording.notes[Note("evaluation", outermost.name)] = None
             return
         if kwargs or len(args) > 1:
-            self._taps.enter(call, (*args, *kwargs.values()), partial(self._cached, call, set()))
+            values = (*args, *kwargs.values())
+            self._taps.enter(call, values, partial(self._cached, call, set()))
+            if any(value is COMPILED_CACHE for value in values):
+                self._skip("keys and values", "compiled code puts them into the cache unseen")
         if self.wants_inputs:
             self._record_inputs(call, dict(enumerate(args)) | kwargs)
         if not (self._seeks_origin() or False in self._recording.since_origin):

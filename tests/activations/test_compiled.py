@@ -46,9 +46,9 @@ def train(model, called=None, steps=2, **options):
     return run
 
 
-def assert_same(run, expected, tolerance=0):
+def assert_same(run, expected, tolerance=0, more_notes=()):
     assert sorted(run.names()) == sorted(expected.names())
-    assert run.notes() == expected.notes()
+    assert [*run.notes(), *more_notes] == expected.notes()
     for name in run.names():
         found, right = run.stats(name).to_dict(), expected.stats(name).to_dict()
         assert found == pytest.approx(right, rel=tolerance, abs=tolerance), name
@@ -210,4 +210,6 @@ def test_a_language_model_with_changing_lengths(backend):
                 # A cache adds names only in eager mode, so the plain model goes without.
                 model(ids, labels=ids, use_cache=model is not plain).loss.backward()
         runs.append(run)
-    assert_same(*runs, 1e-4 * (backend == "inductor"))
+    (note,) = runs[1].notes()
+    assert "keys and values" in note
+    assert_same(*runs, 1e-4 * (backend == "inductor"), more_notes=[note])

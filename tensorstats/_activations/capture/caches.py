@@ -12,6 +12,7 @@ from typing import Any
 from tensorstats._inputs.tensors import is_torch
 
 Receiver = Callable[[str, Any], None]
+COMPILED_CACHE = object()  # what a hook gets for a cache in compiled code, where none can be tapped
 _HALVES = ("self_attention_cache", "cross_attention_cache")  # of an encoder and decoder's
 
 

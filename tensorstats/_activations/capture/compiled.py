@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from tensorstats._activations.capture import registry
+from tensorstats._activations.capture.caches import COMPILED_CACHE
 from tensorstats._activations.capture.gradients import CALLS_KEPT, on_gradient
 from tensorstats._activations.capture.outputs import plain
 from tensorstats._checkpoints.nesting import MAX_DEPTH, items_of_container
@@ -33,11 +34,13 @@ _calls = itertools.count()
 
 def _pruned(value: Any, depth: int = 0) -> Any:
     """Dicts of tensors, flags and None. "" stands for other things, and a type's name for values
-    that are out of reach."""
+    that are out of reach. "cache" stands for one of `transformers`."""
     if value is None or isinstance(value, (Tensor, bool)):
         return value
     if depth > MAX_DEPTH or isinstance(value, (np.ndarray, torch.distributions.Distribution)):
         return type(value).__name__
+    if hasattr(type(value), "get_seq_length"):
+        return "cache"
     items = items_of_container(value)
     return "" if items is None else {f"{key}": _pruned(item, depth + 1) for key, item in items}
 
@@ -121,6 +124,8 @@ def _call_hook(key: Tensor, tensors: list[Tensor], layout: str, has_grad: bool) 
                 return {key: rebuilt(item) for key, item in value.items()}
             case [position, is_awaited]:
                 return stand_ins[position].requires_grad_(is_awaited)
+            case "cache":
+                return COMPILED_CACHE
             case str(kind) if kind:
                 unreadable = type(kind, (), {})()
                 unreadable.values = key
