@@ -119,7 +119,11 @@ def main(arguments: list[str] | None = None) -> int:
     checker.add_argument("results", type=Path, help="a folder with ID.npy or ID.bin for each case")
     checker.add_argument("--all", action="store_true", help="show every finding")
     checker.set_defaults(run=_check)
-    options = parser.parse_args(arguments)
+    options, rest = parser.parse_known_args(arguments)
+    if rest and (options.run is not _export or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:  # argparse takes no keywords after an option
+        options.keywords += rest
     try:
         return int(options.run(options))
     except (OSError, OverflowError, TypeError, ValueError) as error:

@@ -56,7 +56,7 @@ def write_results(cases, results, **changes):
 def test_the_files_alone_judge_a_result_as_the_command_does(arguments, tmp_path, capfd):
     op, *keywords = arguments.split()
     cases, results = tmp_path / "cases", tmp_path / "results"
-    assert main(["export", op, str(cases), *keywords, "--only", r"^(?!.*\d{4})"]) == 0
+    assert main(["export", op, str(cases), "--only", r"^(?!.*\d{4})", *keywords]) == 0
     for entry, arrays in entries(cases):
         y = solve(entry, arrays)
         assert (y.dtype, list(y.shape)) == (entry["result_dtype"], entry["result_shape"])
