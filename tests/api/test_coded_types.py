@@ -7,18 +7,17 @@ import numpy as np
 import pytest
 import torch
 from checks import assert_same_bits
+from samples import CODED_FLOATS
 
 import tensorstats as ts
 from tensorstats import testing
 from tensorstats._inputs import pages
 
-FLOATS = ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"]
-FLOATS += ["float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
 EXTREMA = [ts.min, ts.max, ts.absmax, ts.nanmin, ts.nanmax]
 OTHERS = [ts.sum, ts.nansum, ts.nanmean, ts.nanvar, ts.norm, ts.sumsq, ts.count_nonzero]
 OTHERS += [ts.argmin, ts.nanargmax, ts.median]
 
-every_type = pytest.mark.parametrize("dtype", [*FLOATS, "int4", "uint4"])
+every_type = pytest.mark.parametrize("dtype", [*CODED_FLOATS, "int4", "uint4"])
 
 
 def patterns(dtype):
@@ -119,7 +118,7 @@ def test_steps_are_those_of_the_type_itself(device):
     assert ts.compare(x, np.float32([0.625, 5]), device=device).max_ulp == 0.5
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS[:3], "int4", "uint4"])
+@pytest.mark.parametrize("dtype", [*CODED_FLOATS[:3], "int4", "uint4"])
 def test_pytorch_tensors(dtype):
     x = patterns(dtype).reshape(16, 16)
     tensor = torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype))

@@ -13,7 +13,7 @@ import torch
 from checks import ISAS, assert_same_bits, check_on_the_cpu, counting, settings
 from hypothesis import given
 from hypothesis import strategies as st
-from layouts import views
+from layouts import shapes, views
 from samples import SAMPLES, cancelling, sample
 
 import tensorstats as ts
@@ -60,8 +60,7 @@ def test_every_result_type(result):
 
 @st.composite
 def calls(draw):
-    shapes = st.lists(st.sampled_from([0, 1, 2, 3, 5, 17, 33, 130, 515]), min_size=1, max_size=4)
-    shape = draw(shapes.filter(lambda shape: np.maximum(shape, 1).prod() < 1100))
+    shape = draw(shapes([0, 1, 2, 3, 5, 17, 33, 130, 515], 1100, least_axes=1))
     dtype = np.dtype(draw(st.sampled_from(["f4", "f4", "f8", "f2", "i1", "i8"])))
     x = draw(views(dtype, draw(st.sampled_from(list(SAMPLES))), shape))
     return x, draw(st.none() | st.integers(-x.ndim, x.ndim - 1))

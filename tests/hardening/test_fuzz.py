@@ -10,7 +10,7 @@ import reference
 import stand_in_cuda
 from checks import ISAS, assert_same_bits, assert_same_stats, settings
 from fuzzing import EDGE_WORDS, seeded_rounds
-from samples import SAMPLES, sample
+from samples import CODED_FLOATS, SAMPLES, sample
 from stand_ins import capsule_of, describe
 from workloads import accumulated, plain
 
@@ -133,7 +133,6 @@ def test_matmul_and_cumsum_of_views():
             assert_same_bits(found[1], ts.cumsum(a.copy(), axis, dtype=dtype), rng.round)
 
 
-CODED = ["float8_e4m3fnuz", "float8_e8m0fnu", "float6_e3m2fn", "float4_e2m1fn", "int4", "uint4"]
 FORMATS = [*ts._tensorstats.BLOCK_FORMATS, "int8", "uint4", "float8_e4m3fn", "float16"]
 
 
@@ -168,7 +167,7 @@ def test_distributions_casts_and_comparisons_of_views():
     refused = 0
     for rng in seeded_rounds(600):
         x = random_array(rng)
-        x = x.view(rng.choice([x.dtype, *CODED])) if x.itemsize == 1 else x
+        x = x.view(rng.choice([x.dtype, *CODED_FLOATS, "int4", "uint4"])) if x.itemsize == 1 else x
         call = random_call(rng, x)
         with settings("generic", shortcuts=False):
             expected = outcome(call, x.copy())

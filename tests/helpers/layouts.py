@@ -29,11 +29,15 @@ def views(draw, dtype, kind, shape):
     return np.broadcast_to(stepped, shape)
 
 
+def shapes(extents, most_elements, least_axes=0):
+    """An empty array counts by its other axes, since its mask and results may have only those."""
+    lists = st.lists(st.sampled_from(extents), min_size=least_axes, max_size=4)
+    return lists.filter(lambda shape: np.maximum(shape, 1).prod() <= most_elements)
+
+
 @st.composite
 def calls(draw, extents, most_elements, dtypes=DTYPES):
-    shapes = st.lists(st.sampled_from(extents), max_size=4)
-    # An empty array counts by its other axes, since its mask and its results may have only those.
-    shape = draw(shapes.filter(lambda shape: np.maximum(shape, 1).prod() <= most_elements))
+    shape = draw(shapes(extents, most_elements))
     x = draw(views(draw(st.sampled_from(dtypes)), draw(st.sampled_from(list(SAMPLES))), shape))
     axes = [a - draw(st.sampled_from([0, x.ndim])) for a in range(x.ndim) if draw(st.booleans())]
     axis = draw(st.sampled_from([None, tuple(axes), tuple(axes[::-1]), *axes[:1]]))

@@ -83,6 +83,9 @@ def with_specials(rng, dtype, shape):
     return x
 
 
+CODED_FLOATS = ["float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"]
+CODED_FLOATS += ["float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
+
 SAMPLES = {
     "ordinary": ordinary,
     "random_bits": random_bits,
