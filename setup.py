@@ -49,7 +49,8 @@ FLAGS = [
 if FOR_WINDOWS:
     FLAGS.append("-mno-ms-bitfields")  # stored structs are packed, as everywhere else
 
-AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2"]
+# Unaligned, a hot loop gains or loses up to a tenth whenever other code moves it.
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi2", "-falign-loops=32"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 SPECIAL_ISAS = {
     "x86_64": {"avx512": AVX512, "avx2": AVX2},
