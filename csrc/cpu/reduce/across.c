@@ -99,8 +99,8 @@ static void feed_in_place(Feeder *feeder, const Rows *rows, const Rows *next, Pa
     int chunk = panel_chunk(job->kernels->vector_bytes, size);
     int lanes = feeder->strip.lanes;
     panel->lanes = lanes / chunk * chunk;
-    memcpy(panel->rows, rows->data, rows->count * sizeof *rows->data);
-    memcpy(panel->ahead, next->data, next->count * sizeof *next->data);
+    memcpy((void *)panel->rows, (const void *)rows->data, rows->count * sizeof *rows->data);
+    memcpy((void *)panel->ahead, (const void *)next->data, next->count * sizeof *next->data);
     for (int row = next->count; row < rows->count; row++)
         panel->ahead[row] = rows->data[row] + feeder->onward;
     panel->is_streamed = feeder->is_streamed;

@@ -26,6 +26,13 @@ static int64_t advance(Run *run) {
     return run->position += run->length;
 }
 
+// What a run prefetches when the next follows it in memory. AVX-512's streams are short enough for
+// any input.
+static const char *ahead_in_sequence(const Job *job, const char *data) {
+    bool streams = is_worth_streaming(job) || job->kernels->vector_bytes == 64;
+    return streams ? NULL : data + PREFETCH_DISTANCE;
+}
+
 static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane,
                         const Offsets *base, ptrdiff_t to_next_output, Range elements) {
     const Plan *plan = &job->plan;
@@ -34,7 +41,6 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
     int size = element_size(job);
     int capacity = run_capacity(job->kernels->vector_bytes, size);
     bool in_place = has_dense_pieces(plan), spaced = is_spaced(job, nest);
-    bool streams = is_worth_streaming(job) || job->kernels->vector_bytes == 64; // a page each
     int64_t end = elements.first + elements.count;
     Run run = {.lane = lane, .fresh = true, .position = elements.first};
     Cursor cursor;
@@ -55,7 +61,7 @@ static void feed_output(const Job *job, Scratch *scratch, Strip *strip, int lane
             bool has_more = run.position + run.length < end || to_next_output == 0;
             run.ahead = data + (has_more ? cursor.at.of[OPERAND_DATA] : next_output);
             if (run.ahead == run.data + (ptrdiff_t)run.length * size)
-                run.ahead = streams ? NULL : run.data + PREFETCH_DISTANCE;
+                run.ahead = ahead_in_sequence(job, run.data);
         } else {
             gather_elements(plan, nest, base, run.position, run.length, scratch->tile);
             run.ahead = run.data = scratch->tile;
