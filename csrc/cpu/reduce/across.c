@@ -86,9 +86,8 @@ static void select_lanes(const Feeder *feeder, const Rows *rows, Panel *panel) {
 // Whether software should prefetch for plain sums. The hardware of a Zen 3 does better on long
 // rows.
 static bool wants_prefetching(const Job *job, int lanes) {
-    int64_t size = element_size(job);
-    return job->plan.kept.size * job->plan.reduced.size * size > CACHED_BYTES &&
-           (lanes * size < LONG_ROW_BYTES || job->kernels->vector_bytes == 64);
+    return input_bytes(job) > CACHED_BYTES &&
+           (lanes * element_size(job) < LONG_ROW_BYTES || job->kernels->vector_bytes == 64);
 }
 
 // Whole chunks are read where they are. The last few lanes are copied, since the kernels would

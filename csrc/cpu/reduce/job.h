@@ -110,10 +110,14 @@ INLINE void pad_row(char *row, int lanes, int padded_lanes, int size) {
         store_element(row + lane * size, first, size);
 }
 
+INLINE int64_t input_bytes(const Job *job) {
+    return job->plan.kept.size * job->plan.reduced.size * element_size(job);
+}
+
 // Whether to prefetch a sequential read as several streams (kernels/prefetch.h). On a Zen 3 they
 // slow an input that is in the last cache by a sixth.
 INLINE bool is_worth_streaming(const Job *job) {
-    return job->plan.kept.size * job->plan.reduced.size * element_size(job) > LAST_CACHE_BYTES;
+    return input_bytes(job) > LAST_CACHE_BYTES;
 }
 
 INLINE void take_panel(const Job *job, Strip *strip, const Panel *panel, bool prefetches) {
