@@ -185,6 +185,7 @@ def test_levels_beyond_32_bits_saturate(ratio):
         check_mean(q, 0, exact_mean(q, 0, **args), **args)
 
 
+@pytest.mark.slow
 def test_the_optimized_kernel_follows_the_channel_and_not_the_layout_or_our_threads():
     q = sample("few_values", np.int8, (40, 3, 2, 5003)) - 1
     args = UNIT | {"out_scale": 1, "out_zero_point": 0}
